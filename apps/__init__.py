@@ -1,0 +1,1 @@
+"""The solvers that come with mwpy. They use its public API alone."""

@@ -1,0 +1,3 @@
+from mwpy.cli.main import main
+
+raise SystemExit(main())

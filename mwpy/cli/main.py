@@ -1,0 +1,48 @@
+"""The `mwpy` command."""
+
+import argparse
+import sys
+from collections.abc import Callable
+
+from mwpy.cli.run import resume_command, run_command
+from mwpy.cli.stop import stop_command
+from mwpy.cli.worker import worker_command
+from mwpy.errors import UsageError
+from mwpy.runtime.console import say
+from mwpy.runtime.tracebacks import user_traceback
+from mwpy.version import VERSION
+
+_COMMANDS: dict[str, tuple[Callable[[list[str]], int], str]] = {
+    "run": (run_command, "run an app"),
+    "resume": (resume_command, "go on after a stop or a crash"),
+    "worker": (worker_command, "add a worker to a run"),
+    "stop": (stop_command, "checkpoint and stop a run"),
+}
+
+
+def main(argv: list[str] | None = None) -> int:
+    words = sys.argv[1:] if argv is None else argv
+    listing = "\n".join(f"  {name:<10}{purpose}" for name, (_, purpose) in _COMMANDS.items())
+    parser = argparse.ArgumentParser(
+        "mwpy",
+        usage="mwpy COMMAND [arguments]",
+        description=f"Master-worker optimization on scavenged machines.\n\ncommands:\n{listing}",
+        epilog="Each command has its own --help. To see mwpy work:\n"
+        "  mwpy run footballpool --matches 5",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"mwpy {VERSION}")
+    parser.add_argument("command", choices=_COMMANDS, metavar="COMMAND", help=argparse.SUPPRESS)
+    command, _ = _COMMANDS[parser.parse_args(words[:1]).command]
+    try:
+        return command(words[1:])
+    except UsageError as error:
+        say(f"error: {error}")
+        return 2
+    except KeyboardInterrupt:
+        say("interrupted; the last checkpoint stands")
+        return 3
+    except Exception as error:  # As from importing the app.
+        say(user_traceback(error))
+        return 1

@@ -1,0 +1,39 @@
+"""`mwpy stop`."""
+
+import argparse
+import time
+
+from mwpy.errors import UsageError
+from mwpy.launchers.local import LocalLauncher
+from mwpy.runtime.console import say
+from mwpy.store.run_directory import RunDirectory
+
+_WAIT_SECONDS = 60.0
+
+
+def stop_command(words: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        "mwpy stop",
+        description="Have a run checkpoint and stop, and wait until it has. It works from any "
+        "machine that sees the directory. After a crash it ends the local workers that are left.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("run_dir", metavar="DIR", help="the run's directory")
+    directory = RunDirectory(parser.parse_args(words).run_dir)
+    directory.description()
+    try:
+        if not directory.is_live():
+            LocalLauncher(directory.workers_folder, directory.connect_file, 0).close(0.0)
+            say(f"no master is running in {directory.path}")
+            return 0
+        directory.stop_file.touch()
+    except OSError as error:
+        raise UsageError(f"cannot write in {directory.path}: {error.strerror}") from None
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while directory.is_live():
+        if time.monotonic() > deadline:
+            say("the master is still in a hook, and will stop when that returns")
+            return 1
+        time.sleep(0.05)
+    say(f"stopped {directory.path}")
+    return 0

@@ -1,0 +1,74 @@
+"""`mwpy worker`."""
+
+import argparse
+import math
+from pathlib import Path
+
+from mwpy.core.messages import Attribute
+from mwpy.errors import UsageError
+from mwpy.runtime.console import say
+from mwpy.runtime.options import MAX_LOCAL_WORKERS
+from mwpy.runtime.supervisor import GRACE_SECONDS, PATIENCE_SECONDS, Supervisor, make_hello
+from mwpy.units import parse_size
+
+
+def worker_command(words: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        "mwpy worker",
+        description="Work for a run until it ends. On SIGTERM or Ctrl-C the worker hands back "
+        "what it has and leaves; a second signal makes it leave at once.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("connect_file", type=Path, metavar="DIR/connect.json")
+    parser.add_argument(
+        "--cores", type=int, default=1, metavar="N", help="tasks to run at once (default: 1)"
+    )
+    parser.add_argument(
+        "--tag",
+        action="append",
+        default=[],
+        metavar="NAME[=VALUE]",
+        help="an attribute that tasks can require or prefer, such as gpu or memory=16G; repeatable",
+    )
+    parser.add_argument(
+        "--master-timeout",
+        type=float,
+        default=PATIENCE_SECONDS,
+        metavar="SECONDS",
+        help="how long to wait for a master that has gone (default: %(default)g)",
+    )
+    parser.add_argument(
+        "--grace",
+        type=float,
+        default=GRACE_SECONDS,
+        metavar="SECONDS",
+        help="how long a task has to yield after SIGTERM (default: %(default)g)",
+    )
+    parser.add_argument("--name", default="", help=argparse.SUPPRESS)  # For launchers.
+    given = parser.parse_args(words)
+    if not 1 <= given.cores <= MAX_LOCAL_WORKERS:
+        raise UsageError(f"--cores must be 1 to {MAX_LOCAL_WORKERS}, not {given.cores}")
+    if not (given.master_timeout > 0 and 0 <= given.grace < math.inf):
+        raise UsageError("--master-timeout and --grace must be positive numbers of seconds")
+    file = given.connect_file
+    error = Supervisor(
+        file / "connect.json" if file.is_dir() else file,
+        make_hello(given.name, given.cores, dict(map(_attribute, given.tag))),
+        patience_seconds=given.master_timeout,
+        grace_seconds=given.grace,
+    ).run()
+    if error:
+        say(f"worker: {error}")
+    return 1 if error else 0
+
+
+def _attribute(tag: str) -> tuple[str, Attribute]:
+    name, equals, text = tag.partition("=")
+    if not equals:
+        return name, True
+    if name == "memory":
+        return name, float(parse_size(text))
+    try:
+        return name, text if name == "host" else float(text)
+    except ValueError:
+        return name, text

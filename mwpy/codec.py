@@ -1,0 +1,186 @@
+"""Values to bytes and back, through msgpack and never through pickle.
+
+A type that msgpack lacks travels as a list that starts with an extension tag, such as
+`[TUPLE, 1, 2]`. One pass of msgpack's C code thus handles the whole value, and its nesting limit
+covers every container. Checkpoints hold these bytes, so a tag never changes its meaning.
+"""
+
+import enum
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import msgpack
+
+from mwpy.errors import CodecError
+
+MAX_VALUE_BYTES = 512 * 2**20
+MAX_NESTING = 1023
+_KEEP_BUFFER_BYTES = 2**20
+_PLAIN_TYPES: tuple[type, ...] = dict, list, float, bytes
+
+
+class _Tag(enum.IntEnum):
+    TUPLE = 1
+    SET = 2
+    FROZENSET = 3
+    INTEGER = 4
+    COMPLEX = 5
+    ARRAY = 6
+    SCALAR = 7
+    SPARSE = 8
+
+
+_MARK = {tag: msgpack.ExtType(int(tag), b"") for tag in _Tag}
+_TUPLE_MARK = _MARK[_Tag.TUPLE]
+_TAG_OF_CODE = {int(tag): tag for tag in _Tag}
+
+
+def _flatten(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_TUPLE_MARK, *value]
+    # A value of a library that is not loaded cannot exist, so neither is imported here.
+    numpy, sparse = sys.modules.get("numpy"), sys.modules.get("scipy.sparse")
+    if numpy and isinstance(value, numpy.ndarray | numpy.generic):
+        return _flatten_array(value)
+    if sparse and sparse.issparse(value):
+        return _flatten_sparse(value)
+    if isinstance(value, set | frozenset):
+        return [_MARK[_Tag.SET if isinstance(value, set) else _Tag.FROZENSET], *value]
+    if isinstance(value, complex):
+        return [_MARK[_Tag.COMPLEX], value.real, value.imag]
+    if isinstance(value, int):
+        if -(2**63) <= value < 2**64:
+            return int(value)
+        return [_MARK[_Tag.INTEGER], value.to_bytes(value.bit_length() // 8 + 1, signed=True)]
+    if isinstance(value, str):
+        return str.__str__(value)
+    for plain in _PLAIN_TYPES:
+        if isinstance(value, plain):
+            return plain(value)
+    raise CodecError(
+        f"a {type(value).__qualname__} cannot be packed; use None, bool, int, float, str, bytes, "
+        "list, tuple, set, dict, NumPy arrays or SciPy sparse matrices"
+    )
+
+
+def _flatten_array(value: Any) -> list[Any]:
+    import numpy
+
+    if value.dtype.hasobject:
+        raise CodecError(f"a NumPy array of dtype {value.dtype} cannot be packed; use tolist()")
+    if type(value).__module__.startswith("numpy.ma"):
+        raise CodecError("a masked array cannot be packed; pack its data and its mask")
+    if value.nbytes > MAX_VALUE_BYTES:
+        raise _too_large(value.nbytes)
+    tag = _Tag.ARRAY if isinstance(value, numpy.ndarray) else _Tag.SCALAR
+    array = numpy.asarray(value)
+    return [_MARK[tag], numpy.lib.format.dtype_to_descr(array.dtype), array.shape, array.tobytes()]
+
+
+def _flatten_sparse(matrix: Any) -> list[Any]:
+    if matrix.format in ("csr", "csc"):
+        parts = (matrix.data, matrix.indices, matrix.indptr)
+    else:
+        listed = matrix.tocoo()
+        parts = (listed.data, listed.coords)  # type: ignore[assignment]
+    is_array = isinstance(matrix, sys.modules["scipy.sparse"].sparray)
+    return [_MARK[_Tag.SPARSE], matrix.format, is_array, matrix.shape, parts]
+
+
+def _build_array(description: Any, shape: tuple[int, ...], content: bytes) -> Any:
+    import numpy
+
+    dtype = numpy.lib.format.descr_to_dtype(description)
+    if dtype.hasobject:
+        raise CodecError("an array of objects")
+    return numpy.ndarray(shape, dtype, bytearray(content))
+
+
+def _build_sparse(layout: str, is_array: bool, shape: tuple[int, ...], parts: Any) -> Any:
+    import scipy.sparse
+
+    compressed = layout in ("csr", "csc")
+    name = (layout if compressed else "coo") + ("_array" if is_array else "_matrix")
+    matrix = getattr(scipy.sparse, name)(parts, shape=shape)
+    if compressed:
+        matrix.check_format()  # SciPy's compiled code trusts the indices.
+    return matrix.asformat(layout)
+
+
+_BUILDERS: dict[_Tag, Callable[[list[Any]], Any]] = {
+    _Tag.TUPLE: tuple,
+    _Tag.SET: set,
+    _Tag.FROZENSET: frozenset,
+    _Tag.INTEGER: lambda parts: int.from_bytes(parts[0], signed=True),
+    _Tag.COMPLEX: lambda parts: complex(*parts),
+    _Tag.ARRAY: lambda parts: _build_array(*parts),
+    _Tag.SCALAR: lambda parts: _build_array(*parts)[()],
+    _Tag.SPARSE: lambda parts: _build_sparse(*parts),
+}
+
+
+def _build(items: list[Any]) -> Any:
+    if items and type(items[0]) is _Tag:
+        return _BUILDERS[items[0]](items[1:])
+    return items
+
+
+def _read_tag(code: int, _payload: bytes) -> _Tag:
+    return _TAG_OF_CODE[code]
+
+
+def _too_large(size: int) -> CodecError:
+    return CodecError(
+        f"a value of {size / 2**20:,.0f} MiB is over the limit of {MAX_VALUE_BYTES // 2**20} MiB"
+    )
+
+
+def _new_packer() -> Any:
+    return msgpack.Packer(default=_flatten, strict_types=True, unicode_errors="surrogatepass")
+
+
+class Encoder:
+    """Packs values into a buffer that it reuses. Each thread needs its own."""
+
+    def __init__(self) -> None:
+        self._pack = _new_packer().pack
+
+    def encode(self, value: Any) -> bytes:
+        try:
+            # msgpack packs one more level than it unpacks; the outer list spends that level.
+            packed: bytes = self._pack([value])[1:]
+        except CodecError:
+            raise
+        except (ValueError, RecursionError) as error:
+            if "recursion" not in str(error):
+                raise CodecError(str(error)) from None
+            raise CodecError(
+                f"a value contains itself or is nested more than {MAX_NESTING:,} deep"
+            ) from None
+        if len(packed) > _KEEP_BUFFER_BYTES:
+            self._pack = _new_packer().pack  # A packer never gives memory back.
+            if len(packed) > MAX_VALUE_BYTES:
+                raise _too_large(len(packed))
+        return packed
+
+
+def encode(value: Any, *, limit: bool = True) -> bytes:
+    """Pack one value. Without `limit` it may hold several values that were each within it."""
+    packed: bytes = Encoder().encode(value) if limit else _new_packer().pack(value)
+    return packed
+
+
+def decode(packed: bytes) -> Any:
+    try:
+        return msgpack.unpackb(
+            packed,
+            list_hook=_build,
+            ext_hook=_read_tag,
+            strict_map_key=False,
+            unicode_errors="surrogatepass",
+        )
+    except (ImportError, MemoryError):
+        raise
+    except Exception as error:
+        raise CodecError(f"not a packed value: {error!r}") from None

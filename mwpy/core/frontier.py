@@ -1,0 +1,232 @@
+"""Every open task, in key order, with the worst keys on disk when memory is short.
+
+A task is *open* from `add` until `close`, and `close` succeeds once: that is what makes a result
+take effect once. An open task *waits*, or is *out* (leased, or set aside as given up).
+
+Queues are cleaned lazily: an entry counts only while its id is in memory and not out.
+"""
+
+import heapq
+import math
+from collections.abc import Callable, Collection, Iterable
+from typing import Any
+
+from mwpy.core.pages import ENTRY_OVERHEAD_BYTES, Page, Pages, Shelf
+from mwpy.core.placement import Placement
+from mwpy.core.queue import BOUND, ID, PLACEMENT, WORK, Entry, Queue
+
+# An id is a serial number above the epoch, which is random for each start of the master. A task
+# born after the last checkpoint therefore shares its id with no task born after the restart.
+EPOCH_BITS = 24
+
+
+class Frontier:
+    def __init__(self, shelf: Shelf, memory_bytes: int, epoch: int, serial: int = 0) -> None:
+        self.held: dict[int, Entry] = {}  # The open tasks that are in memory.
+        self.out: set[int] = set()
+        self.abandoned_bounds: list[Any] = []  # The least bound of tasks closed without a result.
+        self._next_id = serial << EPOCH_BITS | epoch
+        self._queues: dict[Placement | None, Queue] = {}
+        self._pages = Pages(shelf, memory_bytes // 32)
+        self._changed: list[int] = []
+        self._bounds: list[tuple[Any, int]] | None = None  # A heap, once someone asks for it.
+        self._budget_bytes = self._spill_at_bytes = memory_bytes
+        self._held_bytes = 0
+
+    @property
+    def serial(self) -> int:
+        return self._next_id >> EPOCH_BITS
+
+    @property
+    def open(self) -> int:
+        return len(self.held) + self._pages.cold_tasks
+
+    @property
+    def waiting(self) -> int:
+        return len(self.held) + self._pages.cold_tasks - len(self.out)
+
+    @property
+    def pressure(self) -> float:
+        return (self._held_bytes + self._pages.cold_bytes) / self._budget_bytes
+
+    def add(self, key: Any, work: bytes, bound: Any, placement: Placement | None) -> None:
+        id_ = self._next_id
+        entry = (key, id_, work, bound, placement)
+        (self._queues.get(placement) or self._queue(placement)).push(entry)
+        if self._bounds is not None:
+            self._note_bound(bound, id_)
+        self._next_id = id_ + (1 << EPOCH_BITS)
+        self.held[id_] = entry
+        self._changed.append(id_)
+        self._held_bytes += len(work) + ENTRY_OVERHEAD_BYTES
+        if self._held_bytes > self._spill_at_bytes:
+            self._spill()
+
+    def close(self, id_: int) -> Entry | None:
+        """Close a task in memory and return it, or return None if it is not open there."""
+        entry = self.held.pop(id_, None)
+        if entry is not None:
+            self.out.discard(id_)
+            self._changed.append(id_)
+            self._held_bytes -= len(entry[WORK]) + ENTRY_OVERHEAD_BYTES
+        return entry
+
+    def abandon(self, entry: Entry) -> None:
+        """Keep a closed task in the bound for good, because its result never took effect."""
+        self.abandoned_bounds = [min([entry[BOUND], *self.abandoned_bounds])]
+
+    def placements(self) -> list[Placement | None]:
+        """The placements that have a waiting task, the one with the best task first."""
+        candidates = dict.fromkeys([*self._queues, *self._pages.cold_placements()])
+        heads = [(head, place) for place in candidates if (head := self._head(place)) is not None]
+        if len(heads) > 1:
+            heads.sort(key=lambda pair: pair[0][:2])
+        return [placement for _, placement in heads]
+
+    def take(self, placement: Placement | None, count: int, work_bytes: int) -> list[Entry]:
+        """Take out a placement's best tasks: `count`, or fewer once they fill `work_bytes`."""
+        taken: list[Entry] = []
+        held, out, cold = self.held, self.out, self._pages.cold
+        pop = self._queue(placement).pop
+        while len(taken) < count and work_bytes > 0:
+            if cold:
+                if self._head(placement) is None:
+                    break
+                pop = self._queues[placement].pop
+            entry = pop()
+            if entry is None:
+                break
+            id_ = entry[ID]
+            if id_ in held and id_ not in out:
+                out.add(id_)
+                taken.append(entry)
+                work_bytes -= len(entry[WORK])
+        if self._held_bytes > self._spill_at_bytes:
+            self._spill()
+        return taken
+
+    def claim(self, ids: Collection[int]) -> list[int]:
+        """Take out those of the given tasks that are open, wherever they are, and return them."""
+        if self._pages.cold and (missing := set(ids).difference(self.held)):
+            for page in self._pages.cold_pages_holding(missing):
+                self._warm(page)
+        open_ids = list(filter(self.held.__contains__, ids))
+        self.out.update(open_ids)
+        return open_ids
+
+    def put_back(self, id_: int, placement: Placement | None) -> None:
+        """Let a task that is out wait again, in the given placement's queue."""
+        self.out.remove(id_)
+        self._queue(placement).push(self.held[id_])
+
+    def best_bound(self) -> Any:
+        return min(self.least_bounds(), default=math.inf)
+
+    def least_bounds(self) -> list[Any]:
+        """A few bounds, of which the least is the least of all. Empty if there is no task."""
+        if self._bounds is None:
+            self._bounds = [(entry[BOUND], id_) for id_, entry in self.held.items()]
+            heapq.heapify(self._bounds)
+        while self._bounds and self._bounds[0][1] not in self.held:
+            heapq.heappop(self._bounds)
+        in_memory = [bound for bound, _ in self._bounds[:1]]
+        return in_memory + self._pages.least_cold_bounds() + self.abandoned_bounds
+
+    def delete_worse_than(self, bound: Any) -> int:
+        before = self.open
+        for id_ in [id_ for id_, entry in self.held.items() if entry[BOUND] > bound]:
+            if id_ not in self.out:
+                self.close(id_)
+        for page in list(self._pages.cold.values()):
+            if page.greatest_bound > bound:
+                entries = self._pages.remove(page, read=not page.least_bound > bound)
+                self._pages.write_cold(entry for entry in entries if not entry[BOUND] > bound)
+        if self.open < before:
+            self._rebuild_queues()
+        return before - self.open
+
+    def reorder(self, rank: Callable[[bytes], tuple[Any, Any]]) -> None:
+        """Give every open task the key and bound that `rank` finds from its work."""
+
+        def ranked(entry: Entry) -> Entry:
+            _, id_, work, _, placement = entry
+            key, bound = rank(work)
+            return key, id_, work, bound, placement
+
+        self.held.update([(id_, ranked(entry)) for id_, entry in self.held.items()])
+        self._changed.extend(self.held)
+        self._bounds = None
+        self._rebuild_queues()
+        self._pages.rewrite_cold(ranked, self._budget_bytes // 4)
+
+    def save(self) -> None:
+        """Put the changes since the last save on the shelf."""
+        if self._changed:
+            unsaved = self._pages.dissolve(self.held, self._changed)
+            self._changed = []
+            self._pages.write_warm([self.held[id_] for id_ in unsaved])
+
+    def _queue(self, placement: Placement | None) -> Queue:
+        return self._queues.get(placement) or self._queues.setdefault(placement, Queue())
+
+    def _head(self, placement: Placement | None) -> Entry | None:
+        """A placement's best waiting task, read from disk if need be."""
+        queue = self._queue(placement)
+        while True:
+            head = queue.peek()
+            if head is not None and (head[ID] not in self.held or head[ID] in self.out):
+                queue.pop()
+                continue
+            page = self._pages.first_cold(placement)
+            if page is not None and (head is None or page.first < head[:2]):
+                self._warm(page)
+                continue
+            if head is None and placement is not None:
+                del self._queues[placement]
+            return head
+
+    def _warm(self, page: Page) -> None:
+        push = self._queue(page.placement).push
+        for entry in self._pages.warm(page):
+            self.held[entry[ID]] = entry
+            push(entry)
+            if self._bounds is not None:
+                self._note_bound(entry[BOUND], entry[ID])
+        self._held_bytes += page.memory_bytes
+
+    def _note_bound(self, bound: Any, id_: int) -> None:
+        assert self._bounds is not None
+        heapq.heappush(self._bounds, (bound, id_))
+        if len(self._bounds) > 2 * len(self.held) + 1024:
+            self._bounds = None
+
+    def _waiting_in(self, queue: Queue) -> Iterable[Entry]:
+        held, out = self.held, self.out
+        return {
+            id_: held[id_] for entry in queue if (id_ := entry[ID]) in held and id_ not in out
+        }.values()
+
+    def _rebuild_queues(self) -> None:
+        for placement, old in self._queues.items():
+            self._queues[placement] = Queue(sorted(self._waiting_in(old)))
+
+    def _spill(self) -> None:
+        """Move the worst keys to disk, until half the memory is free."""
+        waiting = {
+            entry[ID]: entry
+            for placement, queue in self._queues.items()
+            for entry in self._waiting_in(queue)
+            if entry[PLACEMENT] == placement  # Not retries: the disk would forget their placement.
+        }
+        ordered = sorted(waiting.values())
+        del waiting
+        spilled = []
+        while len(ordered) > 1 and self._held_bytes > self._budget_bytes // 2:
+            spilled.append(ordered.pop())
+            self.close(spilled[-1][ID])
+        self._changed = self._pages.dissolve(self.held, self._changed)
+        self._pages.write_cold(spilled)
+        self._rebuild_queues()
+        self._bounds = None
+        # Running tasks cannot be spilled, and may fill the memory by themselves.
+        self._spill_at_bytes = max(self._budget_bytes, self._held_bytes + self._budget_bytes // 4)

@@ -1,0 +1,70 @@
+"""How much work goes in one message: the time slice, and the size of a batch.
+
+Both follow from two measurements: how long tasks take, and what a lease costs besides its work
+(the network, and the wait for the master).
+"""
+
+from mwpy.core.policy import Policy
+
+MAX_BATCH_TASKS = 2048
+MAX_BATCH_BYTES = 4 * 2**20
+
+_MAX_GRAIN_SECONDS = 600.0
+_GRAIN_OVER_OVERHEAD = 60
+_BUSY_MASTER, _CALM_MASTER = 0.4, 0.2
+_GROWTH_A_SECOND, _DECAY_A_SECOND = 1.5, 0.95
+
+
+class Grain:
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._for_load = policy.grain_seconds
+        self._overhead_seconds = 0.0
+        self._tasks_measured = 0
+        self.task_seconds = 0.0
+        self._derive()
+
+    @property
+    def measured(self) -> bool:
+        return self._tasks_measured > 0
+
+    @property
+    def prefetching(self) -> bool:
+        """Whether tasks are short enough to wait on a worker, behind a running batch."""
+        return self._policy.batching and self.measured and self.task_seconds < self.batch_seconds
+
+    def batch_size(self, waiting: int, cores: int) -> int:
+        if not self.prefetching:
+            return 1
+        by_time = int(self.batch_seconds / max(self.task_seconds, 1e-7))
+        fair_share = waiting // (2 * cores) + 1
+        return min(by_time, fair_share, 4 * self._tasks_measured, MAX_BATCH_TASKS)
+
+    def on_tasks_timed(self, tasks: int, wall_seconds: float) -> None:
+        sample = wall_seconds / tasks
+        # Quick to rise: a large batch of long tasks costs more than a small batch of short ones.
+        weight = 1.0 if not self.measured else 0.5 if sample > self.task_seconds else 0.25
+        self.task_seconds += weight * (sample - self.task_seconds)
+        self._tasks_measured += tasks
+
+    def on_overhead(self, seconds: float) -> None:
+        # Capped, so that one slow hook or one suspended machine does not coarsen the whole pool.
+        sample = min(max(seconds, 0.0), 4 * self._overhead_seconds + 0.01)
+        self._overhead_seconds += 0.1 * (sample - self._overhead_seconds)
+
+    def on_tick(self, seconds: float, master_load: float, cores: int) -> None:
+        base = self._policy.grain_seconds
+        if master_load > _BUSY_MASTER:
+            ceiling = max(4 * base, cores * 0.02)
+            self._for_load = min(self._for_load * _GROWTH_A_SECOND ** min(seconds, 1), ceiling)
+        elif master_load < _CALM_MASTER:
+            self._for_load = max(self._for_load * _DECAY_A_SECOND**seconds, base)
+        self._derive()
+
+    def _derive(self) -> None:
+        overhead = self._overhead_seconds
+        wanted = min(max(self._for_load, _GRAIN_OVER_OVERHEAD * overhead), _MAX_GRAIN_SECONDS)
+        self.slice_seconds = max(wanted, self._policy.grain_seconds)
+        self.batch_seconds = max(self._for_load / 64, 2 * overhead)
+        # The slice while workers outnumber tasks.
+        self.short_slice_seconds = max(self._for_load / 40, 3 * overhead)

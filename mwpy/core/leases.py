@@ -1,0 +1,118 @@
+"""Which worker holds which task, and what has gone wrong with each."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from mwpy.core.frontier import EPOCH_BITS, Frontier
+from mwpy.core.placement import Placement
+from mwpy.core.policy import DEATHS_BEFORE_RUNNING_ALONE
+from mwpy.core.pool import Lease, Member, Pool
+from mwpy.core.queue import PLACEMENT
+
+
+@dataclass(slots=True)
+class History:
+    failed_on: list[str] = field(default_factory=list)
+    deaths: int = 0
+
+
+class Leases:
+    """A task has one holder, or more when it was duplicated or claimed by a returning worker."""
+
+    def __init__(self, frontier: Frontier, pool: Pool, epoch: int) -> None:
+        self.holder: dict[int, Lease] = {}
+        self.other_holders: dict[int, list[Lease]] = {}
+        self.histories: dict[int, History] = {}
+        # Each lease is in at most one of these, oldest first.
+        self.unhurried: dict[Lease, None] = {}
+        self.hurried: dict[Lease, None] = {}
+        self.duplicates: dict[Lease, None] = {}
+        self._frontier = frontier
+        self._pool = pool
+        self._last_number = epoch
+
+    def grant(
+        self, member: Member, ids: list[int], now: float, *, duplicate: bool = False
+    ) -> Lease:
+        self._last_number += 1 << EPOCH_BITS
+        return self._register(Lease(self._last_number, member, set(ids), now, duplicate))
+
+    def adopt(self, member: Member, number: int, ids: list[int], now: float) -> Lease:
+        """Record a lease that an earlier master granted, or that this one had written off."""
+        return self._register(Lease(number, member, set(ids), now, adopted=True))
+
+    def end(self, lease: Lease) -> list[int]:
+        """Free the lease's core, and return its tasks that nobody else holds."""
+        del lease.member.leases[lease.number]
+        lease.member.exclusive = False
+        self._pool.refresh(lease.member)
+        self.unlist(lease)
+        return self.release(lease, sorted(lease.ids))
+
+    def unlist(self, lease: Lease) -> None:
+        for listing in (self.unhurried, self.hurried, self.duplicates):
+            listing.pop(lease, None)
+
+    def release(self, lease: Lease, ids: Iterable[int]) -> list[int]:
+        """Take tasks from a lease, and return those that nobody else holds."""
+        orphans = []
+        for id_ in ids:
+            if id_ not in lease.ids:
+                continue
+            lease.ids.remove(id_)
+            others = self.other_holders.get(id_)
+            if not others:
+                del self.holder[id_]
+                orphans.append(id_)
+                continue
+            if self.holder[id_] is lease:
+                self.holder[id_] = others.pop()
+            else:
+                others.remove(lease)
+            if not others:
+                del self.other_holders[id_]
+        return orphans
+
+    def settle(self, lease: Lease | None, ids: list[int]) -> list[Lease]:
+        """Forget tasks that have a result, and return the other leases that this leaves empty."""
+        holders = {self.holder.pop(id_, None) for id_ in ids}
+        for id_ in self.other_holders.keys() & ids if self.other_holders else ():
+            holders.update(self.other_holders.pop(id_))
+        for id_ in self.histories.keys() & ids if self.histories else ():
+            del self.histories[id_]
+        emptied = []
+        for holder in holders:
+            if holder is not None:
+                holder.ids.difference_update(ids)
+                if holder is not lease and not holder.ids:
+                    emptied.append(holder)
+        return sorted(emptied, key=lambda emptied_lease: emptied_lease.number)
+
+    def is_shared(self, lease: Lease) -> bool:
+        return all(id_ in self.other_holders for id_ in lease.ids)
+
+    def history(self, id_: int) -> History:
+        return self.histories.get(id_) or self.histories.setdefault(id_, History())
+
+    def requeue(self, ids: Iterable[int]) -> None:
+        for id_ in ids:
+            placement = self._frontier.held[id_][PLACEMENT]
+            history = self.histories.get(id_)
+            if history and (history.failed_on or history.deaths >= DEATHS_BEFORE_RUNNING_ALONE):
+                # One broken machine must not use up all of a task's tries.
+                placement = (placement or Placement())._replace(
+                    avoids=frozenset(history.failed_on),
+                    alone=history.deaths >= DEATHS_BEFORE_RUNNING_ALONE,
+                )
+            self._frontier.put_back(id_, placement)
+
+    def _register(self, lease: Lease) -> Lease:
+        fresh = dict.fromkeys(lease.ids, lease)
+        if lease.duplicate or lease.adopted:
+            for id_ in fresh.keys() & self.holder.keys():
+                self.other_holders.setdefault(id_, []).append(fresh.pop(id_))
+        self.holder.update(fresh)
+        (self.duplicates if lease.duplicate else self.unhurried)[lease] = None
+        lease.member.leases[lease.number] = lease
+        self._pool.refresh(lease.member)
+        return lease

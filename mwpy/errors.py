@@ -1,0 +1,41 @@
+"""The exceptions that mwpy raises or hands to hooks."""
+
+
+class UsageError(Exception):
+    """Bad input or arguments. The command line prints the message alone and exits with 2.
+
+    Raise it from `get_userinfo` to refuse a file or an option without a traceback.
+    """
+
+
+class TaskError(Exception):
+    """Why a task was given up, as `Master.act_on_failed_task` receives it.
+
+    `kind` is "exception" (a hook raised), "crash" (its process died) or "lost" (its machines kept
+    vanishing). `message` is one line, and `traceback` is the text from the worker, if any.
+    """
+
+    def __init__(self, kind: str, message: str, traceback: str = "") -> None:
+        super().__init__(kind, message, traceback)
+        self.kind = kind
+        self.message = message
+        self.traceback = traceback
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class AppError(Exception):
+    """A mistake in an app that mwpy can describe better than a traceback would."""
+
+
+class CodecError(ValueError):
+    """A value cannot be packed, or bytes are not a packed value."""
+
+
+class StoreError(Exception):
+    """The run directory cannot be written. The last checkpoint still stands."""
+
+
+class DamageError(UsageError):
+    """The run directory does not hold what was written to it."""

@@ -1,0 +1,193 @@
+"""The master: it makes tasks and gathers their results. Four of the ten hooks."""
+
+import argparse
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from mwpy.errors import TaskError
+from mwpy.runtime.attachment import NoRun, Reading
+from mwpy.task import Task
+from mwpy.worker import Worker
+
+if TYPE_CHECKING:
+    from mwpy.runtime.driver import Driver
+
+Attributes = str | Collection[str] | Mapping[str, bool | int | float | str]
+
+
+class Master(ABC):
+    """Owns the problem and its answer. Made without arguments; its hooks run one at a time.
+
+    A run calls `get_userinfo`, `setup_initial_tasks` and `pack_worker_init_data`, then
+    `act_on_completed_task` once for each task, and at the end `result`.
+
+    Every few seconds, between hooks, a checkpoint saves the open tasks with this object's
+    attributes. After a crash the hooks since that checkpoint run again, so keep their effects in
+    attributes or in `record`, and write files from `result`.
+    """
+
+    task_class: ClassVar[type[Task]]
+    worker_class: ClassVar[type[Worker]]
+
+    transient: ClassVar[Collection[str]] = ()
+    """Attributes that checkpoints leave out, such as open files. Set them in `get_userinfo`."""
+
+    _mwpy: "Driver" = NoRun()  # type: ignore[assignment]
+
+    # The four hooks that every master has.
+
+    @abstractmethod
+    def get_userinfo(self, argv: list[str]) -> None:
+        """Read the app's arguments and input files. Raise `mwpy.UsageError` to refuse them.
+
+        Runs again on each resume, with the same arguments in the same working directory, and the
+        checkpoint is then restored over what it set.
+        """
+
+    @abstractmethod
+    def setup_initial_tasks(self) -> Iterable[Any]:
+        """Return or yield the first tasks. Those that do not fit in memory go to disk."""
+
+    @abstractmethod
+    def pack_worker_init_data(self) -> Any:
+        """Return the value that every worker starts from. Called once a run."""
+
+    @abstractmethod
+    def act_on_completed_task(self, task: Any) -> None:
+        """Take in a task, which has both its work and its result. Takes effect once a task."""
+
+    # Optional hooks.
+
+    def result(self) -> Any:
+        """Return the answer. Called on stopped and failed runs too."""
+        return None
+
+    def task_key(self, task: Any) -> Any:
+        """Return a task's place in the queue: lowest first, and oldest first among equals.
+
+        Any value that can be packed and compared will do. Called as the task is added.
+        """
+        return 0
+
+    def task_bound(self, task: Any) -> Any:
+        """Return the least objective that a task could lead to, for `best_bound` and
+        `delete_tasks_worse_than`. To maximize, negate it. The default is the task's key.
+        """
+        return type(self).task_key(self, task)
+
+    def benchmark_task(self) -> Task | None:
+        """Return a task that each worker times as it joins, or None for the built-in one.
+
+        Faster workers are served first, and their CPU time counts for more.
+        """
+        return None
+
+    def act_on_notice(self, value: Any) -> None:
+        """Take a value that a running task passed to `Worker.notify`."""
+        return
+
+    def act_on_failed_task(self, task: Any, error: TaskError) -> None:
+        """Take a task that failed on every try. It has its work and no result.
+
+        Without this hook the other tasks go on, the run ends as `failed`, and a resume tries the
+        task again. With it the task is closed, and the run can end as `finished`.
+        """
+        return
+
+    def act_on_idle(self) -> None:
+        """Called when every task is done. Add the next phase's tasks, or the run ends."""
+        return
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        """Declare the app's options, so that `mwpy run APP --help` shows them."""
+        return
+
+    def progress_figures(self) -> Mapping[str, Any]:
+        """Return figures by name, to show in the progress lines."""
+        return {}
+
+    def write_master_state(self) -> Any:
+        """Return the state to checkpoint, as a value that can be packed.
+
+        Define this and `read_master_state` to replace the default, which pickles the attributes.
+        A packed value still opens after classes are renamed or moved.
+        """
+        raise NotImplementedError
+
+    def read_master_state(self, data: Any) -> None:
+        """Restore what `write_master_state` returned. Called on resume, after `get_userinfo`."""
+        raise NotImplementedError
+
+    # What hooks can call.
+
+    def add_task(
+        self, task: Task, *, requires: Attributes | None = None, prefers: Attributes | None = None
+    ) -> None:
+        """Queue a task. It is packed now, so later changes to it have no effect.
+
+        It runs only on a worker with the attributes in `requires`, and goes first to one with
+        those in `prefers`. Each is a tag, several tags, or a mapping in which numbers are
+        minimums: `"gpu"`, or `{"gpu": True, "memory": "16G", "host": "node7"}`.
+        """
+        self._mwpy.add_task(task, requires, prefers)
+
+    def reorder_tasks(self) -> None:
+        """Ask `task_key` and `task_bound` again for every open task."""
+        self._mwpy.reorder_tasks()
+
+    def delete_tasks_worse_than(self, bound: Any) -> int:
+        """Drop the waiting tasks whose `task_bound` is above `bound`, and return how many."""
+        return self._mwpy.delete_tasks_worse_than(bound)
+
+    def publish(self, name: str, value: Any) -> None:
+        """Set `Worker.published[name]` in running tasks and on every later worker."""
+        self._mwpy.publish(name, value)
+
+    def record(self, stream: str, value: Any) -> None:
+        """Append a value to a named stream on disk, once, whatever crashes."""
+        self._mwpy.records.append(stream, value)
+
+    def recorded(self, stream: str) -> Iterator[Any]:
+        """Yield the values given to `record` for a stream, oldest first."""
+        return self._mwpy.records.read(stream)
+
+    def declare_input(self, path: str | os.PathLike[str]) -> None:
+        """Name an input file, so that a resume is refused if its content has changed."""
+        self._mwpy.declare_input(path)
+
+    def stop(self) -> None:
+        """End the run as `finished` when this hook returns, leaving the open tasks undone."""
+        self._mwpy.complete = True
+
+    # What hooks can read.
+
+    @Reading
+    def pool_size(self) -> int:
+        """How many workers (cores) are ready now."""
+        return self._mwpy.scheduler.pool.cores
+
+    @Reading
+    def queue_length(self) -> int:
+        """How many tasks wait, in memory and on disk."""
+        return self._mwpy.scheduler.frontier.waiting
+
+    @Reading
+    def best_bound(self) -> Any:
+        """The least `task_bound` of all waiting, running and given-up tasks, or inf with none.
+
+        In `act_on_completed_task` the task in hand no longer counts: add its children first.
+        """
+        return self._mwpy.scheduler.frontier.best_bound()
+
+    @Reading
+    def memory_pressure(self) -> float:
+        """The open tasks' size over the memory they may take. Past 1, some wait on disk."""
+        return self._mwpy.scheduler.frontier.pressure
+
+    @Reading
+    def run_dir(self) -> Path:
+        """The run's directory, where an app may write its own files."""
+        return self._mwpy.run_dir

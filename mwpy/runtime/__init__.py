@@ -1,0 +1,1 @@
+"""The code that calls hooks, and the loops that do I/O for the core."""

@@ -1,0 +1,219 @@
+"""Finding a user's classes: by name on the command line, and again in a worker or on resume.
+
+Classes that a file defines are imported from it. Those that no import can reach, from a notebook
+or a function's body, travel as a cloudpickle, which only ever goes from master to worker.
+"""
+
+import base64
+import hashlib
+import importlib
+import importlib.machinery
+import importlib.util
+import inspect
+import os
+import sys
+from dataclasses import dataclass, field
+from functools import reduce
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from mwpy.errors import AppError, UsageError
+
+# A script that is imported must not see itself as `__main__`, or it would start a run.
+SCRIPT_MODULE = "__mwpy_script__"
+SCRIPT_NAMES = ("__main__", SCRIPT_MODULE)
+
+_importing: list[str] = []
+
+
+@dataclass
+class App:
+    """Where a master's class is, in a form that JSON holds."""
+
+    name: str  # The class's qualified name.
+    module: str = ""
+    script: str = ""  # A file to import, in place of a module.
+    pickled: str = ""  # The class itself, in place of either.
+    paths: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, master_class: type) -> "App":
+        paths = [os.path.abspath(path) for path in sys.path if not _is_installed(path)]
+        name, module = master_class.__qualname__, sys.modules.get(master_class.__module__)
+        file = getattr(module, "__file__", None) or ""
+        if module is None or not os.path.isfile(file) or not _reachable(master_class, module):
+            return cls(name, pickled=_pickle(master_class), paths=paths)
+        spec = module.__spec__
+        if spec is not None and spec.name not in SCRIPT_NAMES and _importable(spec.name, file):
+            return cls(name, module=spec.name, paths=paths)
+        return cls(name, script=os.path.abspath(file), paths=paths)
+
+    @property
+    def importable(self) -> bool:
+        return bool(self.module or self.script)
+
+    def load(self, nearby: Path | None = None) -> Any:
+        """Import the class. Code that is not where the master had it is looked for `nearby`."""
+        sys.path[:0] = [path for path in self.paths if path not in sys.path]
+        if nearby is not None:
+            sys.path.append(str(nearby))
+        if self.pickled:
+            import pickle
+
+            return pickle.loads(base64.b64decode(self.pickled))
+        if not self.importable:
+            raise UsageError(f"{self.name} could not be saved; pass it to mwpy.resume")
+        script = Path(self.script)
+        if self.script and nearby is not None and not script.exists():
+            script = nearby / script.name
+        module = _import_script(script) if self.script else _import_module(self.module)
+        return _attribute(module, self.name)
+
+
+def find_master_class(name: str) -> Any:
+    """The class that a registered name, `module:Class` or `file.py:Class` stands for."""
+    where, colon, qualname = name.rpartition(":")
+    if not colon:
+        from importlib.metadata import entry_points
+
+        registered = entry_points(group="mwpy.apps")
+        if name not in registered.names:
+            raise UsageError(
+                f"no app is named {name!r}; give module:Class, file.py:Class, or one of: "
+                + ", ".join(sorted(registered.names))
+            )
+        return registered[name].load()
+    if not where or not qualname:
+        raise UsageError(f"{name!r} is not module:Class or file.py:Class")
+    if where.endswith(".py"):
+        return _attribute(_import_script(Path(where)), qualname)
+    sys.path.insert(0, os.getcwd())
+    return _attribute(_import_module(where), qualname)
+
+
+def refuse_run_on_import() -> None:
+    if _importing:
+        raise AppError(
+            f"{_importing[-1]} starts a run when it is imported, and mwpy imports it to find its "
+            'classes; put the call under `if __name__ == "__main__":`'
+        )
+
+
+def code_digests(master_class: Any) -> dict[str, str]:
+    """A digest of each loaded source file in or below the folders of the app's classes."""
+    digests: dict[str, str] = {}
+    classes = master_class, master_class.worker_class, master_class.task_class
+    files = {
+        Path(file).absolute()
+        for module in list(sys.modules.values())
+        if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
+    }
+    homes = [getattr(sys.modules.get(each.__module__), "__file__", None) for each in classes]
+    for folder in dict.fromkeys(Path(home).absolute().parent for home in homes if home):
+        for file in sorted(file for file in files if file.is_relative_to(folder)):
+            name = file.relative_to(folder)
+            if file.suffix == ".py" and "site-packages" not in name.parts and file.is_file():
+                digests.setdefault(str(name), hashlib.sha256(file.read_bytes()).hexdigest()[:16])
+    return digests
+
+
+def _is_installed(path: str) -> bool:
+    """Whether any run of this interpreter would have the path anyway."""
+    absolute = Path(path).absolute()
+    libraries = [Path(prefix, sys.platlibdir) for prefix in (sys.prefix, sys.base_prefix)]
+    return not absolute.is_dir() or any(absolute.is_relative_to(each) for each in libraries)
+
+
+def _reachable(master_class: Any, module: ModuleType) -> bool:
+    try:
+        if _attribute(module, master_class.__qualname__) is not master_class:
+            return False
+    except UsageError:
+        return False
+    return module.__name__ != "__main__" or not _defined_under_guard(master_class)
+
+
+def _defined_under_guard(script_class: type) -> bool:
+    """Whether a script's class is indented, so that importing the script may not define it."""
+    try:
+        lines, _ = inspect.getsourcelines(script_class)
+    except (OSError, TypeError):
+        return True
+    return "." not in script_class.__qualname__ and lines[0][0].isspace()
+
+
+def _importable(name: str, file: str) -> bool:
+    """Whether a new process would find this file under this name. Not so for some test runners."""
+    top = name.partition(".")[0]
+    finders = (finder.find_spec(top, None) for finder in sys.meta_path)
+    spec = next(filter(None, finders), None)
+    if spec is None:
+        return False
+    places = spec.submodule_search_locations or [spec.origin or ""]
+    return any(Path(file).absolute().is_relative_to(Path(place).absolute()) for place in places)
+
+
+def _pickle(master_class: type) -> str:
+    import cloudpickle
+
+    module = sys.modules.get(master_class.__module__)
+    file = getattr(module, "__file__", None)
+    by_value = module and file and not _importable(module.__name__, file)
+    try:
+        if by_value:
+            cloudpickle.register_pickle_by_value(module)
+        return base64.b64encode(cloudpickle.dumps(master_class)).decode()
+    except Exception as error:
+        raise UsageError(
+            f"{master_class.__name__} cannot be sent to workers ({error}); "
+            "define it at the top level of a file"
+        ) from None
+    finally:
+        if by_value:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+def _attribute(module: ModuleType, qualname: str) -> Any:
+    try:
+        return reduce(getattr, qualname.split("."), module)
+    except AttributeError:
+        where = getattr(module, "__file__", module.__name__)
+        raise UsageError(f"{where} defines no {qualname}") from None
+
+
+def _import_module(name: str) -> ModuleType:
+    _importing.append(name)
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if error.name and f"{name}.".startswith(f"{error.name}."):
+            raise UsageError(f"there is no module {name!r}") from None
+        raise
+    finally:
+        _importing.pop()
+
+
+def _import_script(file: Path) -> ModuleType:
+    file = file.absolute()
+    if not file.is_file():
+        raise UsageError(f"there is no file {file}")
+    for name in SCRIPT_NAMES:
+        loaded = getattr(sys.modules.get(name), "__file__", None)
+        if loaded and Path(loaded).absolute() == file:
+            return sys.modules[name]
+    sys.path.insert(0, str(file.parent))
+    loader = importlib.machinery.SourceFileLoader(SCRIPT_MODULE, str(file))
+    spec = importlib.util.spec_from_file_location(SCRIPT_MODULE, file, loader=loader)
+    assert spec is not None
+    module = sys.modules[SCRIPT_MODULE] = importlib.util.module_from_spec(spec)
+    _importing.append(str(file))
+    try:
+        # Compiled afresh: cached bytecode can outlive an edit made within the same second.
+        exec(compile(file.read_bytes(), file, "exec"), module.__dict__)
+    except BaseException:
+        del sys.modules[SCRIPT_MODULE]
+        raise
+    finally:
+        _importing.pop()
+    return module

@@ -1,0 +1,105 @@
+"""The executor process: it loads the app, and runs what its supervisor sends."""
+
+import faulthandler
+import json
+import mmap
+import os
+import signal
+import socket
+import struct
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+from mwpy import posix
+from mwpy.core import messages
+from mwpy.core.wire import decode_message, encode_message
+from mwpy.runtime.app import App, code_digests
+from mwpy.runtime.execution import CELLS, INTERRUPTED, PUBLICATIONS, Execution
+from mwpy.runtime.tracebacks import user_traceback
+
+LENGTH = struct.Struct("<Q")
+CELL_BYTES = 8 * CELLS
+_REPORT_SECONDS = 0.25
+
+
+class Executor:
+    def __init__(self, pipe: socket.socket, cells: Any) -> None:
+        self._pipe = pipe
+        self._reader = pipe.makefile("rb")
+        self._cells = cells
+        self._sending = threading.Lock()
+        self._catching_up = threading.Lock()
+
+    def serve(self) -> None:
+        try:
+            self._start()
+        except BaseException as error:
+            self._send(messages.Broken(user_traceback(error)))
+            self._reader.read()  # The supervisor decides what follows.
+            return
+        threading.Thread(target=self._report_while_tasks_run, daemon=True).start()
+        while True:
+            message = self._receive()
+            if isinstance(message, messages.Batch):
+                self._execution.run(message)
+            elif isinstance(message, messages.Published):
+                self._execution.published.update(message)
+
+    def _start(self) -> None:
+        load = self._receive()
+        assert isinstance(load, messages.Load)
+        fields = json.loads(load.app)
+        nearby = Path(fields.pop("nearby"))
+        master_class = App(**fields).load(nearby)
+        self._execution = Execution(master_class, self._cells, self._send, self._catch_up)
+        self._send(messages.Loaded(code_digests(master_class)))
+        start = self._receive()
+        assert isinstance(start, messages.Start)
+        self._send(self._execution.start(start))
+
+    def _report_while_tasks_run(self) -> None:
+        """Keep quick results from waiting on a long task in their batch."""
+        while True:
+            time.sleep(_REPORT_SECONDS)
+            self._execution.report(final=False)
+
+    def _catch_up(self) -> None:
+        published = self._execution.published
+        while published.updates < self._cells[PUBLICATIONS]:
+            with self._catching_up:
+                if published.updates < self._cells[PUBLICATIONS]:
+                    message = self._receive()  # Nothing else is sent to a busy executor.
+                    assert isinstance(message, messages.Published)
+                    published.update(message)
+
+    def _send(self, message: messages.Message) -> None:
+        packed = encode_message(message)
+        try:
+            with self._sending:
+                self._pipe.sendall(LENGTH.pack(len(packed)) + packed)
+        except OSError:
+            os._exit(1)
+
+    def _receive(self) -> messages.Message:
+        header = self._reader.read(LENGTH.size)
+        if len(header) < LENGTH.size:
+            raise SystemExit
+        return decode_message(self._reader.read(LENGTH.unpack(header)[0]))
+
+
+def main() -> None:
+    parent_pid, pipe, shared, crash_log = map(int, sys.argv[1:])
+    del sys.argv[1:]
+    posix.die_with_parent(parent_pid)
+    for descriptor in (pipe, shared, crash_log):
+        os.set_inheritable(descriptor, False)
+    faulthandler.enable(crash_log, all_threads=False)
+    cells = memoryview(mmap.mmap(shared, CELL_BYTES)).cast("q")
+    # Slurm and terminals signal every process of a job. The supervisor decides when this one ends.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: cells.__setitem__(INTERRUPTED, 1))
+    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+    Executor(socket.socket(fileno=pipe), cells).serve()

@@ -1,0 +1,119 @@
+"""A supervisor's handle on one executor. It never blocks, so heartbeats never wait on a task."""
+
+import contextlib
+import mmap
+import os
+import socket
+import subprocess
+from collections import deque
+
+import psutil
+
+from mwpy import posix
+from mwpy.core import messages
+from mwpy.core.wire import decode_message, encode_message
+from mwpy.launchers.python import python_command
+from mwpy.runtime.execution import INTERRUPTED, POSITION, PUBLICATIONS
+from mwpy.runtime.executor import CELL_BYTES, LENGTH
+
+_READ_BYTES = 2**17
+_ONE_THREAD = dict.fromkeys(
+    ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"], "1"
+)
+
+
+class ExecutorProcess:
+    def __init__(self) -> None:
+        self.pipe, theirs = socket.socketpair()
+        self.pipe.setblocking(False)
+        self.closed = False
+        self._crash_log = posix.memory_file()
+        self._unsent: deque[memoryview] = deque()
+        self._unread = bytearray()
+        with theirs, posix.memory_file() as shared:
+            shared.truncate(CELL_BYTES)
+            self._cells = memoryview(mmap.mmap(shared.fileno(), CELL_BYTES)).cast("q")
+            descriptors = theirs.fileno(), shared.fileno(), self._crash_log.fileno()
+            self._process = subprocess.Popen(
+                python_command("mwpy.runtime.executor", os.getpid(), *descriptors),
+                pass_fds=descriptors,
+                stdin=subprocess.DEVNULL,
+                stdout=2,
+                env=_ONE_THREAD | os.environ,
+            )
+
+    @property
+    def position(self) -> int:
+        return self._cells[POSITION]
+
+    @property
+    def wants_to_write(self) -> bool:
+        return bool(self._unsent)
+
+    def has_exited(self) -> bool:
+        return self._process.poll() is not None
+
+    def interrupt(self) -> None:
+        self._cells[INTERRUPTED] = 1
+
+    def send(self, message: messages.Message) -> None:
+        if isinstance(message, messages.Batch):
+            self._cells[POSITION] = self._cells[INTERRUPTED] = 0
+        packed = encode_message(message)
+        self._unsent.append(memoryview(LENGTH.pack(len(packed)) + packed))
+        self.write()
+        if isinstance(message, messages.Published):
+            self._cells[PUBLICATIONS] += 1
+
+    def write(self) -> None:
+        try:
+            while self._unsent:
+                self._unsent[0] = self._unsent[0][self.pipe.send(self._unsent[0]) :]
+                if not self._unsent[0]:
+                    self._unsent.popleft()
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._unsent.clear()  # It has died, which reading will show.
+
+    def read(self) -> list[messages.Message]:
+        try:
+            for _ in range(64):
+                chunk = self.pipe.recv(_READ_BYTES)
+                self._unread += chunk
+                self.closed = not chunk
+                if len(chunk) < _READ_BYTES:
+                    break
+        except BlockingIOError:
+            pass
+        except OSError:
+            self.closed = True
+        received = []
+        while len(self._unread) >= LENGTH.size:
+            end = LENGTH.size + LENGTH.unpack_from(self._unread)[0]
+            if len(self._unread) < end:
+                break
+            received.append(decode_message(self._unread[LENGTH.size : end]))
+            del self._unread[:end]
+        return received
+
+    def ask_to_exit(self) -> None:
+        with contextlib.suppress(OSError):
+            self.pipe.shutdown(socket.SHUT_WR)
+
+    def end(self, wait_seconds: float = 0.0) -> tuple[str, str]:
+        """Kill it and its descendants, after a wait. Returns how it ended, and its last stack."""
+        descendants = []
+        if not self.has_exited():
+            with contextlib.suppress(psutil.Error):
+                descendants = psutil.Process(self._process.pid).children(recursive=True)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(wait_seconds)
+        self._process.kill()
+        for descendant in descendants:
+            with contextlib.suppress(psutil.Error):
+                descendant.kill()
+        how = posix.describe_exit(self._process.wait())
+        with self.pipe, self._crash_log:
+            self._crash_log.seek(0)
+            return how, self._crash_log.read(20_000).decode(errors="replace").rstrip()

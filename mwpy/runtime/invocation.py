@@ -1,0 +1,144 @@
+"""One start of a master, from its directory to its outcome."""
+
+import contextlib
+import dataclasses
+import random
+import shlex
+import time
+from typing import Any
+
+from mwpy.errors import CodecError, StoreError, UsageError
+from mwpy.runtime.app import App
+from mwpy.runtime.checkpoint import read_value, write_value
+from mwpy.runtime.console import Console, format_duration, say
+from mwpy.runtime.driver import Driver
+from mwpy.runtime.interrupts import HookInterrupted, Interrupts
+from mwpy.runtime.master_loop import MasterLoop
+from mwpy.runtime.options import Options
+from mwpy.runtime.outcome import Outcome, Stats, Status, as_json, without_proof
+from mwpy.runtime.tracebacks import user_traceback
+from mwpy.store.database import Database
+from mwpy.store.run_directory import RunDirectory
+
+
+def stored_outcome(database: Database, directory: RunDirectory) -> Outcome | None:
+    """The outcome of a finished run."""
+    stored = read_value(database, "outcome")
+    if stored is None:
+        return None
+    return Outcome("finished", stored["result"], Stats(stored["stats"]), directory.path)
+
+
+class Invocation:
+    def __init__(
+        self,
+        master_class: Any,
+        app: App,
+        directory: RunDirectory,
+        database: Database,
+        options: Options,
+    ) -> None:
+        # False for a run that was refused, or failed, before it had begun.
+        self.worth_resuming = False
+        self._directory = directory
+        self._database = database
+        self._options = options
+        self._console = Console(options.progress)
+        self._driver = Driver(
+            master_class(),
+            database,
+            options.policy(),
+            run_dir=directory.path,
+            clock=time.monotonic,
+            say=self._console.remark,
+            rng=random.SystemRandom(),
+            saves_state=options.checkpoint,
+            by_value=not app.importable,
+        )
+        self._loop = MasterLoop(self._driver, directory, app, options, self._console)
+        self._has_state = False
+        self._error = ""
+
+    def run(self, argv: list[str]) -> Outcome:
+        if self._options.time_limit is not None:
+            self._loop.request_stop(time.monotonic() + self._options.time_limit)
+        with Interrupts(lambda: self._loop.request_stop(time.monotonic())) as interrupts:
+            try:
+                status = self._work(argv, interrupts)
+                interrupts.interruptible = False
+                self.worth_resuming = self.worth_resuming or status != "failed"
+                self._loop.close()
+            finally:
+                self._loop.close(at_once=True)
+        return self._conclude(status)
+
+    def _work(self, argv: list[str], interrupts: Interrupts) -> Status:
+        driver = self._driver
+        try:
+            driver.start(argv)
+            self._has_state = True
+            verb = "resuming" if driver.resumed else "running"
+            self._console.inform(f"{verb} in {self._directory.path}")
+            self.worth_resuming = driver.resumed
+            if not driver.set_up():
+                return "stopped"
+            driver.checkpoint()
+            if not driver.complete:
+                self._loop.open()
+                self.worth_resuming = True
+                self._loop.run()
+            interrupts.interruptible = False
+            driver.checkpoint()
+        except HookInterrupted:
+            self._error = "a hook was interrupted, so the last checkpoint stands"
+            return "stopped"
+        except StoreError as error:
+            self._error = f"{error}; the last checkpoint stands"
+            return "stopped"
+        except (Exception, SystemExit) as error:
+            refusal = UsageError if self.worth_resuming else (UsageError, SystemExit)
+            if isinstance(error, refusal):
+                raise
+            self._error = user_traceback(error)
+            return "failed"
+        if driver.complete:
+            return "finished"
+        if driver.done:
+            count = len(driver.scheduler.given_up)
+            self._error = f"{count:,} of the tasks failed; first, {driver.first_failure}"
+            return "failed"
+        return "stopped"
+
+    def _conclude(self, status: Status) -> Outcome:
+        driver, result = self._driver, None
+        tally = driver.scheduler.tally
+        stats = Stats(dataclasses.asdict(tally) | tally.derived())
+        stats["tasks_failed"] += len(driver.scheduler.given_up)
+        if self._error:
+            driver.on_broken_off()
+            # The console has shown a failed task's traceback already.
+            say(self._error.partition("; first, gave up on ")[0])
+        try:
+            result = type(driver.master).result(driver.master) if self._has_state else None
+        except Exception as error:
+            say(user_traceback(error))
+            status, self._error = "failed", self._error or user_traceback(error)
+        if stats["tasks_failed"]:
+            result = without_proof(result)
+        if status == "finished":
+            self._store(result, stats)
+        self._console.inform(
+            f"{status} after {format_duration(tally.wall_seconds)}: {tally.tasks_completed:,} "
+            f"tasks on up to {tally.workers_max:,} workers, {stats['utilization']:.0%} utilization"
+        )
+        if status != "finished" and self.worth_resuming and self._options.checkpoint:
+            say(f"go on with: mwpy resume {shlex.quote(str(self._directory.path))}")
+        return Outcome(status, result, stats, self._directory.path, self._error)
+
+    def _store(self, result: Any, stats: Stats) -> None:
+        with contextlib.suppress(StoreError):  # A resume would then call `result` again.
+            try:
+                write_value(self._database, "outcome", {"result": result, "stats": stats})
+            except CodecError:
+                write_value(self._database, "outcome", {"result": as_json(result), "stats": stats})
+            self._database.commit()

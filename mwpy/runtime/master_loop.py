@@ -1,0 +1,179 @@
+"""The master's loop: frames in, ticks, checkpoints and local workers, until the run ends."""
+
+import dataclasses
+import math
+import time
+
+from mwpy import posix, transports
+from mwpy.core.policy import TICK_SECONDS
+from mwpy.errors import AppError
+from mwpy.launchers.local import LocalLauncher
+from mwpy.runtime.app import App, code_digests
+from mwpy.runtime.console import Console
+from mwpy.runtime.driver import Driver
+from mwpy.runtime.inline_worker import InlineWorker
+from mwpy.runtime.options import Options
+from mwpy.store.run_directory import RunDirectory, read_json, write_json
+from mwpy.transports.inline import InlineListener
+from mwpy.version import PROTOCOL_VERSION, VERSION
+
+STOP_GRACE_SECONDS = 0.8  # For running tasks to hand back their partial work.
+_CHECKPOINT_SHARE = 0.03
+_PARTING_SECONDS = 0.3
+
+
+class _NestedFailure(BaseException):
+    """Carries the master's error through an inline task, which must not be blamed for it."""
+
+
+class MasterLoop:
+    def __init__(
+        self, driver: Driver, directory: RunDirectory, app: App, options: Options, console: Console
+    ) -> None:
+        self.stop_at = math.inf
+        self._driver = driver
+        self._directory = directory
+        self._app = app
+        self._options = options
+        self._console = console
+        self._listener: transports.Listener | None = None
+        self._local: LocalLauncher | None = None
+        self._inline: InlineWorker | None = None
+        self._released = False
+        self._checkpoint_at = math.inf
+        self._ticked_at = time.monotonic()
+        self._waited_seconds = self._load = 0.0
+        self._completed_at_failure = 0
+
+    def request_stop(self, at: float) -> None:
+        self.stop_at = min(self.stop_at, at)
+        self._driver.halt_at = self.stop_at + STOP_GRACE_SECONDS
+
+    def run(self) -> None:
+        """Serve workers until the run is done or is to stop. The caller checkpoints after that."""
+        while not self._driver.done and not self._has_stopped():
+            if self._inline is None:
+                self._turn(self._ticked_at + TICK_SECONDS - time.monotonic())
+                continue
+            try:
+                self._inline.step()
+            except _NestedFailure as carrier:
+                raise carrier.args[0] from None
+            self._turn(TICK_SECONDS)
+
+    def close(self, *, at_once: bool = False) -> None:
+        """Send the workers away. This calls no hook, so it is safe after a failure."""
+        if self._listener is None:
+            return
+        listener, self._listener = self._listener, None
+        seconds = 0.0 if at_once else _PARTING_SECONDS
+        try:
+            self._driver.dismiss_workers()
+            deadline = time.monotonic() + seconds
+            while self._driver.scheduler.roster.members and time.monotonic() < deadline:
+                for peer, frame in listener.receive(0.02):
+                    self._driver.on_frame(peer, frame)
+        finally:
+            if self._local is not None:
+                self._local.close(seconds + 0.2 if self._driver.scheduler.tally.workers_seen else 0)
+            listener.close(seconds)
+
+    def open(self) -> None:
+        """Listen, and tell workers how to connect."""
+        directory, options, master_class = self._directory, self._options, type(self._driver.master)
+        saved = read_json(directory.transport_file) if directory.transport_file.exists() else {}
+        self._listener = listener = transports.listen(
+            options.transport, directory.path, options.listen, saved.get(options.transport, {})
+        )
+        if isinstance(listener, InlineListener):
+            self._inline = InlineWorker(master_class, listener.link, self._nested_turn)
+        else:
+            if saved.get(options.transport) != listener.saved():
+                write_json(directory.transport_file, saved | {options.transport: listener.saved()})
+            connect = {"protocol": PROTOCOL_VERSION, "mwpy": VERSION}
+            connect |= {"transport": listener.contact(), "app": dataclasses.asdict(self._app)}
+            write_json(directory.connect_file, connect)
+        cores = posix.usable_cores() if options.workers is None else options.workers
+        self._local = LocalLauncher(
+            directory.workers_folder, directory.connect_file, 0 if self._inline else cores
+        )
+        if cores == 0 and not self._inline:
+            self._console.inform(f"start workers with: mwpy worker {directory.connect_file}")
+        self._driver.open(listener, code_digests(master_class))
+        self._checkpoint_at = time.monotonic() + options.checkpoint_interval
+        self._ticked_at = time.monotonic() - TICK_SECONDS
+
+    def _has_stopped(self) -> bool:
+        now = time.monotonic()
+        if now < self.stop_at:
+            return False
+        if not self._released:
+            self._released = True
+            self._driver.release_workers(STOP_GRACE_SECONDS)
+        return now > self._driver.halt_at or not self._driver.scheduler.pool.members
+
+    def _nested_turn(self) -> None:
+        try:
+            self._turn(0.0)
+            self._has_stopped()
+            if self._driver.complete:
+                self._driver.release_workers(0.0)
+        except (Exception, SystemExit) as error:
+            raise _NestedFailure(error) from None
+
+    def _turn(self, timeout_seconds: float) -> None:
+        assert self._listener is not None
+        before = time.monotonic()
+        frames = self._listener.receive(max(timeout_seconds, 0.0))
+        self._waited_seconds += time.monotonic() - before
+        for peer, frame in frames:
+            self._driver.on_frame(peer, frame)
+        if time.monotonic() >= self._ticked_at + TICK_SECONDS and not self._driver.done:
+            self._tick()
+
+    def _tick(self) -> None:
+        assert self._listener is not None
+        now = time.monotonic()
+        seconds, self._ticked_at = now - self._ticked_at, now
+        busy = 0.0 if self._inline else max(1 - self._waited_seconds / seconds, 0.0)
+        self._load += min(seconds, 1.0) * (busy - self._load)
+        self._waited_seconds = 0.0
+        for complaint in self._listener.complaints():
+            self._console.remark(complaint)
+        if self._directory.stop_file.exists():
+            self.request_stop(now)
+        self._tend_local_workers(now)
+        self._driver.on_tick(self._load)
+        if now >= self._checkpoint_at:
+            started = time.monotonic()
+            self._driver.checkpoint()
+            cost_seconds = time.monotonic() - started
+            interval = max(self._options.checkpoint_interval, cost_seconds / _CHECKPOINT_SHARE)
+            self._checkpoint_at = started + interval
+        if self._console.progress_is_due():
+            self._show_progress(now)
+
+    def _tend_local_workers(self, now: float) -> None:
+        assert self._local is not None
+        scheduler = self._driver.scheduler
+        if scheduler.tally.tasks_completed > self._completed_at_failure:
+            self._completed_at_failure, self._local.failures = scheduler.tally.tasks_completed, 0
+        for name in self._local.poll():
+            self._driver.on_worker_died(name)
+        # With no worker ever admitted, the fault is the app's, and a second try would repeat it.
+        if self._local.has_given_up or (self._local.failures and not scheduler.pool.joins):
+            if not scheduler.pool.members:
+                raise AppError("the local workers failed, as shown above")
+        elif now < self.stop_at:
+            self._local.replenish()
+
+    def _show_progress(self, now: float) -> None:
+        scheduler, master = self._driver.scheduler, self._driver.master
+        scheduler.account(now)
+        figures = {
+            "workers": scheduler.pool.cores,
+            "tasks done": scheduler.tally.tasks_completed,
+            "open": scheduler.frontier.open,
+            **type(master).progress_figures(master),
+        }
+        self._console.show_progress(scheduler.tally.wall_seconds, figures)

@@ -1,0 +1,161 @@
+"""The worker process: it owns the connection and the heartbeats, and runs no user code."""
+
+import json
+import secrets
+import select
+import signal
+import socket
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+import psutil
+
+from mwpy import transports
+from mwpy.core import agent
+from mwpy.core.messages import Attribute, Hello, Load
+from mwpy.core.policy import TICK_SECONDS
+from mwpy.errors import UsageError
+from mwpy.runtime.executor_process import ExecutorProcess
+from mwpy.store.run_directory import read_json
+from mwpy.version import PROTOCOL_VERSION, VERSION
+
+PATIENCE_SECONDS = 600.0
+FIRST_CONTACT_SECONDS = 60.0
+GRACE_SECONDS = 20.0
+_LINGER_SECONDS = 5.0
+_EXIT_SECONDS = 0.3
+
+
+def make_hello(name: str, cores: int, attributes: Mapping[str, Attribute]) -> Hello:
+    own: dict[str, Attribute] = {
+        "host": socket.gethostname(),
+        "cores": cores,
+        "memory": psutil.virtual_memory().total,
+    }
+    return Hello(name or secrets.token_hex(6), 0, VERSION, cores, own | dict(attributes), {}, "")
+
+
+class Supervisor:
+    def __init__(
+        self,
+        connect_file: Path,
+        hello: Hello,
+        *,
+        patience_seconds: float = PATIENCE_SECONDS,
+        grace_seconds: float = GRACE_SECONDS,
+    ) -> None:
+        connect = read_json(connect_file)
+        if not {"protocol", "app", "transport"} <= connect.keys():
+            raise UsageError(f"{connect_file} is not a run's connect.json")
+        if connect["protocol"] != PROTOCOL_VERSION:
+            raise UsageError(
+                f"{connect_file} is for protocol {connect['protocol']} "
+                f"(mwpy {connect.get('mwpy')}), and this worker speaks protocol "
+                f"{PROTOCOL_VERSION} (mwpy {VERSION})"
+            )
+        try:
+            nearby = str(connect_file.absolute().parent)
+            self._load = Load(json.dumps(connect["app"] | {"nearby": nearby}))
+            self._link = transports.connect(connect["transport"], connect_file.parent)
+        except (KeyError, TypeError, ValueError) as error:
+            raise UsageError(f"{connect_file} is damaged: {error!r}") from None
+        self._started_at = time.monotonic()
+        self._agent = agent.Agent(hello, patience_seconds, self._started_at)
+        self._first_contact_seconds = min(patience_seconds, FIRST_CONTACT_SECONDS)
+        self._grace_seconds = grace_seconds
+        self._executors: dict[int, ExecutorProcess] = {}
+        self._signals = self._signals_handled = self._connections = 0
+        self._error: str | None = None
+
+    def run(self) -> str:
+        """Work until released or evicted. Returns what went wrong, if anything did."""
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._on_signal)
+        next_tick = 0.0
+        try:
+            while self._error is None:
+                self._carry_out()
+                if self._error is None:
+                    self._wait(max(next_tick - time.monotonic(), 0.0))
+                if time.monotonic() >= next_tick:
+                    self._tick()
+                    next_tick = time.monotonic() + TICK_SECONDS
+        finally:
+            for executor in self._executors.values():
+                executor.ask_to_exit()
+            deadline = time.monotonic() + _EXIT_SECONDS
+            for executor in self._executors.values():
+                executor.end(max(deadline - time.monotonic(), 0.0))
+            self._link.close(_LINGER_SECONDS)
+        return self._error
+
+    def _on_signal(self, _number: int, _frame: object) -> None:
+        self._signals += 1
+
+    def _wait(self, seconds: float) -> None:
+        poller = select.poll()
+        for descriptor in self._link.descriptors():
+            poller.register(descriptor, select.POLLIN)
+        slots = {}
+        for index, executor in self._executors.items():
+            slots[executor.pipe.fileno()] = index
+            writing = select.POLLOUT if executor.wants_to_write else 0
+            poller.register(executor.pipe, select.POLLIN | writing)
+        for descriptor, _ in poller.poll(1000 * min(seconds, self._link.idle_seconds())):
+            if descriptor in slots:
+                self._serve(slots[descriptor])
+        self._carry_out()
+        frames = self._link.receive()
+        if self._link.connections != self._connections:
+            self._connections = self._link.connections
+            self._agent.on_connected()
+        for frame in frames:
+            self._agent.on_frame(frame, time.monotonic())
+            self._carry_out()
+
+    def _serve(self, index: int, *, exited: bool = False) -> None:
+        executor = self._executors[index]
+        executor.write()
+        for message in executor.read():
+            self._agent.on_executor_message(index, message, time.monotonic())
+        if executor.closed or exited:
+            self._carry_out()  # It may have been given a batch just now, which resets its position.
+            del self._executors[index]
+            how, stack = executor.end(_EXIT_SECONDS)
+            self._agent.on_executor_died(index, executor.position, how, stack, time.monotonic())
+
+    def _tick(self) -> None:
+        now = time.monotonic()
+        if self._signals > self._signals_handled:
+            self._signals_handled = self._signals
+            self._agent.on_evicted(self._grace_seconds if self._signals == 1 else 0.0, now)
+        for index, executor in list(self._executors.items()):
+            if executor.has_exited():  # A child of its own may be holding the pipe open.
+                self._serve(index, exited=True)
+        self._agent.on_tick(now, self._link.connected)
+        unheard = not self._agent.welcomed and not self._link.connected
+        overdue = unheard and now - self._started_at > self._first_contact_seconds
+        if overdue or self._link.refused:
+            self._error = f"could not reach the master\n{self._link.account()}"
+
+    def _carry_out(self) -> None:
+        commands, frames = self._agent.commands, self._agent.uplink.frames
+        while commands:
+            match commands.pop(0):
+                case agent.Instruct(index, message) if index in self._executors:
+                    self._executors[index].send(message)
+                case agent.Interrupt(index) if index in self._executors:
+                    self._executors[index].interrupt()
+                    self._agent.on_interrupted(index, self._executors[index].position)
+                case agent.Spawn(index):
+                    if index in self._executors:
+                        self._executors[index].end()
+                    self._executors[index] = ExecutorProcess()
+                    self._executors[index].send(self._load)
+                case agent.Exit(error):
+                    unreached = error and not self._link.connected and not self._agent.welcomed
+                    self._error = f"{error}\n{self._link.account()}" if unreached else error
+        for frame in frames:
+            self._link.send(frame)
+        frames.clear()

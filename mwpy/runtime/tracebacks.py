@@ -1,0 +1,38 @@
+"""Errors as their authors need to see them."""
+
+import reprlib
+import traceback
+from pathlib import Path
+
+from mwpy.errors import AppError, CodecError, UsageError
+
+_FRAMEWORK = str(Path(__file__).parent.parent) + "/"
+_MAX_CHARACTERS = 20_000
+
+_brief = reprlib.Repr()
+_brief.maxstring = _brief.maxother = 80
+
+
+def user_traceback(error: BaseException) -> str:
+    """The traceback without mwpy's own frames, unless the error arose wholly among them."""
+    summary = traceback.TracebackException.from_exception(error)
+    theirs = [
+        frame
+        for frame in summary.stack
+        if not frame.filename.startswith((_FRAMEWORK, "<frozen importlib"))
+    ]
+    explained = isinstance(error, AppError | UsageError)
+    if explained and not theirs:
+        return str(error)
+    if theirs or isinstance(error, CodecError):
+        summary.stack = traceback.StackSummary.from_list(theirs)
+    return shorten("".join(summary.format()).rstrip())
+
+
+def shorten(text: str, limit: int = _MAX_CHARACTERS) -> str:
+    return text if len(text) <= limit else f"{text[: limit // 2]} [...] {text[-limit // 2 :]}"
+
+
+def describe_task(task_class: type, work: object) -> str:
+    """Name a task by what its `pack_work` returned."""
+    return f"{task_class.__name__} with work {_brief.repr(work)}"

@@ -1,0 +1,71 @@
+"""The search's task, and the worker that runs a kernel on it."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from mwpy.search.kernel import Kernel, Node
+from mwpy.search.tolerances import Pruning
+from mwpy.task import Task
+from mwpy.worker import Worker
+
+CUTOFF = "mwpy.search.cutoff"
+_STEP_SECONDS = 0.02
+
+
+class Subtrees(Task):
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self.nodes = list(nodes)
+        self.open_nodes: list[Node] = []
+        self.solutions: list[tuple[float, Any]] = []
+        self.cutoff = math.inf  # The lowest that anything was pruned with.
+        self.processed = 0
+
+    def pack_work(self) -> Any:
+        return [list(node) for node in self.nodes]
+
+    def unpack_work(self, data: Any) -> None:
+        Subtrees.__init__(self, [Node(*node) for node in data])
+
+    def pack_result(self) -> Any:
+        open_nodes = [list(node) for node in self.open_nodes]
+        return [open_nodes, self.solutions, self.cutoff, self.processed]
+
+    def unpack_result(self, data: Any) -> None:
+        open_nodes, self.solutions, self.cutoff, self.processed = data
+        self.open_nodes = [Node(*node) for node in open_nodes]
+
+
+class SearchWorker(Worker):
+    """Searches subtrees until they are closed or it must yield, then hands back the open nodes."""
+
+    @abstractmethod
+    def make_kernel(self, data: Any) -> Kernel:
+        """Return this worker's kernel, given what `SearchMaster.pack_kernel_data` returned."""
+
+    def unpack_worker_init_data(self, data: Any) -> None:
+        self.__pruning = Pruning(*data["pruning"])
+        self.__kernel = self.make_kernel(data["kernel"])
+
+    def execute_task(self, task: Subtrees) -> None:
+        # Nothing is remembered between tasks: a crash of the master may lose a solution.
+        task.cutoff = self.published.get(CUTOFF, self.__pruning.ceiling)
+        nodes = [node for node in task.nodes if node.bound < task.cutoff]
+        if not nodes:
+            return
+        self.__kernel.load(nodes)
+        while True:
+            progress = self.__kernel.advance(_STEP_SECONDS, task.cutoff)
+            task.processed += progress.nodes
+            for objective, solution in progress.solutions:
+                if not task.solutions or objective < task.solutions[0][0]:
+                    task.solutions = [(objective, solution)]
+                    task.cutoff = min(task.cutoff, self.__pruning.cutoff(objective))
+                    self.notify(task.solutions[0])
+            if progress.finished:
+                return
+            if self.should_yield():
+                task.open_nodes = list(self.__kernel.unload())
+                return
+            task.cutoff = min(task.cutoff, self.published.get(CUTOFF, math.inf))

@@ -1,0 +1,143 @@
+"""The checkpoint file: numbered blobs in SQLite, which change together at `commit`.
+
+SQLite makes a commit atomic but does not notice damaged content. So each blob has a checksum,
+and one more row holds the count and the sum of all checksums, which shows a blob that is missing
+or out of date. The journal is a rollback journal, since a write-ahead log needs shared memory,
+which network file systems lack.
+"""
+
+import contextlib
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from mwpy.errors import DamageError, StoreError
+
+_SCHEMA = """
+BEGIN;
+CREATE TABLE blobs (
+    kind TEXT NOT NULL, number INTEGER NOT NULL, checksum INTEGER NOT NULL, content BLOB NOT NULL,
+    UNIQUE (kind, number)
+);
+CREATE TABLE seal (count INTEGER NOT NULL, total INTEGER NOT NULL);
+INSERT INTO seal VALUES (0, 0);
+COMMIT;
+"""
+_CANNOT_WRITE = {
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_READONLY,
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_NOMEM,
+    sqlite3.SQLITE_TOOBIG,
+}
+
+
+def _checksum(kind: str, number: int, content: bytes) -> int:
+    return zlib.crc32(content, zlib.crc32(f"{kind}/{number}".encode()))
+
+
+class Database:
+    def __init__(self, path: Path | str, *, create: bool = False) -> None:
+        self._path = path
+        self._failure: Exception | None = None
+        if not create and not Path(path).is_file():
+            raise self._damage("it is missing")
+        with self._guard():
+            self._connection = sqlite3.connect(path, isolation_level="IMMEDIATE")
+            self._connection.execute("PRAGMA synchronous = FULL")
+            self._connection.execute("PRAGMA secure_delete = OFF")
+            if create:
+                self._connection.executescript(_SCHEMA)
+            self._verify()
+
+    def put(self, kind: str, number: int, content: bytes) -> None:
+        self.delete(kind, number)
+        checksum = _checksum(kind, number, content)
+        with self._guard():
+            row = kind, number, checksum, content
+            self._connection.execute("INSERT INTO blobs VALUES (?, ?, ?, ?)", row)
+        self._count += 1
+        self._total += checksum
+
+    def get(self, kind: str, number: int) -> bytes:
+        with self._guard():
+            query = "SELECT checksum, content FROM blobs WHERE kind = ? AND number = ?"
+            row = self._connection.execute(query, (kind, number)).fetchone()
+            if row is None or row[0] != _checksum(kind, number, row[1]):
+                raise self._damage(f"{kind} {number} is not as it was written")
+        content: bytes = row[1]
+        return content
+
+    def delete(self, kind: str, number: int) -> None:
+        where = "FROM blobs WHERE kind = ? AND number = ?"
+        with self._guard():
+            row = self._connection.execute(f"SELECT checksum {where}", (kind, number)).fetchone()
+            if row is not None:
+                self._connection.execute(f"DELETE {where}", (kind, number))
+                self._count -= 1
+                self._total -= row[0]
+
+    def numbers(self, kind: str) -> list[int]:
+        with self._guard():
+            query = "SELECT number FROM blobs WHERE kind = ? ORDER BY number"
+            return [number for (number,) in self._connection.execute(query, (kind,))]
+
+    def commit(self) -> None:
+        with self._guard():
+            self._connection.execute(
+                "UPDATE seal SET count = ?, total = ?", (self._count, self._total)
+            )
+            self._connection.commit()
+
+    def rollback(self) -> None:
+        """Go back to the last commit."""
+        self._failure = None
+        with self._guard():
+            self._connection.rollback()
+            self._read_seal()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _read_seal(self) -> None:
+        [(self._count, self._total)] = self._connection.execute("SELECT count, total FROM seal")
+
+    def _verify(self) -> None:
+        # Unlike quick_check, this compares the index, through which blobs are found, to the table.
+        [(verdict,)] = self._connection.execute("PRAGMA integrity_check(1)")
+        if verdict != "ok":
+            raise self._damage(" ".join(verdict.split()))
+        self._read_seal()
+        count = total = 0
+        query = "SELECT kind, number, checksum, content FROM blobs"
+        for kind, number, checksum, content in self._connection.execute(query):
+            if checksum != _checksum(kind, number, content):
+                raise self._damage(f"{kind} {number} is not as it was written")
+            count, total = count + 1, total + checksum
+        if (count, total) != (self._count, self._total):
+            raise self._damage("a part is missing or out of date")
+
+    def _damage(self, cause: str) -> DamageError:
+        return DamageError(
+            f"the checkpoint {self._path} is damaged ({cause}); "
+            "restore the run directory from a copy, or start a new run"
+        )
+
+    @contextlib.contextmanager
+    def _guard(self) -> Iterator[None]:
+        """Name SQLite's errors. The first is repeated ever after, in case a hook caught it."""
+        if self._failure is None:
+            try:
+                yield
+                return
+            except DamageError as error:
+                self._failure = error
+            except (sqlite3.Error, TypeError, ValueError) as error:
+                if getattr(error, "sqlite_errorcode", 0) & 0xFF in _CANNOT_WRITE:
+                    self._failure = StoreError(f"cannot write {self._path}: {error}")
+                else:
+                    self._failure = self._damage(str(error))
+        raise self._failure from None

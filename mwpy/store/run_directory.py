@@ -1,0 +1,139 @@
+"""A run's directory: its files, its format version, and the lock that gives it one master."""
+
+import contextlib
+import json
+import os
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from mwpy import posix
+from mwpy.errors import DamageError, UsageError
+from mwpy.store.database import Database
+from mwpy.version import RUN_FORMAT_VERSION, VERSION
+
+_LOCK_WAIT_SECONDS = 0.5  # `is_live` holds the lock for an instant.
+
+
+def write_json(path: Path, value: Any) -> None:
+    """Replace a file whole or not at all, readable by its owner alone."""
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with open(descriptor, "w", encoding="utf-8") as file:
+            json.dump(value, file, indent=2)
+            file.write("\n")
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, path)
+    except BaseException:
+        os.unlink(draft)
+        raise
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        value = json.loads(path.read_bytes())
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise DamageError(f"{path} is damaged: {error}") from None
+    if not isinstance(value, dict):
+        raise DamageError(f"{path} is damaged: it holds no JSON object")
+    return value
+
+
+class RunDirectory:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).absolute()
+        self.description_file = self.path / "run.json"
+        self.database_file = self.path / "checkpoint.sqlite"
+        self.connect_file = self.path / "connect.json"
+        self.transport_file = self.path / "transport.json"
+        self.workers_folder = self.path / "workers"
+        self.stop_file = self.path / "stop"
+        self._lock_file = self.path / "lock"
+        self._lock: BinaryIO | None = None
+        self._made = False
+
+    @classmethod
+    def fresh(cls, name: str) -> "RunDirectory":
+        parent = Path("mwpy-runs")
+        try:
+            parent.mkdir(exist_ok=True)
+            prefix = f"{name.lower()}-{time.strftime('%Y%m%d-%H%M%S')}-"
+            directory = cls(tempfile.mkdtemp(dir=parent, prefix=prefix))
+        except OSError as error:
+            raise UsageError(f"cannot make a run directory in {parent}: {error.strerror}") from None
+        directory._made = True
+        return directory
+
+    def create(self, description: dict[str, Any]) -> Database:
+        """Take the directory for a new run."""
+        try:
+            self._made = self._made or not self.path.exists()
+            self.path.mkdir(parents=True, exist_ok=True)
+            self._take_lock()
+            if self.description_file.exists() or self.database_file.exists():
+                raise UsageError(
+                    f"{self.path} already holds a run; go on with `mwpy resume`, "
+                    "or choose another directory"
+                )
+            self.stop_file.unlink(missing_ok=True)
+            database = Database(self.database_file, create=True)
+            self.describe(description)
+        except OSError as error:
+            raise UsageError(f"cannot use {self.path} for a run: {error.strerror}") from None
+        return database
+
+    def open(self) -> Database:
+        """Take the directory of an earlier run."""
+        self.description()
+        try:
+            self._take_lock()
+            self.stop_file.unlink(missing_ok=True)
+        except OSError as error:
+            raise UsageError(f"cannot write in {self.path}: {error.strerror}") from None
+        return Database(self.database_file)
+
+    def describe(self, description: dict[str, Any]) -> None:
+        write_json(
+            self.description_file, {"format": RUN_FORMAT_VERSION, "mwpy": VERSION, **description}
+        )
+
+    def description(self) -> dict[str, Any]:
+        if not self.description_file.exists():
+            raise UsageError(f"{self.path} is not a run directory: it has no run.json")
+        description = read_json(self.description_file)
+        if description.get("format") != RUN_FORMAT_VERSION:
+            raise UsageError(
+                f"{self.path} has format {description.get('format')}, and mwpy {VERSION} reads "
+                f"format {RUN_FORMAT_VERSION}; use the mwpy that wrote it, or a newer one"
+            )
+        return description
+
+    def is_live(self) -> bool:
+        """Whether a master owns the directory now."""
+        with contextlib.suppress(FileNotFoundError), open(self._lock_file, "r+b") as file:
+            return not posix.try_lock(file)
+        return False
+
+    def discard(self) -> None:
+        """Undo `create`, for a run that was refused before it began."""
+        for file in (self.description_file, self.database_file, self._lock_file):
+            file.unlink(missing_ok=True)
+        if self._made:
+            with contextlib.suppress(OSError):  # The app may have left a file of its own.
+                self.path.rmdir()
+
+    def release(self) -> None:
+        if self._lock is not None:
+            self._lock.close()
+
+    def _take_lock(self) -> None:
+        self._lock = open(self._lock_file, "ab")  # noqa: SIM115 - held until `release`
+        deadline = time.monotonic() + _LOCK_WAIT_SECONDS
+        while not posix.try_lock(self._lock):
+            if time.monotonic() > deadline:
+                raise UsageError(f"another master is running in {self.path}")
+            time.sleep(0.02)

@@ -1,0 +1,30 @@
+"""Ways to carry frames between the master and its workers."""
+
+from pathlib import Path
+from typing import Any
+
+from mwpy.transports.interface import Link, Listener
+
+__all__ = ["NAMES", "Link", "Listener", "connect", "listen"]
+
+NAMES = ("zeromq", "inline")
+
+
+def listen(name: str, run_dir: Path, address: str | None, saved: dict[str, Any]) -> Listener:
+    """Open the master's end. `saved` is from the last master's `Listener.saved`, or empty."""
+    if name == "inline":
+        from mwpy.transports.inline import InlineListener
+
+        return InlineListener()
+    from mwpy.transports.zeromq_listener import ZmqListener
+
+    return ZmqListener(address, saved)
+
+
+def connect(contact: dict[str, Any], nearby: Path) -> Link:
+    """Open a worker's end. `nearby` is the folder of the connect.json that held `contact`."""
+    if contact["name"] == "zeromq":
+        from mwpy.transports.zeromq_link import ZmqLink
+
+        return ZmqLink(contact)
+    raise ValueError(f"workers cannot connect over the transport {contact['name']!r}")

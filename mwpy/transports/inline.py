@@ -1,0 +1,66 @@
+"""Both ends in one process, as two queues."""
+
+import math
+import time
+from typing import Any
+
+_PEER = b"inline"
+
+
+class InlineLink:
+    connections = 1
+    connected = True
+    refused = False
+
+    def __init__(self) -> None:
+        self.to_master: list[bytes] = []
+        self.to_worker: list[bytes] = []
+
+    def descriptors(self) -> list[int]:
+        return []
+
+    def idle_seconds(self) -> float:
+        return 0.0 if self.to_worker else math.inf
+
+    def receive(self) -> list[bytes]:
+        frames, self.to_worker = self.to_worker, []
+        return frames
+
+    def send(self, frame: bytes) -> None:
+        self.to_master.append(frame)
+
+    def account(self) -> str:
+        return ""
+
+    def close(self, linger_seconds: float) -> None:
+        return
+
+
+class InlineListener:
+    def __init__(self) -> None:
+        self.link = InlineLink()
+
+    def saved(self) -> dict[str, Any]:
+        return {}
+
+    def contact(self) -> dict[str, Any]:
+        return {"name": "inline"}
+
+    def receive(self, timeout_seconds: float) -> list[tuple[bytes, bytes]]:
+        frames, self.link.to_master = self.link.to_master, []
+        if not frames and not self.link.to_worker and timeout_seconds > 0:
+            time.sleep(timeout_seconds)
+        return [(_PEER, frame) for frame in frames]
+
+    def send(self, peer: bytes, frame: bytes) -> bool:
+        self.link.to_worker.append(frame)
+        return True
+
+    def forget(self, peer: bytes) -> None:
+        return
+
+    def complaints(self) -> list[str]:
+        return []
+
+    def close(self, linger_seconds: float) -> None:
+        return

@@ -1,0 +1,58 @@
+"""What the master and a worker need of a transport.
+
+A transport carries frames of up to `MAX_FRAME_BYTES`, whole and unaltered, and only between holders
+of the run's key. It may lose, repeat or reorder them when something fails; `core.wire` deals with
+that. It drops nothing because a reader is slow, and no call blocks on the other end.
+"""
+
+from typing import Any, Protocol
+
+MAX_FRAME_BYTES = 2 * 2**20
+
+
+class Listener(Protocol):
+    """The master's end. A peer is one connection: a worker that reconnects is a new peer."""
+
+    def saved(self) -> dict[str, Any]:
+        """What a restarted master needs to be found by the same workers, secrets included."""
+
+    def contact(self) -> dict[str, Any]:
+        """What `connect` needs, for connect.json."""
+
+    def receive(self, timeout_seconds: float) -> list[tuple[bytes, bytes]]:
+        """Some pairs of peer and frame, after waiting at most the timeout for the first."""
+
+    def send(self, peer: bytes, frame: bytes) -> bool:
+        """Returns False if the peer is known to be gone."""
+
+    def forget(self, peer: bytes) -> None:
+        """The peer is no longer a member. What was sent to it should still arrive."""
+
+    def complaints(self) -> list[str]:
+        """Refusals since the last call, for the user."""
+
+    def close(self, linger_seconds: float) -> None: ...
+
+
+class Link(Protocol):
+    """A worker's end. It keeps trying to reach the master until it is closed."""
+
+    connections: int  # How many times it has connected.
+    connected: bool  # Whether it has proof that the master's process lives, busy or not.
+    refused: bool  # Whether trying is pointless.
+
+    def descriptors(self) -> list[int]:
+        """What to watch for reading while waiting."""
+
+    def idle_seconds(self) -> float:
+        """The longest wait before `receive` is due again. Ask after the last `send`."""
+
+    def receive(self) -> list[bytes]: ...
+
+    def send(self, frame: bytes) -> None:
+        """Without a connection the frame is dropped."""
+
+    def account(self) -> str:
+        """What was tried and what came of it, one line a place."""
+
+    def close(self, linger_seconds: float) -> None: ...

@@ -1,0 +1,150 @@
+"""A worker's DEALER socket. It dials every address at once, and keeps the first that answers."""
+
+import math
+import time
+from typing import Any
+
+import zmq
+from zmq.utils.monitor import recv_monitor_message
+
+from mwpy.transports.interface import MAX_FRAME_BYTES
+
+_REDIAL_SECONDS = 0.5
+_REFUSALS_TO_GIVE_UP = 3
+_PROMPT_SECONDS = 5.0
+_FRAMES_A_CALL = 64
+_EVENTS, _POLLIN, _NOW = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.DONTWAIT)
+_FAILED: dict[int, str] = {
+    zmq.Event.HANDSHAKE_FAILED_AUTH: "the master refused this worker's key",
+    zmq.Event.HANDSHAKE_FAILED_PROTOCOL: "something that is not an mwpy master answers there",
+    zmq.Event.HANDSHAKE_FAILED_NO_DETAIL: "it hung up: the key is wrong, or is another run's",
+}
+
+
+def _readable(socket: "zmq.Socket[bytes]") -> bool:
+    return bool(int(socket.get(_EVENTS)) & _POLLIN)
+
+
+class _Dial:
+    """One address. Each connection gets a new socket, so no frame of the last one is sent on it."""
+
+    def __init__(self, address: str) -> None:
+        self.address = address
+        self.outcome = "no answer"
+        self.refusals = 0
+        self.redial_at = 0.0
+        self.answered_at = 0.0
+        self.sockets: tuple[zmq.Socket[bytes], zmq.Socket[bytes]] | None = None
+        self.descriptors: list[int] = []
+
+    def open(self, context: "zmq.Context[Any]", contact: dict[str, Any]) -> None:
+        socket = context.socket(zmq.DEALER)
+        socket.curve_serverkey = contact["master_public"].encode()
+        socket.curve_publickey = contact["worker_public"].encode()
+        socket.curve_secretkey = contact["worker_secret"].encode()
+        socket.sndhwm = socket.rcvhwm = 0
+        socket.maxmsgsize = MAX_FRAME_BYTES
+        socket.ipv6 = "[" in self.address
+        socket.reconnect_ivl, socket.reconnect_ivl_max = 100, 1000
+        socket.connect_timeout = 5000
+        # libzmq's own thread answers these, however long a hook keeps the master busy.
+        socket.heartbeat_ivl, socket.heartbeat_timeout = 10_000, 60_000
+        self.sockets = socket, socket.get_monitor_socket()
+        self.descriptors = [int(each.get(zmq.FD)) for each in self.sockets]
+        socket.connect(self.address)
+
+    def close(self, linger_seconds: float = 0.0) -> None:
+        if self.sockets is not None:
+            socket, monitor = self.sockets
+            socket.disable_monitor()
+            monitor.close(0)
+            socket.close(int(1000 * linger_seconds))
+        self.sockets, self.descriptors = None, []
+        self.redial_at = time.monotonic() + _REDIAL_SECONDS
+
+
+class ZmqLink:
+    def __init__(self, contact: dict[str, Any]) -> None:
+        self.connections = 0
+        self.connected = False
+        self.refused = False
+        self._contact = contact
+        self._context: zmq.Context[Any] = zmq.Context()
+        self._dials = [_Dial(address) for address in contact["addresses"]]
+        self._live: _Dial | None = None
+        try:
+            for dial in self._dials:
+                dial.open(self._context, contact)
+        except (zmq.ZMQError, AttributeError) as error:
+            self._context.destroy(0)
+            raise ValueError(f"a key or an address is malformed ({error})") from None
+
+    def descriptors(self) -> list[int]:
+        return [descriptor for dial in self._dials for descriptor in dial.descriptors]
+
+    def idle_seconds(self) -> float:
+        # A ZeroMQ descriptor signals only changes, so the sockets must be asked before a wait.
+        if any(_readable(socket) for dial in self._dials for socket in dial.sockets or ()):
+            return 0.0
+        return math.inf if self._live else _REDIAL_SECONDS
+
+    def receive(self) -> list[bytes]:
+        frames: list[bytes] = []
+        if self._live and self._live.sockets:
+            socket = self._live.sockets[0]
+            while len(frames) < _FRAMES_A_CALL and _readable(socket):
+                frames.append(socket.recv())
+        if not frames:  # What a closed connection delivered comes before news of its closing.
+            for dial in self._dials:
+                self._tend(dial)
+        return frames
+
+    def send(self, frame: bytes) -> None:
+        if self._live and self._live.sockets:
+            try:
+                self._live.sockets[0].send(frame, _NOW)
+            except zmq.Again:
+                return  # The connection has just closed.
+
+    def account(self) -> str:
+        return "\n".join(f"  {dial.address}: {dial.outcome}" for dial in self._dials)
+
+    def close(self, linger_seconds: float) -> None:
+        for dial in self._dials:
+            if dial is self._live and dial.sockets:
+                # Lingering on a connection that has gone would only wait for it to come back.
+                self._tend(dial)
+            dial.close(linger_seconds if dial is self._live else 0.0)
+        self._context.term()
+
+    def _tend(self, dial: _Dial) -> None:
+        now = time.monotonic()
+        if dial.sockets is None and self._live is None and now >= dial.redial_at:
+            dial.open(self._context, self._contact)
+        while dial.sockets and _readable(dial.sockets[1]):
+            event = recv_monitor_message(dial.sockets[1])["event"]
+            if event == zmq.Event.CONNECTED:
+                dial.answered_at, dial.outcome = now, "connected, but no handshake"
+            elif event == zmq.Event.CONNECT_RETRIED:
+                dial.outcome = "no connection"
+            elif event == zmq.Event.HANDSHAKE_SUCCEEDED:
+                self._adopt(dial)
+            elif event in _FAILED or event == zmq.Event.DISCONNECTED:
+                self._drop(dial, _FAILED.get(event), now)
+
+    def _adopt(self, dial: _Dial) -> None:
+        for other in self._dials:
+            if other is not dial:
+                other.close()
+        dial.refusals, dial.outcome = 0, "connected"
+        self._live, self.connected = dial, True
+        self.connections += 1
+
+    def _drop(self, dial: _Dial, failure: str | None, now: float) -> None:
+        dial.close()
+        if dial is self._live:
+            self._live, self.connected, dial.outcome = None, False, "the connection closed"
+        elif now - dial.answered_at < _PROMPT_SECONDS:  # A busy master lets handshakes time out.
+            dial.outcome = failure or _FAILED[zmq.Event.HANDSHAKE_FAILED_NO_DETAIL]
+            dial.refusals += 1
+            self.refused = all(each.refusals >= _REFUSALS_TO_GIVE_UP for each in self._dials)

@@ -1,0 +1,151 @@
+"""The master's ROUTER socket, with CURVE encryption and client authentication."""
+
+import contextlib
+import hmac
+import math
+import time
+from typing import Any
+
+import zmq
+from zmq.utils import z85
+from zmq.utils.monitor import recv_monitor_message
+
+from mwpy import posix
+from mwpy.errors import UsageError
+from mwpy.transports import addresses
+from mwpy.transports.interface import MAX_FRAME_BYTES
+
+_FRAMES_A_CALL = 64
+_BIND_SECONDS = 2.0
+# Plain integers: pyzmq's enums cost more than the calls that take them.
+_EVENTS, _POLLIN, _MORE = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.SNDMORE)
+_RCVMORE, _NOW = int(zmq.RCVMORE), int(zmq.DONTWAIT)
+_UNDECIPHERABLE = int(zmq.Event.PROTOCOL_ERROR_ZMTP_CRYPTOGRAPHIC)
+
+
+def _new_keys() -> dict[str, str]:
+    names = "master_public", "master_secret", "worker_public", "worker_secret"
+    keys = *zmq.curve_keypair(), *zmq.curve_keypair()
+    return {name: key.decode() for name, key in zip(names, keys, strict=True)}
+
+
+class ZmqListener:
+    def __init__(self, address: str | None, saved: dict[str, Any]) -> None:
+        self._host, port = addresses.split_address(address or addresses.LOOPBACK)
+        self._keys: dict[str, str] = saved.get("keys") or _new_keys()
+        self._complaints: list[str] = []
+        posix.allow_many_open_files()
+        self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
+        self._context.setsockopt(zmq.LINGER, 0)
+        # libzmq asks this socket about each client's key, and admits nobody without an answer.
+        self._gate = self._context.socket(zmq.REP)
+        self._gate.bind("inproc://zeromq.zap.01")
+        self._socket = self._context.socket(zmq.ROUTER)
+        self._socket.curve_server = True
+        self._socket.curve_secretkey = self._keys["master_secret"].encode()
+        self._socket.zap_domain = b"mwpy"
+        self._socket.router_mandatory = True
+        # At a high-water mark a ROUTER drops frames. Leases bound what is in flight instead.
+        self._socket.sndhwm = self._socket.rcvhwm = 0
+        self._socket.maxmsgsize = MAX_FRAME_BYTES
+        self._socket.backlog = 4096
+        self._socket.tcp_keepalive = 1
+        self._socket.ipv6 = ":" in self._host
+        self._monitor = self._socket.get_monitor_socket(zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL)
+        self._poller = zmq.Poller()
+        for each in (self._socket, self._gate, self._monitor):
+            self._poller.register(each, zmq.POLLIN)
+        try:
+            self._port = self._bind(port, saved.get("port", 0))
+        except UsageError:
+            self.close(0.0)
+            raise
+
+    def saved(self) -> dict[str, Any]:
+        return {"keys": self._keys, "port": self._port}
+
+    def contact(self) -> dict[str, Any]:
+        hosts = addresses.advertised_hosts(self._host)
+        return {
+            "name": "zeromq",
+            "addresses": [addresses.join_address(host, self._port) for host in hosts],
+            **{name: key for name, key in self._keys.items() if name != "master_secret"},
+        }
+
+    def receive(self, timeout_seconds: float) -> list[tuple[bytes, bytes]]:
+        received: list[tuple[bytes, bytes]] = []
+        for ready, _ in self._poller.poll(math.ceil(1000 * timeout_seconds)):
+            if ready is self._socket:
+                self._read_frames(received)
+            elif ready is self._gate:
+                self._answer_gate()
+            elif int(recv_monitor_message(self._monitor)["value"]) == _UNDECIPHERABLE:
+                self._complaints.append(
+                    "refused a connection: it has the wrong key for this master"
+                )
+        return received
+
+    def send(self, peer: bytes, frame: bytes) -> bool:
+        try:
+            self._socket.send(peer, _MORE | _NOW)
+        except zmq.ZMQError as error:
+            if error.errno in (zmq.EHOSTUNREACH, zmq.EAGAIN):  # EAGAIN: its pipe is closing.
+                return False
+            raise
+        self._socket.send(frame, _NOW)
+        return True
+
+    def forget(self, peer: bytes) -> None:
+        return
+
+    def complaints(self) -> list[str]:
+        complaints, self._complaints = self._complaints, []
+        return complaints
+
+    def close(self, linger_seconds: float) -> None:
+        self._socket.disable_monitor()
+        self._socket.close(int(1000 * linger_seconds))
+        self._context.destroy()
+
+    def _read_frames(self, received: list[tuple[bytes, bytes]]) -> None:
+        socket = self._socket
+        while len(received) < _FRAMES_A_CALL:
+            received.append((socket.recv(), socket.recv()))
+            while socket.get(_RCVMORE):  # No worker sends more parts.
+                socket.recv()
+            if not int(socket.get(_EVENTS)) & _POLLIN:
+                return
+
+    def _answer_gate(self) -> None:
+        with contextlib.suppress(zmq.Again):
+            for _ in range(_FRAMES_A_CALL):
+                version, request, _, address, _, _, *key = self._gate.recv_multipart(_NOW)
+                known = hmac.compare_digest(b"".join(key), z85.decode(self._keys["worker_public"]))
+                if not known:
+                    self._complaints.append(
+                        f"refused a connection from {address.decode(errors='replace')}: "
+                        "it has the wrong worker key"
+                    )
+                self._gate.send_multipart(
+                    [version, request, b"200" if known else b"400", b"", b"", b""]
+                )
+
+    def _bind(self, port: int, last_port: int) -> int:
+        host = addresses.resolve(self._host)
+        deadline = time.monotonic() + _BIND_SECONDS
+        while True:
+            try:
+                self._socket.bind(addresses.join_address(host, port or last_port))
+                return int(self._socket.getsockopt_string(zmq.LAST_ENDPOINT).rpartition(":")[2])
+            except zmq.ZMQError as error:
+                taken = error.errno == zmq.EADDRINUSE
+                if taken and last_port and time.monotonic() < deadline:
+                    time.sleep(0.05)  # The last master may still be dying.
+                elif taken and last_port and not port:
+                    self._complaints.append(
+                        f"port {last_port} is taken, so workers need the new connect.json"
+                    )
+                    last_port = 0
+                else:
+                    where = f"{self._host}:{port}"
+                    raise UsageError(f"cannot listen on {where}: {error.strerror}") from None

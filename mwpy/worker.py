@@ -1,0 +1,50 @@
+"""A worker: what runs on each core of the pool. Two of the ten hooks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+from mwpy.runtime.attachment import Reading, WorkerContext
+
+
+class Worker(ABC):
+    """Executes tasks. Each core has one, made without arguments and kept for the whole run.
+
+    A task may run more than once, since machines vanish, but its result takes effect once.
+    """
+
+    _mwpy: WorkerContext = WorkerContext()
+
+    @abstractmethod
+    def unpack_worker_init_data(self, data: Any) -> None:
+        """Take what `Master.pack_worker_init_data` returned. Called once, before any task."""
+
+    @abstractmethod
+    def execute_task(self, task: Any) -> None:
+        """Do the work, and leave the result on `task` for its `pack_result`.
+
+        Returning completes the task. If this raises or its process dies, the task is tried again,
+        and after three tries it is given up.
+        """
+
+    @Reading
+    def published(self) -> Mapping[str, Any]:
+        """The latest value of each name given to `Master.publish`, kept fresh while a task runs."""
+        return self._mwpy.published
+
+    def should_yield(self) -> bool:
+        """Whether to return soon: the time slice is used up, other workers are idle, or the
+        machine is being taken back.
+
+        Cheap enough for an inner loop. A task that yields puts its remainder in its result, and
+        `act_on_completed_task` adds that as new tasks. A task may also ignore this.
+        """
+        return self._mwpy.should_yield()
+
+    def notify(self, value: Any) -> None:
+        """Pass a value to `Master.act_on_notice` now, without ending the task.
+
+        Best effort: a notice is lost if the master is away, or past 1,000 a second. Put anything
+        that matters in the result as well.
+        """
+        self._mwpy.notify(value)
