@@ -9,6 +9,7 @@ from mwpy.core.policy import Policy
 MAX_BATCH_TASKS = 2048
 MAX_BATCH_BYTES = 4 * 2**20
 
+_SCALE_SECONDS = 2.0
 _MAX_GRAIN_SECONDS = 600.0
 _GRAIN_OVER_OVERHEAD = 60
 _BUSY_MASTER, _CALM_MASTER = 0.4, 0.2
@@ -18,7 +19,9 @@ _GROWTH_A_SECOND, _DECAY_A_SECOND = 1.5, 0.95
 class Grain:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
-        self._for_load = policy.grain_seconds
+        # A long grain must not make batches long, or keep idle workers waiting.
+        self._scale_seconds = min(policy.grain_seconds, _SCALE_SECONDS)
+        self._growth = 1.0  # For the master's load.
         self._overhead_seconds = 0.0
         self._tasks_measured = 0
         self.task_seconds = 0.0
@@ -53,18 +56,18 @@ class Grain:
         self._overhead_seconds += 0.1 * (sample - self._overhead_seconds)
 
     def on_tick(self, seconds: float, master_load: float, cores: int) -> None:
-        base = self._policy.grain_seconds
         if master_load > _BUSY_MASTER:
-            ceiling = max(4 * base, cores * 0.02)
-            self._for_load = min(self._for_load * _GROWTH_A_SECOND ** min(seconds, 1), ceiling)
+            ceiling = max(4.0, cores * 0.02 / self._scale_seconds)
+            self._growth = min(self._growth * _GROWTH_A_SECOND ** min(seconds, 1), ceiling)
         elif master_load < _CALM_MASTER:
-            self._for_load = max(self._for_load * _DECAY_A_SECOND**seconds, base)
+            self._growth = max(self._growth * _DECAY_A_SECOND**seconds, 1.0)
         self._derive()
 
     def _derive(self) -> None:
-        overhead = self._overhead_seconds
-        wanted = min(max(self._for_load, _GRAIN_OVER_OVERHEAD * overhead), _MAX_GRAIN_SECONDS)
-        self.slice_seconds = max(wanted, self._policy.grain_seconds)
-        self.batch_seconds = max(self._for_load / 64, 2 * overhead)
+        overhead, grain = self._overhead_seconds, self._policy.grain_seconds
+        wanted = max(grain * self._growth, _GRAIN_OVER_OVERHEAD * overhead)
+        self.slice_seconds = max(min(wanted, _MAX_GRAIN_SECONDS), grain)
+        scale = self._scale_seconds * self._growth
+        self.batch_seconds = max(scale / 64, 2 * overhead)
         # The slice while workers outnumber tasks.
-        self.short_slice_seconds = max(self._for_load / 40, 3 * overhead)
+        self.short_slice_seconds = max(scale / 40, 3 * overhead)

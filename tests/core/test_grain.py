@@ -1,0 +1,21 @@
+import pytest
+
+from mwpy.core.grain import Grain
+from mwpy.core.policy import Policy
+
+
+@pytest.mark.parametrize("load", [0.0, 1.0])
+def test_a_long_grain_lengthens_neither_batches_nor_the_wait_of_idle_workers(load):
+    usual, long = Grain(Policy()), Grain(Policy(grain_seconds=3600.0))
+    for grain in (usual, long):
+        for _ in range(5):
+            grain.on_tick(1.0, load, cores=1000)
+    assert long.slice_seconds == 3600.0
+    assert long.short_slice_seconds == usual.short_slice_seconds < 1.0
+    assert long.batch_seconds == usual.batch_seconds < 1.0
+
+
+def test_a_short_grain_shortens_both():
+    usual, short = Grain(Policy()), Grain(Policy(grain_seconds=0.2))
+    assert short.short_slice_seconds == pytest.approx(usual.short_slice_seconds / 10)
+    assert short.batch_seconds == pytest.approx(usual.batch_seconds / 10)
