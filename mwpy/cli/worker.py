@@ -8,7 +8,13 @@ from mwpy.core.messages import Attribute
 from mwpy.errors import UsageError
 from mwpy.runtime.console import say
 from mwpy.runtime.options import MAX_LOCAL_WORKERS
-from mwpy.runtime.supervisor import GRACE_SECONDS, PATIENCE_SECONDS, Supervisor, make_hello
+from mwpy.runtime.supervisor import (
+    FIRST_CONTACT_SECONDS,
+    GRACE_SECONDS,
+    PATIENCE_SECONDS,
+    Supervisor,
+    make_hello,
+)
 from mwpy.units import parse_size
 
 
@@ -33,9 +39,9 @@ def worker_command(words: list[str]) -> int:
     parser.add_argument(
         "--master-timeout",
         type=float,
-        default=PATIENCE_SECONDS,
         metavar="SECONDS",
-        help="how long to wait for a master that has gone (default: %(default)g)",
+        help=f"how long to wait for a master that has gone (default: {PATIENCE_SECONDS:g}, or "
+        f"{FIRST_CONTACT_SECONDS:g} if it was never reached)",
     )
     parser.add_argument(
         "--grace",
@@ -48,7 +54,8 @@ def worker_command(words: list[str]) -> int:
     given = parser.parse_args(words)
     if not 1 <= given.cores <= MAX_LOCAL_WORKERS:
         raise UsageError(f"--cores must be 1 to {MAX_LOCAL_WORKERS}, not {given.cores}")
-    if not (given.master_timeout > 0 and 0 <= given.grace < math.inf):
+    patient = given.master_timeout is None or given.master_timeout > 0
+    if not (patient and 0 <= given.grace < math.inf):
         raise UsageError("--master-timeout and --grace must be positive numbers of seconds")
     file = given.connect_file
     error = Supervisor(

@@ -1,5 +1,6 @@
 """The worker process: it owns the connection and the heartbeats, and runs no user code."""
 
+import contextlib
 import json
 import secrets
 import select
@@ -12,18 +13,20 @@ from pathlib import Path
 import psutil
 
 from mwpy import transports
-from mwpy.core import agent
+from mwpy.core import agent, wire
 from mwpy.core.messages import Attribute, Hello, Load
 from mwpy.core.policy import TICK_SECONDS
 from mwpy.errors import UsageError
+from mwpy.runtime.console import say
 from mwpy.runtime.executor_process import ExecutorProcess
 from mwpy.store.run_directory import read_json
 from mwpy.version import PROTOCOL_VERSION, VERSION
 
 PATIENCE_SECONDS = 600.0
-FIRST_CONTACT_SECONDS = 60.0
+FIRST_CONTACT_SECONDS = 20.0
 GRACE_SECONDS = 20.0
 _LINGER_SECONDS = 5.0
+_REFUSAL_SECONDS = 3.0
 _EXIT_SECONDS = 0.3
 
 
@@ -36,33 +39,51 @@ def make_hello(name: str, cores: int, attributes: Mapping[str, Attribute]) -> He
     return Hello(name or secrets.token_hex(6), 0, VERSION, cores, own | dict(attributes), {}, "")
 
 
+def _tell_master(link: transports.Link, hello: Hello) -> None:
+    """Greet with a reason to be refused, so that the master shows it too."""
+    deadline = time.monotonic() + _REFUSAL_SECONDS
+    greeted = False
+    while not link.receive() and not link.refused and time.monotonic() < deadline:
+        if link.connected and not greeted:
+            greeted = True
+            link.send(wire.greeting_frame(hello))
+        time.sleep(0.02)
+    link.close(0.0)
+
+
 class Supervisor:
+    """Without `patience_seconds`, a master that was never reached is given up much sooner."""
+
     def __init__(
         self,
         connect_file: Path,
         hello: Hello,
         *,
-        patience_seconds: float = PATIENCE_SECONDS,
+        patience_seconds: float | None = None,
         grace_seconds: float = GRACE_SECONDS,
     ) -> None:
         connect = read_json(connect_file)
         if not {"protocol", "app", "transport"} <= connect.keys():
             raise UsageError(f"{connect_file} is not a run's connect.json")
         if connect["protocol"] != PROTOCOL_VERSION:
-            raise UsageError(
+            reason = (
                 f"{connect_file} is for protocol {connect['protocol']} "
                 f"(mwpy {connect.get('mwpy')}), and this worker speaks protocol "
                 f"{PROTOCOL_VERSION} (mwpy {VERSION})"
             )
+            with contextlib.suppress(KeyError, TypeError, ValueError):  # Its form may differ too.
+                link = transports.connect(connect["transport"], connect_file.parent)
+                _tell_master(link, hello._replace(load_error=reason))
+            raise UsageError(reason)
         try:
             nearby = str(connect_file.absolute().parent)
             self._load = Load(json.dumps(connect["app"] | {"nearby": nearby}))
             self._link = transports.connect(connect["transport"], connect_file.parent)
         except (KeyError, TypeError, ValueError) as error:
             raise UsageError(f"{connect_file} is damaged: {error!r}") from None
-        self._started_at = time.monotonic()
-        self._agent = agent.Agent(hello, patience_seconds, self._started_at)
-        self._first_contact_seconds = min(patience_seconds, FIRST_CONTACT_SECONDS)
+        self._agent = agent.Agent(hello, patience_seconds or PATIENCE_SECONDS, time.monotonic())
+        self._first_contact_seconds = patience_seconds or FIRST_CONTACT_SECONDS
+        self._unheard_seconds = 0.0
         self._grace_seconds = grace_seconds
         self._executors: dict[int, ExecutorProcess] = {}
         self._signals = self._signals_handled = self._connections = 0
@@ -134,10 +155,21 @@ class Supervisor:
             if executor.has_exited():  # A child of its own may be holding the pipe open.
                 self._serve(index, exited=True)
         self._agent.on_tick(now, self._link.connected)
-        unheard = not self._agent.welcomed and not self._link.connected
-        overdue = unheard and now - self._started_at > self._first_contact_seconds
-        if overdue or self._link.refused:
+        for complaint in self._link.complaints():
+            say(f"worker: {complaint}")
+        if self._link.dismissed:
+            self._agent.on_evicted(0.0, now)
+        if self._link.refused or self._first_contact_is_overdue():
             self._error = f"could not reach the master\n{self._link.account()}"
+
+    def _first_contact_is_overdue(self) -> bool:
+        if self._agent.welcomed or self._link.connected:
+            return False
+        self._unheard_seconds += TICK_SECONDS  # In ticks, so that a suspension does not count.
+        if self._unheard_seconds <= self._first_contact_seconds:
+            return False
+        self._unheard_seconds = 0.0
+        return not self._link.master_seems_busy()
 
     def _carry_out(self) -> None:
         commands, frames = self._agent.commands, self._agent.uplink.frames

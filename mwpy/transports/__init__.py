@@ -7,7 +7,7 @@ from mwpy.transports.interface import Link, Listener
 
 __all__ = ["NAMES", "Link", "Listener", "connect", "listen"]
 
-NAMES = ("zeromq", "inline")
+NAMES = ("zeromq", "files", "inline")
 
 
 def listen(name: str, run_dir: Path, address: str | None, saved: dict[str, Any]) -> Listener:
@@ -16,6 +16,10 @@ def listen(name: str, run_dir: Path, address: str | None, saved: dict[str, Any])
         from mwpy.transports.inline import InlineListener
 
         return InlineListener()
+    if name == "files":
+        from mwpy.transports.files_listener import FileListener
+
+        return FileListener(run_dir, saved)
     from mwpy.transports.zeromq_listener import ZmqListener
 
     return ZmqListener(address, saved)
@@ -27,4 +31,8 @@ def connect(contact: dict[str, Any], nearby: Path) -> Link:
         from mwpy.transports.zeromq_link import ZmqLink
 
         return ZmqLink(contact)
+    if contact["name"] == "files":
+        from mwpy.transports.files_link import FileLink
+
+        return FileLink(contact, nearby)
     raise ValueError(f"workers cannot connect over the transport {contact['name']!r}")

@@ -10,7 +10,7 @@ _PEER = b"inline"
 class InlineLink:
     connections = 1
     connected = True
-    refused = False
+    refused = dismissed = False
 
     def __init__(self) -> None:
         self.to_master: list[bytes] = []
@@ -28,6 +28,12 @@ class InlineLink:
 
     def send(self, frame: bytes) -> None:
         self.to_master.append(frame)
+
+    def complaints(self) -> list[str]:
+        return []
+
+    def master_seems_busy(self) -> bool:
+        return False
 
     def account(self) -> str:
         return ""

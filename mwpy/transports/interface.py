@@ -40,6 +40,7 @@ class Link(Protocol):
     connections: int  # How many times it has connected.
     connected: bool  # Whether it has proof that the master's process lives, busy or not.
     refused: bool  # Whether trying is pointless.
+    dismissed: bool  # Whether it has proof that the master has ended in good order.
 
     def descriptors(self) -> list[int]:
         """What to watch for reading while waiting."""
@@ -51,6 +52,12 @@ class Link(Protocol):
 
     def send(self, frame: bytes) -> None:
         """Without a connection the frame is dropped."""
+
+    def complaints(self) -> list[str]:
+        """Trouble since the last call, for the user."""
+
+    def master_seems_busy(self) -> bool:
+        """Whether a master may be there, too busy to admit it. This alone can take a moment."""
 
     def account(self) -> str:
         """What was tried and what came of it, one line a place."""

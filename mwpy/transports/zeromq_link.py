@@ -2,16 +2,20 @@
 
 import math
 import time
+from socket import create_connection
 from typing import Any
 
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
+from mwpy.errors import UsageError
+from mwpy.transports.addresses import split_address
 from mwpy.transports.interface import MAX_FRAME_BYTES
 
 _REDIAL_SECONDS = 0.5
 _REFUSALS_TO_GIVE_UP = 3
 _PROMPT_SECONDS = 5.0
+_PROBE_SECONDS = 1.0
 _FRAMES_A_CALL = 64
 _EVENTS, _POLLIN, _NOW = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.DONTWAIT)
 _FAILED: dict[int, str] = {
@@ -25,6 +29,16 @@ def _readable(socket: "zmq.Socket[bytes]") -> bool:
     return bool(int(socket.get(_EVENTS)) & _POLLIN)
 
 
+def _speaks_zeromq(address: str) -> bool:
+    """A master in a long hook cannot check keys, but libzmq's thread still sends its signature."""
+    try:
+        where = split_address(address.removeprefix("tcp://"))
+        with create_connection(where, _PROBE_SECONDS) as probe:
+            return probe.recv(1) == b"\xff"
+    except (OSError, UsageError):
+        return False
+
+
 class _Dial:
     """One address. Each connection gets a new socket, so no frame of the last one is sent on it."""
 
@@ -32,6 +46,7 @@ class _Dial:
         self.address = address
         self.outcome = "no answer"
         self.refusals = 0
+        self.accepted = False  # Whether the last try got a TCP connection.
         self.redial_at = 0.0
         self.answered_at = 0.0
         self.sockets: tuple[zmq.Socket[bytes], zmq.Socket[bytes]] | None = None
@@ -67,7 +82,7 @@ class ZmqLink:
     def __init__(self, contact: dict[str, Any]) -> None:
         self.connections = 0
         self.connected = False
-        self.refused = False
+        self.refused = self.dismissed = False
         self._contact = contact
         self._context: zmq.Context[Any] = zmq.Context()
         self._dials = [_Dial(address) for address in contact["addresses"]]
@@ -96,7 +111,7 @@ class ZmqLink:
                 frames.append(socket.recv())
         if not frames:  # What a closed connection delivered comes before news of its closing.
             for dial in self._dials:
-                self._tend(dial)
+                frames += self._tend(dial)
         return frames
 
     def send(self, frame: bytes) -> None:
@@ -105,6 +120,12 @@ class ZmqLink:
                 self._live.sockets[0].send(frame, _NOW)
             except zmq.Again:
                 return  # The connection has just closed.
+
+    def complaints(self) -> list[str]:
+        return []
+
+    def master_seems_busy(self) -> bool:
+        return any(dial.accepted and _speaks_zeromq(dial.address) for dial in self._dials)
 
     def account(self) -> str:
         return "\n".join(f"  {dial.address}: {dial.outcome}" for dial in self._dials)
@@ -117,20 +138,26 @@ class ZmqLink:
             dial.close(linger_seconds if dial is self._live else 0.0)
         self._context.term()
 
-    def _tend(self, dial: _Dial) -> None:
+    def _tend(self, dial: _Dial) -> list[bytes]:
+        """Act on an address's events. Returns the last frames of a connection that has closed."""
+        frames = []
         now = time.monotonic()
         if dial.sockets is None and self._live is None and now >= dial.redial_at:
             dial.open(self._context, self._contact)
         while dial.sockets and _readable(dial.sockets[1]):
             event = recv_monitor_message(dial.sockets[1])["event"]
             if event == zmq.Event.CONNECTED:
-                dial.answered_at, dial.outcome = now, "connected, but no handshake"
+                dial.answered_at, dial.accepted = now, True
+                dial.outcome = "connected, but no handshake"
             elif event == zmq.Event.CONNECT_RETRIED:
-                dial.outcome = "no connection"
+                dial.accepted, dial.outcome = False, "no connection"
             elif event == zmq.Event.HANDSHAKE_SUCCEEDED:
                 self._adopt(dial)
             elif event in _FAILED or event == zmq.Event.DISCONNECTED:
-                self._drop(dial, _FAILED.get(event), now)
+                while dial is self._live and _readable(dial.sockets[0]):
+                    frames.append(dial.sockets[0].recv())
+                self._drop(dial, event, now)
+        return frames
 
     def _adopt(self, dial: _Dial) -> None:
         for other in self._dials:
@@ -140,11 +167,15 @@ class ZmqLink:
         self._live, self.connected = dial, True
         self.connections += 1
 
-    def _drop(self, dial: _Dial, failure: str | None, now: float) -> None:
+    def _drop(self, dial: _Dial, event: int, now: float) -> None:
         dial.close()
         if dial is self._live:
             self._live, self.connected, dial.outcome = None, False, "the connection closed"
+        elif event == zmq.Event.HANDSHAKE_FAILED_AUTH:  # From the master itself, so it is final.
+            self.refused, dial.outcome = True, _FAILED[event]
         elif now - dial.answered_at < _PROMPT_SECONDS:  # A busy master lets handshakes time out.
-            dial.outcome = failure or _FAILED[zmq.Event.HANDSHAKE_FAILED_NO_DETAIL]
+            dial.outcome = _FAILED.get(event, _FAILED[zmq.Event.HANDSHAKE_FAILED_NO_DETAIL])
             dial.refusals += 1
-            self.refused = all(each.refusals >= _REFUSALS_TO_GIVE_UP for each in self._dials)
+            # A key that has worked is right: a tunnel hangs up like this while its master is down.
+            if not self.connections:
+                self.refused |= all(each.refusals >= _REFUSALS_TO_GIVE_UP for each in self._dials)

@@ -37,6 +37,8 @@ class ZmqListener:
         posix.allow_many_open_files()
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         self._context.setsockopt(zmq.LINGER, 0)
+        # A full monitor socket would block libzmq's thread, and with it every connection.
+        self._context.setsockopt(zmq.RCVHWM, 0)
         # libzmq asks this socket about each client's key, and admits nobody without an answer.
         self._gate = self._context.socket(zmq.REP)
         self._gate.bind("inproc://zeromq.zap.01")
@@ -79,10 +81,8 @@ class ZmqListener:
                 self._read_frames(received)
             elif ready is self._gate:
                 self._answer_gate()
-            elif int(recv_monitor_message(self._monitor)["value"]) == _UNDECIPHERABLE:
-                self._complaints.append(
-                    "refused a connection: it has the wrong key for this master"
-                )
+            else:
+                self._read_failures()
         return received
 
     def send(self, peer: bytes, frame: bytes) -> bool:
@@ -115,6 +115,14 @@ class ZmqListener:
                 socket.recv()
             if not int(socket.get(_EVENTS)) & _POLLIN:
                 return
+
+    def _read_failures(self) -> None:
+        with contextlib.suppress(zmq.Again):
+            for _ in range(_FRAMES_A_CALL):
+                if int(recv_monitor_message(self._monitor, _NOW)["value"]) == _UNDECIPHERABLE:
+                    self._complaints.append(
+                        "refused a connection: it has the wrong key for this master"
+                    )
 
     def _answer_gate(self) -> None:
         with contextlib.suppress(zmq.Again):

@@ -1,0 +1,127 @@
+"""The master's end of the file transport."""
+
+import contextlib
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from mwpy.errors import StoreError
+from mwpy.transports import letters, pulse
+
+_POLL_SHARE, _SLOWEST_POLL_SECONDS = 1 / 16, 0.05
+_SWEEP_SECONDS = 10.0
+
+
+class FileListener:
+    def __init__(self, run_dir: Path, saved: dict[str, Any]) -> None:
+        self._key: str = saved.get("key") or secrets.token_hex(32)
+        key, start = bytes.fromhex(self._key), letters.random_name()
+        self._root = run_dir.absolute() / letters.FOLDER
+        self._folder = self._root / start
+        self._complaints = letters.Complaints()
+        self._pace = letters.Pace(_POLL_SHARE, _SLOWEST_POLL_SECONDS)
+        self._writer = letters.Writer(
+            letters.Seal(key, start, letters.TO_WORKER), self._folder.joinpath, self._complaints
+        )
+        self._reader = letters.Reader(
+            letters.Seal(key, start, letters.TO_MASTER),
+            self._folder / letters.INBOX,
+            None,
+            self._complaints,
+            self._pace,
+        )
+        # Counted in sweeps, so that a long hook does not age the mailboxes.
+        self._unused_seconds: dict[str, float] = {}
+        self._sweep_at = time.monotonic() + _SWEEP_SECONDS
+        beacon, tag = self._root / letters.BEACON, letters.Seal(key, start, "beacon").tag("")
+        try:
+            self._root.mkdir(0o700, exist_ok=True)
+            self._root.chmod(0o700)
+            self._clear()
+            self._folder.mkdir(0o700)
+            self._reader.folder.mkdir(0o700)
+            draft = self._folder / letters.BEACON
+            letters.write_file(draft, f"mwpy mailboxes 1 {start} {tag} {0:016}".encode())
+            draft.replace(beacon)
+        except OSError as error:
+            raise StoreError(f"cannot make {self._root}: {error.strerror}") from None
+        self._pulse = subprocess.Popen(
+            [sys.executable, "-I", "-S", pulse.__file__, str(beacon), str(os.getpid())],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+
+    def saved(self) -> dict[str, Any]:
+        return {"key": self._key}
+
+    def contact(self) -> dict[str, Any]:
+        return {"name": "files", "folder": str(self._root), "key": self._key}
+
+    def receive(self, timeout_seconds: float) -> list[tuple[bytes, bytes]]:
+        deadline = time.monotonic() + timeout_seconds
+        while True:
+            self._writer.retry()
+            try:
+                if time.monotonic() >= self._sweep_at:
+                    self._sweep()
+                if found := self._reader.collect():
+                    return [(mailbox.encode(), frame) for mailbox, frame in found]
+            except OSError as error:
+                self._complaints.add("cannot read messages", f"{error.filename}: {error.strerror}")
+            if (seconds := deadline - time.monotonic()) <= 0:
+                return []
+            time.sleep(min(seconds, self._reader.seconds_to_poll()))
+
+    def send(self, peer: bytes, frame: bytes) -> bool:
+        self._unused_seconds[peer.decode()] = 0.0
+        self._writer.post(peer.decode(), frame)
+        self._pace.on_frame(frame)
+        return True
+
+    def forget(self, peer: bytes) -> None:
+        return  # It gets no more heartbeats, so its mailbox will be swept.
+
+    def complaints(self) -> list[str]:
+        return self._complaints.take()
+
+    def close(self, linger_seconds: float) -> None:
+        deadline = time.monotonic() + linger_seconds
+        while time.monotonic() < deadline and any(map(self._has_unread, self._unused_seconds)):
+            self._writer.retry()
+            time.sleep(0.02)
+        with self._pulse:
+            self._pulse.kill()
+        with contextlib.suppress(OSError):
+            (self._root / letters.BEACON).unlink()  # This dismisses whoever missed a release.
+            self._clear()
+            self._root.rmdir()
+
+    def _has_unread(self, mailbox: str) -> bool:
+        with contextlib.suppress(OSError):
+            return bool(os.listdir(self._folder / mailbox)) or mailbox in self._writer.unsent
+        return False
+
+    def _clear(self) -> None:
+        """Remove the folders of all starts, and nothing that is not ours."""
+        for name in filter(letters.RANDOM_NAME.fullmatch, os.listdir(self._root)):
+            with contextlib.suppress(OSError):  # Renamed first, so that no worker adds to it.
+                doomed = (self._root / name).rename(self._root / letters.random_name())
+                shutil.rmtree(doomed, ignore_errors=True)
+
+    def _sweep(self) -> None:
+        """Remove the mailboxes that nothing was sent to for long. Members get heartbeats."""
+        self._sweep_at = time.monotonic() + _SWEEP_SECONDS
+        for mailbox in filter(letters.RANDOM_NAME.fullmatch, os.listdir(self._folder)):
+            self._unused_seconds.setdefault(mailbox, 0.0)
+        for mailbox, seconds in list(self._unused_seconds.items()):
+            self._unused_seconds[mailbox] += _SWEEP_SECONDS
+            if seconds >= letters.LATE_SECONDS:
+                del self._unused_seconds[mailbox]
+                self._writer.unsent.pop(mailbox, None)
+                shutil.rmtree(self._folder / mailbox, ignore_errors=True)

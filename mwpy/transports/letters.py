@@ -1,0 +1,237 @@
+"""Frames as files, which both ends of the file transport write and read.
+
+    mailboxes/master             the beacon: which start of the master this is, and its pulse
+    mailboxes/START/inbox/       letters to the master, so that it polls one folder for any pool
+    mailboxes/START/MAILBOX/     letters to one worker
+
+A letter is named MAILBOX.NUMBER.TAG, and holds a digest and one frame. The tag proves the name
+and the digest proves the content, so junk is known without opening it, and a letter whose content
+has not yet become visible is waited for.
+"""
+
+import contextlib
+import hmac
+import math
+import os
+import re
+import secrets
+import stat
+import time
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+
+from mwpy.transports.interface import MAX_FRAME_BYTES
+
+FOLDER, BEACON, INBOX = "mailboxes", "master", "inbox"
+TO_MASTER, TO_WORKER = "to master", "to worker"
+RANDOM_NAME = re.compile("[0-9a-f]{16}")
+BEACON_TEXT = re.compile(rb"mwpy mailboxes 1 ([0-9a-f]{16}) ([0-9a-f]{16}) [0-9]{16}")
+RETRY_SECONDS = 0.25
+LATE_SECONDS = 120.0  # Twice the longest that NFS caches attributes by default.
+HEARTBEAT_BYTES = 40  # No heartbeat is longer, and no batch or report so short.
+
+_LETTER_NAME = re.compile(r"(\.?)([0-9a-f]{16})\.([0-9a-f]{12})\.([0-9a-f]{16})")
+_DIGEST_BYTES = 32
+_FRAMES_A_CALL = 64
+_COMPLAINT_SECONDS = 60.0
+_QUICKEST_POLL_SECONDS = 0.001
+
+
+def random_name() -> str:
+    return secrets.token_hex(8)
+
+
+def read_file(path: Path, most_bytes: int) -> bytes:
+    """The start of a regular file. A link is not followed, and a FIFO is not waited for."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    try:
+        facts = os.fstat(descriptor)
+        regular = stat.S_ISREG(facts.st_mode)
+        return os.read(descriptor, min(facts.st_size, most_bytes)) if regular else b""
+    finally:
+        os.close(descriptor)
+
+
+def write_file(path: Path, content: bytes) -> None:
+    draft = path.with_name(f".{path.name}")
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(content)
+        os.rename(draft, path)
+    except OSError:
+        _discard(draft)
+        raise
+
+
+def _discard(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        os.unlink(path)
+
+
+class Seal:
+    """The run's key, bound to one start of the master and one purpose."""
+
+    def __init__(self, key: bytes, start: str, purpose: str) -> None:
+        self._key = hmac.digest(key, f"{start} {purpose}".encode(), "sha256")
+
+    def tag(self, text: str) -> str:
+        return hmac.digest(self._key, f"name {text}".encode(), "sha256")[:8].hex()
+
+    def proves(self, text: str, tag: str) -> bool:
+        return hmac.compare_digest(self.tag(text), tag)
+
+    def digest(self, name: str, frame: bytes) -> bytes:
+        return hmac.digest(self._key, f"content {name} ".encode() + frame, "sha256")
+
+
+class Complaints:
+    """One of each kind a minute, since others can cause them at any rate."""
+
+    def __init__(self) -> None:
+        self._texts: list[str] = []
+        self._quiet_until: dict[str, float] = {}
+
+    def add(self, kind: str, detail: str) -> None:
+        if time.monotonic() >= self._quiet_until.get(kind, -math.inf):
+            self._quiet_until[kind] = time.monotonic() + _COMPLAINT_SECONDS
+            self._texts.append(f"{kind}: {detail}")
+
+    def take(self) -> list[str]:
+        texts, self._texts = self._texts, []
+        return texts
+
+
+class Pace:
+    """When to poll: after a share of the time since the last frame that was no heartbeat."""
+
+    def __init__(self, share: float, slowest_seconds: float) -> None:
+        self._share = share
+        self._slowest_seconds = slowest_seconds
+        self._busy_at = time.monotonic()
+        self._polled_at = -math.inf
+
+    def on_frame(self, frame: bytes) -> None:
+        if len(frame) > HEARTBEAT_BYTES:
+            self._busy_at = time.monotonic()
+
+    def on_poll(self) -> None:
+        self._polled_at = time.monotonic()
+
+    def seconds_to_poll(self) -> float:
+        gap = max(self._share * (self._polled_at - self._busy_at), _QUICKEST_POLL_SECONDS)
+        return max(self._polled_at + min(gap, self._slowest_seconds) - time.monotonic(), 0.0)
+
+
+class Writer:
+    """Posts letters. Those that cannot be written now are kept, in order, for `retry`."""
+
+    def __init__(
+        self, seal: Seal, folder_of: Callable[[str], Path], complaints: Complaints
+    ) -> None:
+        self.unsent: dict[str, deque[bytes]] = {}
+        self._seal = seal
+        self._folder_of = folder_of
+        self._complaints = complaints
+        self._number = 0
+        self._retry_at = 0.0
+
+    def keep(self, mailbox: str, frame: bytes) -> None:
+        self.unsent.setdefault(mailbox, deque()).append(frame)
+
+    def post(self, mailbox: str, frame: bytes) -> None:
+        if mailbox in self.unsent or not self._write(mailbox, frame):
+            self.keep(mailbox, frame)
+
+    def retry(self) -> None:
+        if not self.unsent or time.monotonic() < self._retry_at:
+            return
+        for mailbox, frames in list(self.unsent.items()):
+            while frames and self._write(mailbox, frames[0]):
+                frames.popleft()
+            if not frames:
+                del self.unsent[mailbox]
+        self._retry_at = time.monotonic() + RETRY_SECONDS
+
+    def _write(self, mailbox: str, frame: bytes) -> bool:
+        self._number += 1  # Never the same name twice: a file server's clients cache by name.
+        stem = f"{mailbox}.{self._number:012x}"
+        path = self._folder_of(mailbox) / f"{stem}.{self._seal.tag(stem)}"
+        try:
+            write_file(path, self._seal.digest(stem, frame) + frame)
+        except FileNotFoundError:  # The folder is not visible yet, or its reader has left.
+            return False
+        except OSError as error:
+            self._complaints.add("messages wait to be written", f"{path.parent}: {error.strerror}")
+            return False
+        return True
+
+
+class Reader:
+    """Takes the letters out of one folder: a worker's `mailbox`, or the inbox if that is None."""
+
+    def __init__(
+        self, seal: Seal, folder: Path, mailbox: str | None, complaints: Complaints, pace: Pace
+    ) -> None:
+        self.folder = folder
+        self._seal = seal
+        self._mailbox = mailbox
+        self._complaints = complaints
+        self._pace = pace
+        self._listed: deque[str] = deque()
+        self._put_off: dict[str, tuple[float, float]] = {}  # When first seen, and when next due.
+
+    def seconds_to_poll(self) -> float:
+        return 0.0 if self._listed else self._pace.seconds_to_poll()
+
+    def collect(self) -> list[tuple[str, bytes]]:
+        """Some mailboxes with a frame each. Raises OSError if the folder cannot be listed."""
+        now = time.monotonic()
+        if not self._listed and self._pace.seconds_to_poll() == 0:
+            self._pace.on_poll()
+            names = sorted(os.listdir(self.folder))
+            self._put_off = {name: self._put_off[name] for name in self._put_off.keys() & names}
+            self._listed += (name for name in names if self._put_off.get(name, (0, 0))[1] <= now)
+        found = []
+        for _ in range(min(len(self._listed), _FRAMES_A_CALL)):
+            if letter := self._take(self._listed.popleft(), now):
+                self._pace.on_frame(letter[1])
+                found.append(letter)
+        return found
+
+    def _take(self, name: str, now: float) -> tuple[str, bytes] | None:
+        if name.startswith(".nfs"):  # What NFS calls a file that was removed while open.
+            return None
+        match = _LETTER_NAME.fullmatch(name)
+        if match is None or self._mailbox not in (None, match[2]):
+            self._reject(name, "ignored junk in a mailbox", f"{name!a} in {self.folder}")
+            return None
+        is_draft, mailbox, number, tag = match.groups()
+        stem = f"{mailbox}.{number}"
+        if not self._seal.proves(stem, tag):
+            self._reject(name, "refused a message", "its sender has the wrong key for this run")
+            return None
+        content = b""
+        if not is_draft:
+            with contextlib.suppress(OSError):
+                content = read_file(self.folder / name, _DIGEST_BYTES + MAX_FRAME_BYTES)
+        digest, frame = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
+        if hmac.compare_digest(digest, self._seal.digest(stem, frame)):
+            self._remove(name)
+            return mailbox, frame
+        seen_at, _ = self._put_off.get(name, (now, now))
+        if now - seen_at < LATE_SECONDS:
+            self._put_off[name] = seen_at, now + min((now - seen_at) / 4, 1.0)
+        elif is_draft:  # Its writer died, or will find that it must write it again.
+            self._remove(name)
+        else:
+            self._reject(name, "ignored a damaged message", f"{name} in {self.folder}")
+        return None
+
+    def _reject(self, name: str, kind: str, detail: str) -> None:
+        self._complaints.add(kind, detail)
+        self._remove(name)
+
+    def _remove(self, name: str) -> None:
+        _discard(self.folder / name)
+        self._put_off[name] = 0.0, math.inf  # A folder stays, and a stale listing shows any name.
