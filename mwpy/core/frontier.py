@@ -75,6 +75,10 @@ class Frontier:
         """Keep a closed task in the bound for good, because its result never took effect."""
         self.abandoned_bounds = [min([entry[BOUND], *self.abandoned_bounds])]
 
+    def queued(self) -> Iterable[Entry]:
+        """What the queues hold, stale entries included."""
+        return (entry for queue in self._queues.values() for entry in queue)
+
     def placements(self) -> list[Placement | None]:
         """The placements that have a waiting task, the one with the best task first."""
         candidates = dict.fromkeys([*self._queues, *self._pages.cold_placements()])

@@ -1,0 +1,51 @@
+"""What must be true of the scheduler between any two events."""
+
+from mwpy.core.queue import ID
+from mwpy.core.scheduler import Scheduler
+
+
+class Violation(Exception):
+    """The simulated run broke a promise."""
+
+
+def require(condition: object, promise: str) -> None:
+    if not condition:
+        raise Violation(promise)
+
+
+def check_scheduler(scheduler: Scheduler) -> None:
+    frontier, pool, leases = scheduler.frontier, scheduler.pool, scheduler.leases
+    members = scheduler.roster.members.values()
+    granted = [lease for member in members for lease in member.leases.values()]
+
+    held = sorted((id_, lease.number) for lease in granted for id_ in lease.ids)
+    indexed = [(id_, lease.number) for id_, lease in leases.holder.items()]
+    indexed += [(id_, each.number) for id_, rest in leases.other_holders.items() for each in rest]
+    require(held == sorted(indexed), "the index of holders matches the members' leases")
+    listed = [*leases.unhurried, *leases.hurried, *leases.duplicates]
+    require(set(listed) <= set(granted), "only live leases are listed")
+    require(len(set(listed)) == len(listed), "a lease is listed once")
+
+    require(scheduler.given_up.isdisjoint(leases.holder), "no given-up task is leased")
+    require(
+        frontier.out == scheduler.given_up.union(leases.holder),
+        "every task that is out is leased or given up",
+    )
+    require(frontier.out <= frontier.held.keys(), "tasks that are out are in memory")
+    queued = {entry[ID] for entry in frontier.queued()}
+    require(frontier.held.keys() - frontier.out <= queued, "every waiting task is in a queue")
+
+    admitted = [member for member in members if member.rank is not None]
+    require(set(admitted) == set(pool.members.values()), "the pool is the admitted members")
+    require(pool.cores == sum(member.cores for member in admitted), "the pool's cores add up")
+    idle = {
+        member
+        for member in admitted
+        if member.ready
+        and not (member.leaving or member.exclusive)
+        and len(member.leases) < member.cores
+    }
+    require(idle == set(pool.idle_members()), "exactly the idle members are listed as idle")
+
+    tally = scheduler.tally
+    require(tally.workers_max >= pool.cores, "the peak is at least the present pool")

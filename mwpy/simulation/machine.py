@@ -1,0 +1,163 @@
+"""A virtual machine of the pool: the real agent, driven as a supervisor drives it."""
+
+from collections.abc import Callable
+from functools import partial
+
+from mwpy.core import agent, messages
+from mwpy.simulation.executor import Executor, Fatal, Stopwatch
+from mwpy.simulation.network import Route
+from mwpy.simulation.server import Server
+
+_PATIENCE_SECONDS = 600.0
+_LOAD_SECONDS = 0.2
+
+
+class Machine:
+    def __init__(
+        self,
+        server: Server,
+        hello: messages.Hello,
+        speed: float,
+        on_gone: Callable[["Machine"], None],
+    ) -> None:
+        self.name = hello.worker
+        self.hello = hello
+        self.speed = speed
+        self.alive = True
+        self.error = ""
+        self.upward, self.downward = Route(), Route()
+        self.on_notice: Callable[[Machine], None] | None = None
+        self._server = server
+        self._timeline = server.timeline
+        self._on_gone = on_gone
+        self._agent = agent.Agent(hello, _PATIENCE_SECONDS, self._timeline.now)
+        self._executors: dict[int, Executor] = {}
+        self._connections = 0
+        self._peer = b""
+        self._resumes_at = 0.0
+        self._backlog: list[Callable[[], None]] = []  # What arrived during a suspension.
+        self.reconnect()
+        self._tick()
+
+    @property
+    def suspended(self) -> bool:
+        return self._resumes_at > 0
+
+    # What can befall it.
+
+    def reconnect(self) -> None:
+        if self._awake(self.reconnect):
+            self._server.hang_up(self._peer)
+            self._connections += 1
+            self._peer = f"{self.name}/{self._connections}".encode()
+            self._server.accept(self._peer, self.downward, self._on_frame)
+            self._agent.on_connected()
+            self._carry_out()
+
+    def evict(self, grace_seconds: float) -> None:
+        if self._awake(self.evict, grace_seconds):
+            self._agent.on_evicted(grace_seconds, self._timeline.now)
+            self._carry_out()
+
+    def vanish(self, *, hangs_up: bool = False, seen: bool = False) -> None:
+        """End without a word. A killed process `hangs_up`, and a launcher has `seen` that."""
+        if not self.alive:
+            return
+        self.alive = False
+        for executor in self._executors.values():
+            executor.end()
+        self._executors.clear()
+        self._server.hang_up(self._peer, silently=not hangs_up)
+        if seen:
+            self._server.on_worker_died(self.name)
+        self._on_gone(self)
+
+    def suspend(self, seconds: float) -> None:
+        if self.alive and not self.suspended:
+            self._resumes_at = self._timeline.now + seconds
+            self._timeline.at(self._resumes_at, self._resume)
+            for executor in self._executors.values():
+                executor.suspend(seconds)
+
+    def crash_executor(self, index: int) -> None:
+        if self._awake(self.crash_executor, index) and index in self._executors:
+            executor = self._executors.pop(index)
+            executor.end()
+            self._agent.on_executor_died(index, executor.position, "died", "", self._timeline.now)
+            self._carry_out()
+
+    # The supervisor's loop.
+
+    def _awake(self, action: Callable[..., None], *arguments: object) -> bool:
+        """Whether the action can happen now. During a suspension it is put off."""
+        if self._resumes_at:
+            self._backlog.append(partial(action, *arguments))
+            return False
+        return self.alive
+
+    def _resume(self) -> None:
+        self._resumes_at, backlog, self._backlog = 0.0, self._backlog, []
+        if self.alive:
+            self._agent.on_tick(self._timeline.now, self._server.up)
+            self._carry_out()
+        for action in backlog:
+            action()
+
+    def _tick(self) -> None:
+        if self._awake(self._tick):
+            self._agent.on_tick(self._timeline.now, self._server.up)
+            self._carry_out()
+            # A supervisor ticks more often, but only a heartbeat can come of it in a calm pool.
+            self._timeline.after(self._agent.uplink.heartbeat_seconds * 1.001, self._tick)
+
+    def _on_frame(self, peer: bytes, frame: bytes) -> None:
+        if self._awake(self._on_frame, peer, frame) and peer == self._peer:
+            self._agent.on_frame(frame, self._timeline.now)
+            self._carry_out()
+
+    def _on_executor(self, index: int, stopwatch: Stopwatch, message: messages.Message) -> None:
+        if not self._awake(self._on_executor, index, stopwatch, message):
+            return
+        if index in self._executors and self._executors[index].stopwatch is stopwatch:
+            self._agent.on_executor_message(index, message, self._timeline.now)
+            self._carry_out()
+            if self.on_notice and isinstance(message, messages.Notice):
+                self.on_notice(self)
+
+    def _on_fatal(self, index: int, fatal: Fatal) -> None:
+        if fatal.machine:
+            self.vanish(hangs_up=True, seen=True)
+        else:
+            self.crash_executor(index)
+
+    def _spawn(self, index: int) -> None:
+        if index in self._executors:
+            self._executors[index].end()
+        stopwatch = Stopwatch(self.speed, self.hello.attributes)
+        send, die = partial(self._on_executor, index, stopwatch), partial(self._on_fatal, index)
+        self._executors[index] = Executor(
+            self._timeline, self._server.master_class, stopwatch, send, die
+        )
+        self._timeline.after(_LOAD_SECONDS, send, messages.Loaded({}))
+
+    def _carry_out(self) -> None:
+        commands, frames, exits = self._agent.commands, self._agent.uplink.frames, False
+        while commands:
+            match commands.pop(0):
+                case agent.Instruct(index, message) if index in self._executors:
+                    self._executors[index].receive(message)
+                case agent.Interrupt(index) if index in self._executors:
+                    self._executors[index].interrupt()
+                    self._agent.on_interrupted(index, self._executors[index].position)
+                case agent.Spawn(index):
+                    self._spawn(index)
+                case agent.Exit(error):
+                    self.error, exits = error, True
+        server = self._server
+        for frame in frames:
+            server.network.carry(
+                self.upward, self._timeline.now, server.on_frame, self._peer, frame
+            )
+        frames.clear()
+        if exits:
+            self.vanish(hangs_up=True)

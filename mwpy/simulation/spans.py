@@ -1,0 +1,171 @@
+"""The trials' general app: it sums a function over spans of units, in many styles."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from mwpy.errors import TaskError
+from mwpy.master import Master
+from mwpy.simulation.executor import Fatal, Stopwatch
+from mwpy.simulation.invariants import require
+from mwpy.task import Task
+from mwpy.worker import Worker
+
+_BOUNDS = 100
+_CUTOFF = 70
+
+
+@dataclass(frozen=True)
+class Style:
+    tasks: int
+    units_a_task: int
+    unit_seconds: float
+    phases: int = 1
+    slow_every: int = 0  # Such a unit takes seconds, and cannot yield.
+    keyed: bool = False  # Reordered now and then.
+    deleting: bool = False
+    placed: bool = False
+    poison: str = ""  # How some units fail: "exception", "crash" or "lost".
+
+    @property
+    def units_a_phase(self) -> int:
+        return self.tasks * self.units_a_task
+
+    def is_poison(self, unit: int) -> bool:
+        return bool(self.poison) and unit % (997 if self.poison == "lost" else 23) == 7
+
+    def needs_gpu(self, unit: int) -> bool:
+        return self.placed and unit // self.units_a_task % 5 == 0
+
+    def bound(self, unit: int) -> int:
+        return unit // self.units_a_task * 37 % _BOUNDS
+
+
+def _value(unit: int) -> int:
+    return unit * unit + 1
+
+
+class Span(Task):
+    def __init__(self, start: int, stop: int) -> None:
+        self.start, self.stop = start, stop
+        self.reached, self.total, self.phase_seen, self.had_gpu = start, 0, -1, False
+
+    def pack_work(self) -> Any:
+        return [self.start, self.stop]
+
+    def unpack_work(self, data: Any) -> None:
+        Span.__init__(self, *data)
+
+    def pack_result(self) -> Any:
+        return [self.reached, self.total, self.phase_seen, self.had_gpu]
+
+    def unpack_result(self, data: Any) -> None:
+        self.reached, self.total, self.phase_seen, self.had_gpu = data
+
+
+class SpanWorker(Worker):
+    _mwpy: Stopwatch
+
+    def unpack_worker_init_data(self, data: Any) -> None:
+        self.style = Style(**data)
+
+    def execute_task(self, task: Span) -> None:
+        style, stopwatch = self.style, self._mwpy
+        task.phase_seen, task.had_gpu = (
+            self.published.get("phase", -1),
+            "gpu" in stopwatch.attributes,
+        )
+        for unit in range(task.start, task.stop):
+            slow = style.slow_every and unit % style.slow_every == 3
+            stopwatch.spend(4.0 if slow else style.unit_seconds)
+            if style.is_poison(unit):
+                if style.poison == "exception":
+                    raise ZeroDivisionError
+                raise Fatal(machine=style.poison == "lost")
+            task.reached, task.total = unit + 1, task.total + _value(unit)
+            if self.should_yield():
+                return
+
+
+class SpanMaster(Master):
+    task_class, worker_class = Span, SpanWorker
+    transient = ("style",)
+
+    def get_userinfo(self, argv: list[str]) -> None:
+        self.style = Style(**json.loads(argv[0]))
+        self.phase = self.total = self.completed = self.deleted = 0
+        self.stride = 1
+
+    def setup_initial_tasks(self) -> list[Span]:
+        self._add_phase()
+        return []
+
+    def pack_worker_init_data(self) -> Any:
+        return vars(self.style)
+
+    def act_on_completed_task(self, task: Span) -> None:
+        style = self.style
+        require(task.had_gpu or not style.needs_gpu(task.start), "`requires` is obeyed")
+        require(task.phase_seen >= self.phase, "a task sees what was published before it was added")
+        self.total += task.total
+        self.record("done", [task.start, task.reached])
+        middle = (task.reached + task.stop) // 2
+        self._add(task.reached, middle)
+        self._add(middle, task.stop)
+        self.completed += 1
+        if style.keyed and self.completed % 29 == 0:
+            self.stride += 2
+            self.reorder_tasks()
+        if style.deleting and self.completed % 41 == 0:
+            self.deleted += self.delete_tasks_worse_than(_CUTOFF)
+
+    def act_on_idle(self) -> None:
+        if self.phase + 1 < self.style.phases:
+            self.phase += 1
+            self._add_phase()
+
+    def act_on_failed_task(self, task: Span, error: TaskError) -> None:
+        require(self.style.is_poison(task.start), f"only poison is given up, not on {error}")
+        self.record("failed", task.start)
+
+    def task_key(self, task: Span) -> Any:
+        return task.start * self.stride % 53 if self.style.keyed else 0
+
+    def task_bound(self, task: Span) -> Any:
+        return self.style.bound(task.start)
+
+    def check_progress(self) -> None:
+        """The bound covers every task that is not done, wherever it is."""
+        if self.style.keyed and self.style.phases == 1 and not self.style.poison:
+            style, done = self.style, set(self._done())
+            bounds = (style.bound(unit) for unit in range(style.units_a_phase) if unit not in done)
+            least = min(bounds, default=_BOUNDS)
+            require(least > _CUTOFF or self.best_bound == least, "the bound is that of open tasks")
+
+    def check_answer(self) -> None:
+        style, done = self.style, Counter(self._done())
+        units = range(style.phases * style.units_a_phase)
+        failed = sorted(self.recorded("failed"))
+        require(max(done.values(), default=1) == 1, "each result takes effect once")
+        require(self.total == sum(map(_value, done)), "the state agrees with the record")
+        require(failed == list(filter(style.is_poison, units)), "poison is given up once")
+        missing = set(units).difference(done, failed)
+        require(len(missing) == self.deleted, "every task is done, unless it was deleted")
+        require(all(style.bound(unit) > _CUTOFF for unit in missing), "only the worse are deleted")
+
+    def _done(self) -> Iterator[int]:
+        return (unit for start, stop in self.recorded("done") for unit in range(start, stop))
+
+    def _add_phase(self) -> None:
+        self.publish("phase", self.phase)
+        first, size = self.phase * self.style.units_a_phase, self.style.units_a_task
+        for start in range(first, first + self.style.units_a_phase, size):
+            self._add(start, start + size)
+
+    def _add(self, start: int, stop: int) -> None:
+        if start < stop:
+            requires = "gpu" if self.style.needs_gpu(start) else None
+            prefers = {"cores": 2} if self.style.placed and start % 3 == 0 else None
+            self.add_task(Span(start, stop), requires=requires, prefers=prefers)

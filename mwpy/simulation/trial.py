@@ -1,0 +1,245 @@
+"""One seeded run: faults for a while, then calm, and at the end the serial answer."""
+
+import json
+import random
+import traceback
+import zlib
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from mwpy.core import wire
+from mwpy.core.messages import Attribute, Hello
+from mwpy.core.policy import Policy
+from mwpy.simulation.invariants import check_scheduler, require
+from mwpy.simulation.machine import Machine
+from mwpy.simulation.network import Network, Weather
+from mwpy.simulation.server import Pace, Server
+from mwpy.simulation.spans import SpanMaster, Style
+from mwpy.simulation.timeline import Timeline
+from mwpy.simulation.tree import TreeMaster
+from mwpy.version import VERSION
+
+_STYLES = {
+    "tiny": Style(300, 1, 0.002, slow_every=101),
+    "yielding": Style(2, 100, 0.1),
+    "phases": Style(10, 3, 0.2, phases=4, slow_every=47),
+    "keyed": Style(120, 1, 0.1, keyed=True, deleting=True),
+    "keyed and tiny": Style(120, 1, 0.005, keyed=True, slow_every=37),
+    "placed": Style(30, 4, 0.15, placed=True, keyed=True),
+    "raising": Style(70, 1, 0.01, poison="exception", slow_every=31),
+    "crashing": Style(70, 1, 0.01, poison="crash", slow_every=31),
+    "killing": Style(20, 1, 0.01, poison="lost"),
+}
+WORKLOADS = (*_STYLES, "search")
+_STORM_SECONDS = 12.0
+_SECONDS_TO_FINISH = 600.0
+
+
+@dataclass(frozen=True)
+class Verdict:
+    seed: int
+    workload: str
+    failure: str  # Empty if every promise held.
+    fingerprint: int  # Of every frame that the master got or sent, with its time.
+    events: Counter[str]
+
+
+def run_trial(seed: int, log: Callable[[str], None] | None = None) -> Verdict:
+    return _Trial(seed, log).run()
+
+
+class _Trial:
+    def __init__(self, seed: int, log: Callable[[str], None] | None) -> None:
+        self._seed, self._log = seed, log
+        self._rng = rng = random.Random(seed)
+        self._workload = rng.choice([*WORKLOADS, "search", "search"])
+        self._timeline = Timeline()
+        self._network = Network(self._timeline, rng, rng.choice([0.0002, 0.005, 0.05]))
+        self._policy = Policy(
+            silence_seconds=rng.choice([4.0, 8.0]),
+            grain_seconds=rng.choice([0.3, 2.0]),
+            frontier_bytes=rng.choice([3_000, 12_000, 2**20]),
+            straggler_seconds=rng.choice([0.3, 3.0]),
+            rejoin_seconds=rng.choice([0.0, 3.0]),
+        )
+        pace = Pace(1e-4, 1e-5, 0.25, checkpoint_seconds=rng.choice([0.2, 1.0, 3.0]))
+        app: tuple[Any, list[str]] = TreeMaster, [str(seed)]
+        if self._workload in _STYLES:
+            app = SpanMaster, [json.dumps(vars(_STYLES[self._workload]))]
+        self._server = Server(self._timeline, self._network, rng, *app, self._policy, pace)
+        self._server.trace, self._server.on_tick = self._trace, self._check
+        self._server.on_crashed = self._on_master_crashed
+        self._machines: list[Machine] = []
+        self._events: Counter[str] = Counter()
+        self._fingerprint = self._ticks = self._born = 0
+        self._stormy = True
+
+    def run(self) -> Verdict:
+        failure = ""
+        try:
+            self._run()
+        except Exception:
+            failure = f"at {self._timeline.now:.3f} virtual seconds\n{traceback.format_exc()}"
+        finally:
+            self._server.close()
+        return Verdict(self._seed, self._workload, failure, self._fingerprint, self._events)
+
+    def _run(self) -> None:
+        rng, timeline, server = self._rng, self._timeline, self._server
+        server.start()
+        for number in range(rng.randint(1, 4)):
+            timeline.at(rng.random(), self._join, number == 0)
+        # Each seed draws from a few kinds of fault, so that rare pairs of them meet often.
+        kinds = rng.sample(self._faults(), rng.randint(2, 7))
+        for _ in range(rng.randint(3, 20)):
+            timeline.at(_STORM_SECONDS * rng.random() ** 1.5, self._inject, rng.choice(kinds))
+        timeline.at(_STORM_SECONDS, self._heal)
+        timeline.run_until(_STORM_SECONDS + _SECONDS_TO_FINISH)
+        require(timeline.halted, "the run finishes once the faults stop")
+        self._check()
+        self._master().check_answer()
+        self._count_what_happened()
+        server.disk.fails_at_commit = False
+        server.driver.checkpoint()
+        server.start()
+        require(server.driver.complete, "a finished run stays finished")
+        self._master().check_answer()
+
+    def _master(self) -> Any:
+        return self._server.driver.master
+
+    def _check(self) -> None:
+        check_scheduler(self._server.driver.scheduler)
+        self._ticks += 1
+        if self._ticks % 8 == 0:
+            self._master().check_progress()
+
+    def _count_what_happened(self) -> None:
+        tally = self._server.driver.scheduler.tally
+        self._events["duplicated"] += tally.tasks_duplicated
+        self._events["deleted"] += tally.tasks_deleted
+        self._events["given up"] += tally.tasks_failed
+        self._events["lost cutoff"] += getattr(self._master(), "lost_cutoffs", 0)
+
+    def _trace(self, verb: str, peer: bytes, frame: bytes) -> None:
+        stamp = f"{self._timeline.now!r} {verb}".encode()
+        self._fingerprint = zlib.crc32(stamp + peer + frame, self._fingerprint)
+        if self._log:
+            item: object = frame.decode() if verb == "says" else wire.read_frame(frame)
+            if isinstance(item, wire.Part):
+                item = f"#{item.sequence} {wire.decode_message(item.content)}"
+            self._note(f"master {verb} {peer.decode()} {item}")
+
+    def _note(self, text: str) -> None:
+        if self._log:
+            self._log(f"{self._timeline.now:9.4f} {text}")
+
+    # The pool.
+
+    def _join(self, gpu: bool) -> None:
+        cores = self._rng.choice([1, 1, 2, 3])
+        attributes: dict[str, Attribute] = {"cores": cores} | ({"gpu": True} if gpu else {})
+        self._born += 1
+        hello = Hello(f"w{self._born}", 0, VERSION, cores, attributes, {}, "")
+        machine = Machine(self._server, hello, self._rng.choice([0.3, 1, 1, 2]), self._on_gone)
+        machine.on_notice = self._lose_incumbent
+        self._machines.append(machine)
+
+    def _on_gone(self, machine: Machine) -> None:
+        require(not machine.error, f"no worker ends with an error, such as: {machine.error}")
+        self._note(f"{machine.name} is gone")
+        self._machines.remove(machine)
+        self._timeline.after(self._rng.random(), self._join, "gpu" in machine.hello.attributes)
+
+    def _on_master_crashed(self) -> None:
+        self._events["master down"] += 1
+        self._note("the master is down")
+        self._timeline.after(self._rng.choice([0.01, 0.5, 3.0]), self._restart_master)
+
+    def _restart_master(self) -> None:
+        self._server.start()
+        if self._rng.random() < 0.7:  # Workers on the file transport see no new connection.
+            for machine in self._machines:
+                self._timeline.after(self._rng.expovariate(2), machine.reconnect)
+
+    # The faults.
+
+    def _faults(self) -> list[Callable[[Machine], None]]:
+        return [
+            self._newcomer,
+            self._eviction,
+            self._silent_death,
+            self._kill,
+            self._executor_crash,
+            self._suspension,
+            self._partition,
+            self._connection_reset,
+            self._bad_network,
+            self._slow_hook,
+            self._master_crash,
+            self._crash_before_commit,
+        ]
+
+    def _inject(self, fault: Callable[[Machine], None]) -> None:
+        if self._machines:
+            machine, name = self._rng.choice(self._machines), fault.__name__[1:].replace("_", " ")
+            self._events[name] += 1
+            self._note(f"fault: {name} ({machine.name})")
+            fault(machine)
+
+    def _heal(self) -> None:
+        self._stormy, self._network.weather = False, None
+
+    def _a_while(self) -> float:
+        """As often past the silence limit as within it."""
+        return 2 * self._policy.silence_seconds * self._rng.random()
+
+    def _newcomer(self, _: Machine) -> None:
+        if len(self._machines) < 6:
+            self._join(False)
+
+    def _eviction(self, machine: Machine) -> None:
+        machine.evict(self._rng.choice([0.0, 0.5, 20.0]))
+
+    def _silent_death(self, machine: Machine) -> None:
+        machine.vanish()
+
+    def _kill(self, machine: Machine) -> None:
+        machine.vanish(hangs_up=True, seen=self._rng.random() < 0.5)
+
+    def _executor_crash(self, machine: Machine) -> None:
+        if self._events["executor crash"] < self._policy.tries:  # More may rightly give up a task.
+            machine.crash_executor(self._rng.randrange(machine.hello.cores))
+
+    def _suspension(self, machine: Machine) -> None:
+        machine.suspend(self._a_while())
+
+    def _partition(self, machine: Machine) -> None:
+        until, drops = self._timeline.now + self._a_while(), self._rng.random() < 0.5
+        for route in self._rng.sample([machine.upward, machine.downward], self._rng.randint(1, 2)):
+            route.blocked_until, route.drops_while_blocked = until, drops
+
+    def _connection_reset(self, machine: Machine) -> None:
+        machine.reconnect()
+
+    def _bad_network(self, _: Machine) -> None:
+        loss, repeat, delay = (self._rng.choice([0.0, 0.02, 0.2]) for _ in range(3))
+        self._network.weather = Weather(loss, repeat, delay, self._rng.choice([0.05, 1.0, 10.0]))
+
+    def _slow_hook(self, _: Machine) -> None:
+        self._server.stall(self._a_while())
+
+    def _master_crash(self, _: Machine) -> None:
+        self._server.crash()
+
+    def _crash_before_commit(self, _: Machine) -> None:
+        self._server.disk.fails_at_commit = True
+
+    def _lose_incumbent(self, finder: Machine) -> None:
+        """Others prune with the new solution, and then its finder and the master both forget it."""
+        if self._stormy and self._rng.random() < 0.25:
+            finder.vanish(hangs_up=True)
+            self._timeline.after(0.1, self._server.on_worker_died, finder.name)
+            self._timeline.after(0.1 + self._rng.random() / 2, self._server.crash)
