@@ -19,11 +19,13 @@ from types import ModuleType
 from typing import Any
 
 from mwpy.errors import AppError, UsageError
+from mwpy.runtime import by_value
 
 # A script that is imported must not see itself as `__main__`, or it would start a run.
 SCRIPT_MODULE = "__mwpy_script__"
 SCRIPT_NAMES = ("__main__", SCRIPT_MODULE)
 
+_PYTHON = "{}.{}".format(*sys.version_info)
 _importing: list[str] = []
 
 
@@ -35,6 +37,8 @@ class App:
     module: str = ""
     script: str = ""  # A file to import, in place of a module.
     pickled: str = ""  # The class itself, in place of either.
+    sources: dict[str, str] = field(default_factory=dict)  # Of the pickled code, for tracebacks.
+    python: str = ""  # That pickled it.
     paths: list[str] = field(default_factory=list)
 
     @classmethod
@@ -43,7 +47,7 @@ class App:
         name, module = master_class.__qualname__, sys.modules.get(master_class.__module__)
         file = getattr(module, "__file__", None) or ""
         if module is None or not os.path.isfile(file) or not _reachable(master_class, module):
-            return cls(name, pickled=_pickle(master_class), paths=paths)
+            return cls(name, paths=paths, **_pickle(master_class))
         spec = module.__spec__
         if spec is not None and spec.name not in SCRIPT_NAMES and _importable(spec.name, file):
             return cls(name, module=spec.name, paths=paths)
@@ -59,9 +63,11 @@ class App:
         if nearby is not None:
             sys.path.append(str(nearby))
         if self.pickled:
-            import pickle
-
-            return pickle.loads(base64.b64decode(self.pickled))
+            if self.python != _PYTHON:  # Another version's bytecode would crash this one.
+                raise UsageError(
+                    f"{self.name} is in no file, so it needs Python {self.python}, not {_PYTHON}"
+                )
+            return by_value.unpack(base64.b64decode(self.pickled), self.sources)
         if not self.importable:
             raise UsageError(f"{self.name} could not be saved; pass it to mwpy.resume")
         script = Path(self.script)
@@ -103,14 +109,13 @@ def refuse_run_on_import() -> None:
 def code_digests(master_class: Any) -> dict[str, str]:
     """A digest of each loaded source file in or below the folders of the app's classes."""
     digests: dict[str, str] = {}
-    classes = master_class, master_class.worker_class, master_class.task_class
     files = {
         Path(file).absolute()
         for module in list(sys.modules.values())
         if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
     }
-    homes = [getattr(sys.modules.get(each.__module__), "__file__", None) for each in classes]
-    for folder in dict.fromkeys(Path(home).absolute().parent for home in homes if home):
+    homes = [Path(str(module.__file__)).absolute() for module in _home_modules(master_class)]
+    for folder in dict.fromkeys(home.parent for home in homes):
         for file in sorted(file for file in files if file.is_relative_to(folder)):
             name = file.relative_to(folder)
             if file.suffix == ".py" and "site-packages" not in name.parts and file.is_file():
@@ -154,24 +159,27 @@ def _importable(name: str, file: str) -> bool:
     return any(Path(file).absolute().is_relative_to(Path(place).absolute()) for place in places)
 
 
-def _pickle(master_class: type) -> str:
-    import cloudpickle
+def _home_modules(master_class: Any) -> list[ModuleType]:
+    """The user's files that define the app's classes and their bases."""
+    classes = master_class, master_class.worker_class, master_class.task_class
+    names = dict.fromkeys(base.__module__ for each in classes for base in each.__mro__)
+    # A class made by calling `type` claims to be from `abc`.
+    theirs = {*sys.stdlib_module_names, "mwpy"}
+    modules = [sys.modules.get(name) for name in names if name.partition(".")[0] not in theirs]
+    return [module for module in modules if module and getattr(module, "__file__", None)]
 
-    module = sys.modules.get(master_class.__module__)
-    file = getattr(module, "__file__", None)
-    by_value = module and file and not _importable(module.__name__, file)
+
+def _pickle(master_class: type) -> dict[str, Any]:
+    homes = _home_modules(master_class)
+    lost = [each for each in homes if not _importable(each.__name__, str(each.__file__))]
     try:
-        if by_value:
-            cloudpickle.register_pickle_by_value(module)
-        return base64.b64encode(cloudpickle.dumps(master_class)).decode()
+        pickled, sources = by_value.pack(master_class, lost)
     except Exception as error:
         raise UsageError(
             f"{master_class.__name__} cannot be sent to workers ({error}); "
             "define it at the top level of a file"
         ) from None
-    finally:
-        if by_value:
-            cloudpickle.unregister_pickle_by_value(module)
+    return {"pickled": base64.b64encode(pickled).decode(), "sources": sources, "python": _PYTHON}
 
 
 def _attribute(module: ModuleType, qualname: str) -> Any:
