@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 
 from mwpy.cli.run import resume_command, run_command
+from mwpy.cli.simulate import simulate_command
 from mwpy.cli.stop import stop_command
 from mwpy.cli.worker import worker_command
 from mwpy.errors import UsageError
@@ -17,6 +18,7 @@ _COMMANDS: dict[str, tuple[Callable[[list[str]], int], str]] = {
     "resume": (resume_command, "go on after a stop or a crash"),
     "worker": (worker_command, "add a worker to a run"),
     "stop": (stop_command, "checkpoint and stop a run"),
+    "simulate": (simulate_command, "run the scheduler on a virtual pool"),
 }
 
 
