@@ -2,6 +2,7 @@
 
 from itertools import islice
 
+from mwpy.core.bulletin import Bulletin
 from mwpy.core.frontier import Frontier
 from mwpy.core.grain import MAX_BATCH_BYTES, Grain
 from mwpy.core.leases import Leases
@@ -14,7 +15,7 @@ from mwpy.core.roster import Roster
 from mwpy.core.tally import Tally
 
 _STRAGGLER_OVER_TYPICAL = 4
-_MAX_HELPERS_A_TICK = 1000
+_MAX_LEASES_A_TICK = 250
 
 
 class Dispatcher:
@@ -25,6 +26,7 @@ class Dispatcher:
         pool: Pool,
         leases: Leases,
         roster: Roster,
+        bulletin: Bulletin,
         tally: Tally,
     ) -> None:
         self.grain = Grain(policy)
@@ -33,6 +35,7 @@ class Dispatcher:
         self._pool = pool
         self._leases = leases
         self._roster = roster
+        self._bulletin = bulletin
         self._tally = tally
 
     def lease_waiting_tasks(self, now: float) -> None:
@@ -48,14 +51,12 @@ class Dispatcher:
 
     def rebalance(self, now: float) -> None:
         """Find work for the workers that `lease_waiting_tasks` left idle."""
-        if self._pool.has_idle:
-            idle = islice(self._pool.idle_members(), _MAX_HELPERS_A_TICK)
-            helpers = [member for member in idle for _ in range(member.cores - len(member.leases))]
-            self._hurry(len(helpers), now)
-            self._duplicate_stragglers(len(helpers), now)
-        elif self._frontier.waiting:
-            for lease in list(self._leases.duplicates):
-                if self._leases.is_shared(lease):
+        if count := min(self._pool.idle_cores, _MAX_LEASES_A_TICK):
+            self._hurry(count, now)
+            self._duplicate_stragglers(count, now)
+        elif count := min(self._frontier.waiting, _MAX_LEASES_A_TICK):
+            for lease in list(islice(self._leases.duplicates, count)):
+                if lease in self._leases.duplicates:
                     self.cancel(lease)  # New work beats a second copy of old work.
 
     def cancel(self, lease: Lease) -> None:
@@ -66,7 +67,7 @@ class Dispatcher:
             self._roster.send(lease.member, Cancel(lease.number))
 
     def _match(self) -> tuple[Member | None, Placement | None]:
-        if not self._pool.has_idle and not self.grain.prefetching:
+        if not self._pool.idle_cores and not self.grain.prefetching:
             return None, None
         placements = self._frontier.placements()
         for placement in placements:
@@ -83,6 +84,7 @@ class Dispatcher:
     def _send(
         self, member: Member, entries: list[Entry], now: float, *, duplicate: bool = False
     ) -> None:
+        self._bulletin.catch_up(member)
         ids = [entry[ID] for entry in entries]
         lease = self._leases.grant(member, ids, now, duplicate=duplicate)
         works = [entry[WORK] for entry in entries]
@@ -95,9 +97,7 @@ class Dispatcher:
         for lease in list(islice(self._leases.unhurried, count)):
             if now - lease.started_at < self.grain.short_slice_seconds:
                 return
-            del self._leases.unhurried[lease]
-            self._leases.hurried[lease] = None
-            lease.hurried_at = now
+            self._leases.note_hurried(lease, now)
             if lease.member.ready:
                 self._roster.send(lease.member, Hurry(lease.number))
 
@@ -108,7 +108,8 @@ class Dispatcher:
             self._policy.straggler_seconds, _STRAGGLER_OVER_TYPICAL * self.grain.task_seconds
         )
         for lease in list(islice(self._leases.hurried, count)):
-            if now - lease.hurried_at < too_long or not self._pool.has_idle:
+            assert lease.hurried_at is not None
+            if now - lease.hurried_at < too_long or not self._pool.idle_cores:
                 return
             del self._leases.hurried[lease]
             ids = sorted(lease.ids - self._leases.other_holders.keys())
@@ -116,10 +117,11 @@ class Dispatcher:
             placement = (entries and entries[0][PLACEMENT]) or Placement()
             if not entries or not placement.duplicable or lease.member.exclusive:
                 continue
-            elsewhere = placement._replace(avoids=frozenset([lease.member.id]))
-            if helper := self._pool.best_idle(elsewhere, remember=False):
+            histories = filter(None, map(self._leases.histories.get, ids))
+            failed_on = [name for history in histories for name in history.failed_on]
+            elsewhere = placement._replace(avoids=frozenset([lease.member.id, *failed_on]))
+            if helper := self._pool.best_idle(elsewhere):
                 self._send(helper, entries, now, duplicate=True)
                 self._tally.tasks_duplicated += len(entries)
             else:
-                self._leases.hurried[lease] = None
-                lease.hurried_at = now
+                self._leases.note_hurried(lease, now)

@@ -3,7 +3,7 @@
 A task is *open* from `add` until `close`, and `close` succeeds once: that is what makes a result
 take effect once. An open task *waits*, or is *out* (leased, or set aside as given up).
 
-Queues are cleaned lazily: an entry counts only while its id is in memory and not out.
+Queues are cleaned lazily: an entry counts only while it is the very one in `held`, and not out.
 """
 
 import heapq
@@ -18,6 +18,7 @@ from mwpy.core.queue import BOUND, ID, PLACEMENT, WORK, Entry, Queue
 # An id is a serial number above the epoch, which is random for each start of the master. A task
 # born after the last checkpoint therefore shares its id with no task born after the restart.
 EPOCH_BITS = 24
+_CHANGES_KEPT = 2**19  # More than gather between two checkpoints.
 
 
 class Frontier:
@@ -29,6 +30,7 @@ class Frontier:
         self._queues: dict[Placement | None, Queue] = {}
         self._pages = Pages(shelf, memory_bytes // 32)
         self._changed: list[int] = []
+        self._changes_allowed = _CHANGES_KEPT
         self._bounds: list[tuple[Any, int]] | None = None  # A heap, once someone asks for it.
         self._budget_bytes = self._spill_at_bytes = memory_bytes
         self._held_bytes = 0
@@ -76,8 +78,8 @@ class Frontier:
         self.abandoned_bounds = [min([entry[BOUND], *self.abandoned_bounds])]
 
     def queued(self) -> Iterable[Entry]:
-        """What the queues hold, stale entries included."""
-        return (entry for queue in self._queues.values() for entry in queue)
+        """The tasks that wait in memory."""
+        return (entry for queue in self._queues.values() for entry in self._waiting_in(queue))
 
     def placements(self) -> list[Placement | None]:
         """The placements that have a waiting task, the one with the best task first."""
@@ -101,12 +103,14 @@ class Frontier:
             if entry is None:
                 break
             id_ = entry[ID]
-            if id_ in held and id_ not in out:
+            if held.get(id_) is entry and id_ not in out:
                 out.add(id_)
                 taken.append(entry)
                 work_bytes -= len(entry[WORK])
         if self._held_bytes > self._spill_at_bytes:
             self._spill()
+        if len(self._changed) > self._changes_allowed:
+            self.forget_moot_changes()
         return taken
 
     def claim(self, ids: Collection[int]) -> list[int]:
@@ -121,7 +125,10 @@ class Frontier:
     def put_back(self, id_: int, placement: Placement | None) -> None:
         """Let a task that is out wait again, in the given placement's queue."""
         self.out.remove(id_)
-        self._queue(placement).push(self.held[id_])
+        # A copy, since `claim` may have left the original in another queue.
+        key, _, work, bound, own_placement = self.held[id_]
+        self.held[id_] = entry = key, id_, work, bound, own_placement
+        self._queue(placement).push(entry)
 
     def best_bound(self) -> Any:
         return min(self.least_bounds(), default=math.inf)
@@ -157,10 +164,12 @@ class Frontier:
             key, bound = rank(work)
             return key, id_, work, bound, placement
 
-        self.held.update([(id_, ranked(entry)) for id_, entry in self.held.items()])
+        new = {id_: ranked(entry) for id_, entry in self.held.items()}
+        for placement, old in self._queues.items():
+            self._queues[placement] = Queue(sorted(new[each[ID]] for each in self._waiting_in(old)))
+        self.held.update(new)
         self._changed.extend(self.held)
         self._bounds = None
-        self._rebuild_queues()
         self._pages.rewrite_cold(ranked, self._budget_bytes // 4)
 
     def save(self) -> None:
@@ -170,6 +179,12 @@ class Frontier:
             self._changed = []
             self._pages.write_warm([self.held[id_] for id_ in unsaved])
 
+    def forget_moot_changes(self) -> None:
+        """Drop the tasks born and closed since the last save, which may never come."""
+        changed = set(self._changed)
+        self._changed = [*(changed & self.held.keys() | self._pages.on_warm_pages(changed))]
+        self._changes_allowed = 4 * len(self._changed) + _CHANGES_KEPT
+
     def _queue(self, placement: Placement | None) -> Queue:
         return self._queues.get(placement) or self._queues.setdefault(placement, Queue())
 
@@ -178,7 +193,7 @@ class Frontier:
         queue = self._queue(placement)
         while True:
             head = queue.peek()
-            if head is not None and (head[ID] not in self.held or head[ID] in self.out):
+            if head is not None and (self.held.get(head[ID]) is not head or head[ID] in self.out):
                 queue.pop()
                 continue
             page = self._pages.first_cold(placement)
@@ -206,9 +221,7 @@ class Frontier:
 
     def _waiting_in(self, queue: Queue) -> Iterable[Entry]:
         held, out = self.held, self.out
-        return {
-            id_: held[id_] for entry in queue if (id_ := entry[ID]) in held and id_ not in out
-        }.values()
+        return (each for each in queue if held.get(each[ID]) is each and each[ID] not in out)
 
     def _rebuild_queues(self) -> None:
         for placement, old in self._queues.items():
@@ -216,14 +229,12 @@ class Frontier:
 
     def _spill(self) -> None:
         """Move the worst keys to disk, until half the memory is free."""
-        waiting = {
-            entry[ID]: entry
+        ordered = sorted(
+            entry
             for placement, queue in self._queues.items()
             for entry in self._waiting_in(queue)
             if entry[PLACEMENT] == placement  # Not retries: the disk would forget their placement.
-        }
-        ordered = sorted(waiting.values())
-        del waiting
+        )
         spilled = []
         while len(ordered) > 1 and self._held_bytes > self._budget_bytes // 2:
             spilled.append(ordered.pop())

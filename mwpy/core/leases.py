@@ -1,5 +1,6 @@
 """Which worker holds which task, and what has gone wrong with each."""
 
+from collections import OrderedDict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -24,9 +25,9 @@ class Leases:
         self.other_holders: dict[int, list[Lease]] = {}
         self.histories: dict[int, History] = {}
         # Each lease is in at most one of these, oldest first.
-        self.unhurried: dict[Lease, None] = {}
-        self.hurried: dict[Lease, None] = {}
-        self.duplicates: dict[Lease, None] = {}
+        self.unhurried: OrderedDict[Lease, None] = OrderedDict()
+        self.hurried: OrderedDict[Lease, None] = OrderedDict()
+        self.duplicates: OrderedDict[Lease, None] = OrderedDict()
         self._frontier = frontier
         self._pool = pool
         self._last_number = epoch
@@ -35,6 +36,8 @@ class Leases:
         self, member: Member, ids: list[int], now: float, *, duplicate: bool = False
     ) -> Lease:
         self._last_number += 1 << EPOCH_BITS
+        while self._last_number in member.leases:  # It has claimed a lease that it never got.
+            self._last_number += 1 << EPOCH_BITS
         return self._register(Lease(self._last_number, member, set(ids), now, duplicate))
 
     def adopt(self, member: Member, number: int, ids: list[int], now: float) -> Lease:
@@ -44,10 +47,18 @@ class Leases:
     def end(self, lease: Lease) -> list[int]:
         """Free the lease's core, and return its tasks that nobody else holds."""
         del lease.member.leases[lease.number]
+        lease.member.hurried_leases -= lease.hurried_at is not None
         lease.member.exclusive = False
         self._pool.refresh(lease.member)
         self.unlist(lease)
         return self.release(lease, sorted(lease.ids))
+
+    def note_hurried(self, lease: Lease, now: float) -> None:
+        lease.member.hurried_leases += lease.hurried_at is None
+        lease.hurried_at = now
+        self._pool.refresh(lease.member)
+        self.unlist(lease)
+        self.hurried[lease] = None
 
     def unlist(self, lease: Lease) -> None:
         for listing in (self.unhurried, self.hurried, self.duplicates):
@@ -71,6 +82,7 @@ class Leases:
                 others.remove(lease)
             if not others:
                 del self.other_holders[id_]
+                self._promote(self.holder[id_])
         return orphans
 
     def settle(self, lease: Lease | None, ids: list[int]) -> list[Lease]:
@@ -88,8 +100,10 @@ class Leases:
                     emptied.append(holder)
         return sorted(emptied, key=lambda emptied_lease: emptied_lease.number)
 
-    def is_shared(self, lease: Lease) -> bool:
-        return all(id_ in self.other_holders for id_ in lease.ids)
+    def forget_histories_of_absent_tasks(self) -> None:
+        """A task may be deleted while it waits, and then no result ends its history."""
+        held = self._frontier.held
+        self.histories = {id_: each for id_, each in self.histories.items() if id_ in held}
 
     def history(self, id_: int) -> History:
         return self.histories.get(id_) or self.histories.setdefault(id_, History())
@@ -105,6 +119,12 @@ class Leases:
                     alone=history.deaths >= DEATHS_BEFORE_RUNNING_ALONE,
                 )
             self._frontier.put_back(id_, placement)
+
+    def _promote(self, lease: Lease) -> None:
+        """A duplicate that alone holds a task is an ordinary lease, and may straggle in turn."""
+        if lease in self.duplicates:
+            del self.duplicates[lease]
+            self.unhurried[lease] = None
 
     def _register(self, lease: Lease) -> Lease:
         fresh = dict.fromkeys(lease.ids, lease)

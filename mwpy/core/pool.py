@@ -1,11 +1,12 @@
 """The workers that the master knows, and which of them can take work."""
 
-import bisect
-from collections.abc import Iterator
+import heapq
+from collections import OrderedDict
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from mwpy.core.messages import Attribute
-from mwpy.core.placement import Placement, meets
+from mwpy.core.placement import Conditions, Placement, meets
 from mwpy.core.wire import Channel
 
 
@@ -25,12 +26,13 @@ class Member:
     ready: bool = False  # In this session.
     leaving: bool = False
     score: float = 1.0
-    rank: tuple[float, int] | None = None  # Set while it counts as part of the pool.
+    rank: tuple[float, int] | None = None  # Fastest first. Set once it is part of the pool.
     accounted_until: float = 0.0
     unspent_seconds: float = 0.0  # Uptime of its cores that no task or suspension has claimed.
     leases: dict[int, "Lease"] = field(default_factory=dict)
+    hurried_leases: int = 0  # Nothing is prefetched behind these.
     exclusive: bool = False
-    listed_idle: bool = False
+    idle_cores: int = 0  # Those that may be given work.
 
     @property
     def name(self) -> str:
@@ -47,90 +49,132 @@ class Lease:
     started_at: float
     duplicate: bool = False
     adopted: bool = False
-    hurried_at: float = 0.0
+    hurried_at: float | None = None
+
+
+class _Shortlist:
+    """The members that meet some conditions, with the idle ones in a lazily cleaned heap."""
+
+    def __init__(self, wanted: Conditions, whole: bool, members: Iterable[Member]) -> None:
+        self.ids: set[str] = set()
+        self.used = True
+        self._wanted = wanted
+        self._whole = whole  # Whether a member is idle only when all its cores are.
+        self._heap: list[tuple[tuple[float, int] | None, Member]] = []
+        self._heaped: set[Member] = set()
+        for member in members:
+            self.admit(member)
+            self.offer(member)
+
+    def admit(self, member: Member) -> None:
+        if meets(member.attributes, self._wanted):
+            self.ids.add(member.id)
+
+    def dismiss(self, member: Member) -> None:
+        self.ids.discard(member.id)
+        if len(self._heap) > 2 * len(self.ids) + 16:
+            self._heaped = set(filter(self._is_idle, self._heaped))
+            self._heap = sorted((each.rank, each) for each in self._heaped)
+
+    def offer(self, member: Member) -> None:
+        if member not in self._heaped and member.id in self.ids and self._is_idle(member):
+            self._heaped.add(member)
+            heapq.heappush(self._heap, (member.rank, member))
+
+    def fastest_idle(self, avoids: Collection[str] = ()) -> Member | None:
+        heap, skipped, found = self._heap, [], None
+        while heap and found is None:
+            member = heap[0][1]
+            if not self._is_idle(member):
+                self._heaped.remove(heapq.heappop(heap)[1])
+            elif member.id in avoids:
+                skipped.append(heapq.heappop(heap))
+            else:
+                found = member
+        for item in skipped:
+            heapq.heappush(heap, item)
+        return found
+
+    def _is_idle(self, member: Member) -> bool:
+        return member.idle_cores > 0 and not (self._whole and member.leases)
 
 
 class Pool:
+    """The first task with new conditions costs one pass over the members. Nothing else does."""
+
     def __init__(self) -> None:
         self.cores = 0
+        self.idle_cores = 0
         self.members: dict[str, Member] = {}
         self.joins = 0
-        self._idle: list[tuple[tuple[float, int], Member]] = []  # Fastest last.
-        self._roomy: dict[str, Member] = {}  # No idle core, but room for a prefetched batch.
-        # Searches that found no idle worker, and need not be repeated until one is listed.
-        self._fruitless: set[tuple[Placement, bool]] = set()
-
-    @property
-    def has_idle(self) -> bool:
-        return bool(self._idle)
+        self._everyone = _Shortlist((), False, ())
+        self._shortlists: dict[tuple[Conditions, bool], _Shortlist] = {((), False): self._everyone}
+        # No idle core, but room for a prefetched batch. A plain dict's first item is not O(1).
+        self._roomy: OrderedDict[str, Member] = OrderedDict()
 
     @property
     def has_room(self) -> bool:
-        return bool(self._idle or self._roomy)
-
-    def idle_members(self) -> Iterator[Member]:
-        return (member for _, member in reversed(self._idle))
+        return bool(self.idle_cores or self._roomy)
 
     def roomy_member(self) -> Member | None:
         return next(iter(self._roomy.values()), None)
 
     def admit(self, member: Member) -> None:
         self.joins += 1
-        member.rank = (member.score, -self.joins)
+        member.rank = (-member.score, self.joins)
         self.members[member.id] = member
         self.cores += member.cores
+        for shortlist in self._shortlists.values():
+            shortlist.admit(member)
 
     def dismiss(self, member: Member) -> None:
         member.ready = False
         self.refresh(member)
         del self.members[member.id]
         self.cores -= member.cores
-        self._fruitless.clear()  # Tasks that avoided a worker may have no other left.
+        for shortlist in self._shortlists.values():
+            shortlist.dismiss(member)
 
     def refresh(self, member: Member) -> None:
         """List a member as its leases and flags now say."""
-        if member.rank is None:
-            return
         available = member.ready and not member.leaving and not member.exclusive
-        idle = available and len(member.leases) < member.cores
-        if idle != member.listed_idle:
-            member.listed_idle = idle
-            if idle:
-                bisect.insort(self._idle, (member.rank, member))
-            else:
-                del self._idle[bisect.bisect_left(self._idle, (member.rank,))]
-        if idle and self._fruitless:
-            self._fruitless = {key for key in self._fruitless if not self._fits(member, *key)}
-        if available and member.cores <= len(member.leases) < 2 * member.cores:
+        free_cores = member.cores - len(member.leases)
+        idle_cores = free_cores if available and free_cores > 0 else 0
+        self.idle_cores += idle_cores - member.idle_cores
+        member.idle_cores = idle_cores
+        if idle_cores:
+            for shortlist in self._shortlists.values():
+                shortlist.offer(member)
+        if available and member.hurried_leases - member.cores < free_cores <= 0:
             self._roomy[member.id] = member
         else:
             self._roomy.pop(member.id, None)
 
-    def best_idle(
-        self, placement: Placement | None, *, preferred: bool = False, remember: bool = True
-    ) -> Member | None:
+    def best_idle(self, placement: Placement | None, *, preferred: bool = False) -> Member | None:
         """The fastest idle worker that the placement allows, and prefers too if `preferred`."""
-        if placement is None:
-            return self._idle[-1][1] if self._idle else None
-        if (placement, preferred) in self._fruitless:
+        if not self.idle_cores:
             return None
-        for member in self.idle_members():
-            if self._fits(member, placement, preferred):
-                return member
-        if remember:
-            self._fruitless.add((placement, preferred))
-        return None
+        if placement is None:
+            return self._everyone.fastest_idle()
+        wanted = placement.requires + placement.prefers if preferred else placement.requires
+        # Avoided workers will do when there is no other.
+        avoids = placement.avoids if placement.avoids and self.anyone_meets(placement) else ()
+        return self._shortlist(wanted, placement.alone).fastest_idle(avoids)
 
     def anyone_meets(self, placement: Placement) -> bool:
-        return any(
-            member.id not in placement.avoids and meets(member.attributes, placement.requires)
-            for member in self.members.values()
-        )
+        ids = self._shortlist(placement.requires, False).ids
+        return len(ids) > len(ids & placement.avoids)
 
-    def _fits(self, member: Member, placement: Placement, preferred: bool) -> bool:
-        return (
-            meets(member.attributes, placement.requires)
-            and (not preferred or meets(member.attributes, placement.prefers))
-            and not (placement.alone and member.leases)
-            and not (member.id in placement.avoids and self.anyone_meets(placement))
-        )
+    def drop_unused_shortlists(self) -> None:
+        """Forget the conditions that no task has asked for since the last call."""
+        self._everyone.used = True
+        self._shortlists = {key: each for key, each in self._shortlists.items() if each.used}
+        for shortlist in self._shortlists.values():
+            shortlist.used = False
+
+    def _shortlist(self, wanted: Conditions, whole: bool) -> _Shortlist:
+        if (wanted, whole) not in self._shortlists:
+            self._shortlists[wanted, whole] = _Shortlist(wanted, whole, self.members.values())
+        shortlist = self._shortlists[wanted, whole]
+        shortlist.used = True
+        return shortlist

@@ -13,7 +13,6 @@ from mwpy.core.messages import (
     InitChunk,
     MasterBeat,
     Message,
-    Published,
     Refusal,
     Rejoin,
     Welcome,
@@ -57,14 +56,6 @@ class Roster:
     def send(self, member: Member, message: Message) -> None:
         for frame in member.channel.frames(message):
             self._commands.append(Send(member.peer, frame))
-
-    def publish(self, member: Member, values: dict[str, bytes], *, replace_all: bool) -> None:
-        """Send values, the large ones apart, since together they may exceed a message."""
-        small = {name: value for name, value in values.items() if len(value) < 2**16}
-        if small or replace_all:
-            self.send(member, Published(small, replace_all))
-        for name in sorted(values.keys() - small.keys()):
-            self.send(member, Published({name: values[name]}, False))
 
     def on_frame(self, peer: bytes, frame: bytes) -> tuple[Member | None, list[Message]]:
         """Return the sender, if it is known, and its messages for the scheduler."""

@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mwpy.core import messages
+from mwpy.core.bulletin import Bulletin
 from mwpy.core.commands import Apply, Command, GiveUp, Notify, Say, Suspect
 from mwpy.core.dispatch import Dispatcher
 from mwpy.core.frontier import Frontier
@@ -29,7 +30,8 @@ from mwpy.core.roster import Offer, Roster
 from mwpy.core.tally import Tally
 from mwpy.errors import TaskError
 
-_UNMET_WARNING_SECONDS = 10.0
+_TIDY_SECONDS = 10.0
+_LONGEST_SECONDS = 1e8  # A worker's word is taken up to here, so that no sum or ratio overflows.
 
 
 class Loss(enum.Enum):
@@ -58,17 +60,17 @@ class Scheduler:
         self.pool = Pool()
         self.leases = Leases(self.frontier, self.pool, epoch)
         self.roster = Roster(policy, epoch, self.commands)
+        self._bulletin = Bulletin(self.roster, now)
         self._dispatcher = Dispatcher(
-            policy, self.frontier, self.pool, self.leases, self.roster, self.tally
+            policy, self.frontier, self.pool, self.leases, self.roster, self._bulletin, self.tally
         )
         self.grain = self._dispatcher.grain
         self.given_up: set[int] = set()
         self.published: dict[str, bytes] = {}
-        self._unsent: dict[str, bytes] = {}
         self._policy = policy
         self.reference_seconds = saved.reference_seconds
         self._uncommitted: dict[str, Member] = {}
-        self._ticked_at = self._accounted_at = self._unmet_checked_at = now
+        self._ticked_at = self._accounted_at = self._tidied_at = now
         self._unmet: set[Placement] = set()
         self._release: messages.Release | None = None
         # The last master's workers may be running its tasks. Leasing waits a moment for claims.
@@ -87,15 +89,12 @@ class Scheduler:
         self._lease_from = now + self._policy.rejoin_seconds
 
     def publish(self, name: str, value: bytes) -> None:
-        self.published[name] = self._unsent[name] = value
+        self.published[name] = value
+        self._bulletin.post(name, value)
 
     def dispatch(self, now: float) -> None:
         """Pass on what the hooks have published and added. Call it after every event."""
-        if self._unsent:
-            for member in self.pool.members.values():
-                if member.ready:
-                    self.roster.publish(member, self._unsent, replace_all=False)
-            self._unsent = {}
+        self._bulletin.spread(now)
         if self._may_lease(now):
             self._dispatcher.lease_waiting_tasks(now)
 
@@ -147,6 +146,7 @@ class Scheduler:
                 self._on_failure(member, message)
             case messages.Hello():
                 member.ready = False
+                self._bulletin.unsubscribe(member)
                 self.pool.refresh(member)
             case messages.Ready():
                 self._on_ready(member, message, now)
@@ -182,9 +182,11 @@ class Scheduler:
         if self._may_lease(now):
             self._dispatcher.lease_waiting_tasks(now)
             self._dispatcher.rebalance(now)
-        if now - self._unmet_checked_at > _UNMET_WARNING_SECONDS:
-            self._unmet_checked_at = now
+        if now - self._tidied_at > _TIDY_SECONDS:
+            self._tidied_at = now
             self._warn_of_unmet_requirements()
+            self.pool.drop_unused_shortlists()
+            self.leases.forget_histories_of_absent_tasks()
 
     def _may_lease(self, now: float) -> bool:
         if self._awaited and now >= self._lease_from:
@@ -195,7 +197,7 @@ class Scheduler:
         if member.rank is None:
             self._admit(member, ready.benchmark_seconds, now)
         member.ready = True
-        self.roster.publish(member, self.published, replace_all=True)
+        self._bulletin.subscribe(member, self.published)
         for lease in list(member.leases.values()):
             # What the worker does not claim was lost on the way, in one direction or the other.
             if lease.number in ready.claims:
@@ -207,13 +209,15 @@ class Scheduler:
             lease = member.leases.get(number) or self._adopt(member, number, ids, now)
             if not lease.ids:
                 self._dispatcher.cancel(lease)
+            elif lease.hurried_at is not None:  # The last session may have lost the message.
+                self.roster.send(member, messages.Hurry(number))
         self.pool.refresh(member)
         if self._release:
             self.roster.send(member, self._release)
 
     def _admit(self, member: Member, benchmark_seconds: float, now: float) -> None:
         self.account(now)
-        benchmark_seconds = max(benchmark_seconds, 1e-9)
+        benchmark_seconds = min(max(benchmark_seconds, 1e-9), _LONGEST_SECONDS)
         self.reference_seconds = self.reference_seconds or benchmark_seconds
         member.score = self.reference_seconds / benchmark_seconds
         member.accounted_until = now
@@ -240,12 +244,13 @@ class Scheduler:
             self.given_up.difference_update(open_ids if self.given_up else ())
             for emptied in self.leases.settle(lease, open_ids):
                 self._dispatcher.cancel(emptied)
-            self.grain.on_tasks_timed(len(report.ids), report.wall_seconds)
+            self.grain.on_tasks_timed(len(report.ids), min(report.wall_seconds, _LONGEST_SECONDS))
             self.commands.append(Apply(report.ids, report.results))
         if lease or open_ids:  # Otherwise an earlier master has counted this work.
             self.tally.worker_task_seconds += self._spend(member, report.wall_seconds, now)
-            self.tally.worker_cpu_seconds += report.cpu_seconds
-            self.tally.normalized_cpu_seconds += report.cpu_seconds * member.score
+            cpu_seconds = min(report.cpu_seconds, _LONGEST_SECONDS)
+            self.tally.worker_cpu_seconds += cpu_seconds
+            self.tally.normalized_cpu_seconds += cpu_seconds * member.score
         if lease and report.final:
             if not lease.adopted:
                 self.grain.on_overhead(now - lease.started_at - report.lease_seconds)
@@ -275,6 +280,7 @@ class Scheduler:
 
     def _on_worker_lost(self, member: Member, loss: Loss, now: float) -> None:
         self.roster.remove(member)
+        self._bulletin.unsubscribe(member)
         self._uncommitted.pop(member.id, None)
         if member.rank is None:
             return

@@ -81,10 +81,13 @@ def encode_message(message: Message) -> bytes:
 
 def decode_message(packed: bytes | bytearray) -> Message:
     try:
-        code, *fields = msgpack.unpackb(packed, strict_map_key=False)
-        checks = _CHECKS[code]
-    except (ValueError, TypeError, IndexError) as error:
-        raise WireError(f"not a message: {error!r}") from None
+        whole = msgpack.unpackb(packed, strict_map_key=False)
+    except (ValueError, TypeError) as error:
+        raise WireError(f"not a message: {error!r:.200}") from None
+    code, *fields = whole if whole and type(whole) is list else [None]
+    if type(code) is not int or not 0 <= code < len(_KINDS):
+        raise WireError("not a message of a known kind")
+    checks = _CHECKS[code]
     if len(fields) != len(checks) or not all(map(operator.call, checks, fields)):
         raise WireError(f"a malformed {_KINDS[code].__name__}")
     message: Message = _KINDS[code](*fields)
@@ -117,17 +120,18 @@ def read_frame(frame: bytes) -> Part | Message | OtherProtocol:
 class Channel:
     """One end of a session.
 
-    Nothing is sent twice. After a lost frame the channel delivers nothing more, which its owner
-    sees as silence, and a new session repairs that. A large message travels in parts, so that
-    a slow transfer is not silence.
+    Nothing is sent twice. After a lost frame or a malformed message the channel delivers nothing
+    more, which its owner sees as silence, and a new session repairs that. A large message travels
+    in parts, so that a slow transfer is not silence.
     """
 
-    __slots__ = ("_early", "_partial", "_sent", "received", "session")
+    __slots__ = ("_broken", "_early", "_partial", "_sent", "received", "session")
 
     def __init__(self, session: int) -> None:
         self.session = session
         self.received = 0
         self._sent = 0
+        self._broken = False
         self._early: dict[int, Part] = {}
         self._partial = bytearray()
 
@@ -143,8 +147,16 @@ class Channel:
 
     def accept(self, part: Part) -> list[Message]:
         """Take a part of this session, and return the messages that it completes."""
-        if self.received <= part.sequence < self.received + _MAX_EARLY_PARTS:
-            self._early[part.sequence] = part
+        if self._broken or not 0 <= part.sequence - self.received < _MAX_EARLY_PARTS:
+            return []
+        self._early[part.sequence] = part
+        try:
+            return self._assemble()
+        except WireError:
+            self._broken, self._early, self._partial = True, {}, bytearray()
+            raise
+
+    def _assemble(self) -> list[Message]:
         messages = []
         while (ready := self._early.pop(self.received, None)) is not None:
             self.received += 1

@@ -32,20 +32,22 @@ def check_scheduler(scheduler: Scheduler) -> None:
         "every task that is out is leased or given up",
     )
     require(frontier.out <= frontier.held.keys(), "tasks that are out are in memory")
-    queued = {entry[ID] for entry in frontier.queued()}
-    require(frontier.held.keys() - frontier.out <= queued, "every waiting task is in a queue")
+    queued = sorted(entry[ID] for entry in frontier.queued())
+    require(sorted(frontier.held.keys() - frontier.out) == queued, "a waiting task is queued once")
 
     admitted = [member for member in members if member.rank is not None]
     require(set(admitted) == set(pool.members.values()), "the pool is the admitted members")
     require(pool.cores == sum(member.cores for member in admitted), "the pool's cores add up")
-    idle = {
-        member
-        for member in admitted
-        if member.ready
-        and not (member.leaving or member.exclusive)
-        and len(member.leases) < member.cores
-    }
-    require(idle == set(pool.idle_members()), "exactly the idle members are listed as idle")
+    available = [each for each in admitted if each.ready and not (each.leaving or each.exclusive)]
+    idle = {member: member.cores - len(member.leases) for member in available}
+    idle = {member: cores for member, cores in idle.items() if cores > 0}
+    require(pool.idle_cores == sum(idle.values()), "the idle cores add up")
+    fastest = min(idle, key=lambda member: member.rank or (), default=None)
+    require(pool.best_idle(None) is fastest, "the fastest idle member is served first")
+    require(
+        all(id_ in leases.other_holders for lease in leases.duplicates for id_ in lease.ids),
+        "a duplicate holds nothing alone",
+    )
 
     tally = scheduler.tally
     require(tally.workers_max >= pool.cores, "the peak is at least the present pool")

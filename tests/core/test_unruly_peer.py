@@ -1,0 +1,81 @@
+"""A peer that has the key and says nonsense costs time, and nothing else."""
+
+import dataclasses
+import math
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mwpy.core import messages, wire
+from mwpy.core.frontier import EPOCH_BITS
+from tests.core.rig import Rig
+from tests.core.strategies import any_message, repeatable
+
+TASKS = list("abcdefgh")
+# Task ids, lease numbers and sessions all have this form, so these hit real and future ones.
+numbers = st.integers(0, 9).map(lambda serial: serial << EPOCH_BITS | 1) | st.just(2**64 - 1)
+weighty = [messages.Ready, messages.Report, messages.Returned, messages.Failure]
+steps = st.one_of(
+    st.tuples(st.just("send"), any_message(numbers, weighty)),
+    st.tuples(st.just("send"), any_message(numbers, [messages.Ready, messages.Report])),
+    st.tuples(st.just("send"), any_message(numbers)),
+    st.tuples(st.just("greet"), any_message(numbers)),
+    st.tuples(st.just("bytes"), st.binary(max_size=20)),
+    st.tuples(st.sampled_from(["wait", "rejoin", "honest", "save"]), st.none()),
+)
+
+
+@settings(repeatable, max_examples=250)
+@given(st.lists(steps, min_size=4, max_size=20), st.sampled_from([0.001, 1.0]), st.booleans())
+def test_nonsense_loses_no_task_and_applies_none_twice(steps, task_seconds, cramped):
+    rig = Rig(silence_seconds=4.0, straggler_seconds=0.5, frontier_bytes=1500 if cramped else 2**20)
+    rig.add(*TASKS)
+    unruly, honest = rig.join("unruly", cores=2), rig.join("honest")
+    for action, content in steps:
+        match action:
+            case "send":
+                unruly.send(content)
+            case "greet":
+                rig.feed("unruly", wire.greeting_frame(content))
+            case "bytes":
+                header = unruly.channel.frames(messages.Leaving())[0][:17]
+                rig.feed("unruly", header + content)
+            case "wait":
+                rig.wait(1)
+            case "rejoin":
+                unruly.greet()
+            case "honest" if honest.batches:
+                honest.finish(task_seconds)
+            case "save":
+                rig.scheduler.save(rig.now)
+    unruly.fall_silent()
+    rig.wait(6)
+    while honest.batches:
+        honest.finish(task_seconds)
+    assert rig.scheduler.exhausted
+    assert len(set(rig.applied)) == len(rig.applied)
+    assert sorted({*rig.applied, *dict(rig.given_up)}) == TASKS
+    assert list(rig.scheduler.roster.members) == ["honest"]
+    rig.scheduler.account(rig.now)
+    figures = dataclasses.asdict(rig.tally) | rig.tally.derived()
+    assert all(map(math.isfinite, figures.values()))
+    assert rig.scheduler.grain.task_seconds <= 1e8
+
+
+def test_a_claim_on_a_lease_not_yet_granted_loses_no_task():
+    rig = Rig()
+    rig.add("a", "b")
+    next_lease, first_task = 1 << EPOCH_BITS | 1, 1
+    worker = rig.join("w", cores=2, claims={next_lease: [first_task]})
+    assert worker.tasks == ["b"]
+    worker.die()
+    assert rig.frontier.waiting == 2
+
+
+def test_absurd_times_leave_the_statistics_finite():
+    rig = Rig()
+    rig.add("a", "b")
+    workers = rig.join("slow", benchmark=1.7e308), rig.join("fast", benchmark=0.0)
+    for worker in workers:
+        worker.finish(1.7e308, cpu=1.7e308)
+    assert all(map(math.isfinite, dataclasses.astuple(rig.tally)))

@@ -1,0 +1,123 @@
+import contextlib
+
+import msgpack
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mwpy.core import wire
+from mwpy.core.messages import Hurry, Notice, Release, Report
+from tests.core.strategies import KINDS, any_message, repeatable
+
+some_messages = any_message(st.integers(0, 2**64 - 1))
+structures = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers(-(2**63), 2**64 - 1)
+    | st.floats()
+    | st.text("ab", max_size=2)
+    | st.binary(max_size=2)
+    | st.builds(msgpack.ExtType, st.integers(0, 127), st.binary(max_size=2)),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.integers(0, 3), inner),
+    max_leaves=4,
+)
+
+
+def assert_refused_or_sound(packed):
+    try:
+        message = wire.decode_message(packed)
+    except wire.WireError:
+        return
+    # Compared as bytes, where True is not 1.
+    unpacked = msgpack.unpackb(packed, strict_map_key=False)
+    assert wire.encode_message(message) == msgpack.packb(unpacked)
+
+
+@settings(repeatable, max_examples=200)
+@given(some_messages)
+def test_every_message_survives_the_round_trip(message):
+    decoded = wire.decode_message(wire.encode_message(message))
+    assert (type(decoded), decoded) == (type(message), message)
+
+
+@settings(repeatable, max_examples=300)
+@given(st.integers(0, 4), st.binary(max_size=60))
+def test_random_bytes_are_a_wire_error_at_worst(form, content):
+    assert_refused_or_sound(content)
+    for frame in (content, bytes([form]) + content):
+        with contextlib.suppress(wire.WireError):
+            wire.read_frame(frame)
+
+
+@settings(repeatable, max_examples=200)
+@given(some_messages, st.integers(0, 255))
+def test_a_damaged_message_is_a_wire_error_at_worst(message, byte):
+    packed = wire.encode_message(message)
+    for place in range(len(packed)):
+        assert_refused_or_sound(packed[:place] + bytes([byte]) + packed[place + 1 :])
+        with pytest.raises(wire.WireError):
+            wire.decode_message(packed[:place])
+
+
+@settings(repeatable, max_examples=200)
+@given(some_messages, structures)
+def test_a_field_of_another_type_is_a_wire_error_at_worst(message, value):
+    fields = [KINDS.index(type(message)), *message]
+    for place in range(len(fields)):
+        assert_refused_or_sound(msgpack.packb([*fields[:place], value, *fields[place + 1 :]]))
+
+
+@pytest.mark.parametrize(
+    "packed",
+    [
+        msgpack.packb([-1, "counted from the end"]),
+        msgpack.packb(bytes([KINDS.index(Release), 5])),
+        msgpack.packb({KINDS.index(Hurry): 0, 5: 0}),
+        wire.encode_message(Release(float("nan"))),
+        wire.encode_message(Release(-1.0)),
+        wire.encode_message(Hurry(True)),
+        wire.encode_message(Report(1, [1, 2], [b""], 0.0, 0.0, True)),
+        b"\x91" * 100_000 + b"\x00",
+        b"\xdd\xff\xff\xff\xff",
+        b"\x92\x00\xc7\x0c\xff" + b"\xff" * 12,
+    ],
+    ids=lambda packed: packed[:12].hex(),
+)
+def test_near_misses_are_refused(packed):
+    with pytest.raises(wire.WireError):
+        wire.decode_message(packed)
+
+
+def deliver(channel, frames):
+    return [message for frame in frames for message in channel.accept(wire.read_frame(frame))]
+
+
+@settings(repeatable, max_examples=100)
+@given(st.lists(st.integers(0, 7), max_size=30))
+def test_a_channel_delivers_once_and_in_order_up_to_the_first_gap(arrivals):
+    sender = wire.Channel(5)
+    frames = [sender.frames(Hurry(number))[0] for number in range(8)]
+    gap = min(set(range(9)) - set(arrivals))
+    delivered = deliver(wire.Channel(5), [frames[number] for number in arrivals])
+    assert delivered == [Hurry(number) for number in range(gap)]
+
+
+@pytest.mark.parametrize("extra", range(-8, -4))
+def test_a_large_message_travels_in_parts(extra):
+    message = Notice(bytes(2 * wire.PART_BYTES + extra))
+    frames = wire.Channel(5).frames(message)
+    assert len(frames) > 1
+    assert deliver(wire.Channel(5), reversed(frames)) == [message]
+
+
+@pytest.mark.parametrize("spoiler", [Hurry(-1), Notice(bytes(3 * wire.PART_BYTES))], ids=type)
+def test_a_channel_delivers_nothing_past_a_bad_message(spoiler, monkeypatch):
+    """Going on would hide the gap, which only a new session repairs."""
+    monkeypatch.setattr(wire, "MAX_MESSAGE_BYTES", wire.PART_BYTES)
+    sender, receiver = wire.Channel(5), wire.Channel(5)
+    frames = iter(sender.frames(spoiler) + sender.frames(Hurry(1)))
+    with pytest.raises(wire.WireError):
+        deliver(receiver, frames)
+    received = receiver.received
+    assert deliver(receiver, frames) == []
+    assert receiver.received == received
