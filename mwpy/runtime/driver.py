@@ -31,6 +31,7 @@ from mwpy.store.records import Records
 if TYPE_CHECKING:
     from mwpy.master import Attributes, Master
 
+_MAX_BENCHMARK_BYTES = 2**20  # It travels in the welcome, which is a single frame.
 _FAILURES_SHOWN = 5
 _FAILURES_BEFORE_ANY_RESULT = 100
 
@@ -112,10 +113,11 @@ class Driver:
         except CodecError as error:
             raise AppError(f"pack_worker_init_data: {error}") from None
         benchmark = self._hooks.benchmark_task(self.master)
+        work = None if benchmark is None else self._pack(benchmark)
+        if work is not None and len(work) > _MAX_BENCHMARK_BYTES:
+            raise AppError("benchmark_task: its work is over the limit of 1 MiB; use the init data")
         self._database.put("init", 0, init)
-        write_value(
-            self._database, "benchmark", None if benchmark is None else self._pack(benchmark)
-        )
+        write_value(self._database, "benchmark", work)
         self.scheduler.reference_seconds = REFERENCE_SECONDS if benchmark is None else 0.0
         return True
 
