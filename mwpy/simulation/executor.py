@@ -66,6 +66,10 @@ class Executor:
         self._batch: messages.Batch | None = None
         self._plan_number = 0  # Events of an earlier plan are void.
 
+    @property
+    def unreported_seconds(self) -> float:
+        return self._timeline.now - self._reported_at if self._batch else 0.0
+
     def receive(self, message: messages.Message) -> None:
         match message:
             case messages.Batch():

@@ -2,24 +2,20 @@
 
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from mwpy.core.grain import MAX_BATCH_TASKS
 from mwpy.core.messages import Hello
 from mwpy.core.policy import Policy
-from mwpy.core.tally import Tally
 from mwpy.errors import UsageError
-from mwpy.master import Master
-from mwpy.search import Node, Progress, SearchMaster, SearchWorker
-from mwpy.simulation.executor import Stopwatch
+from mwpy.simulation.endless import EndlessChores, EndlessSearch
 from mwpy.simulation.machine import Machine
 from mwpy.simulation.network import Network
 from mwpy.simulation.server import Pace, Server
 from mwpy.simulation.timeline import Timeline
-from mwpy.task import DataTask
 from mwpy.version import VERSION
-from mwpy.worker import Worker
 
 # From benchmarks/large_pool.py.
 MESSAGE_SECONDS = 50e-6
@@ -30,7 +26,6 @@ MAX_WORKERS = 50_000
 _MAX_STEPS = 20_000_000  # Tasks and heartbeats.
 _DEFAULT_STEPS = 40_000
 _GRACE_SECONDS = 20.0
-_OPEN_NODES = 8  # What a search hands back.
 
 
 @dataclass(frozen=True)
@@ -62,160 +57,115 @@ class Scenario:
                 raise UsageError(f"the {what} must be from {least:g} to {most:g}, not {value:g}")
 
 
-class _EndlessKernel:
-    def __init__(self, stopwatch: Stopwatch) -> None:
-        self._stopwatch = stopwatch
-
-    def load(self, nodes: Sequence[Node]) -> None:
-        self._depth = nodes[0].depth
-
-    def advance(self, seconds: float, cutoff: float) -> Progress:
-        watch = self._stopwatch
-        watch.spend((max(watch.yield_after - watch.elapsed, 0.0) + seconds / 2) * watch.speed)
-        return Progress(1, False)
-
-    def unload(self) -> list[Node]:
-        depths = range(self._depth + 1, self._depth + 1 + _OPEN_NODES)
-        return [Node(float(depth), depth, bytes(32)) for depth in depths]
-
-
-class _EndlessWorker(SearchWorker):
-    _mwpy: Stopwatch
-
-    def make_kernel(self, data: Any) -> _EndlessKernel:
-        return _EndlessKernel(self._mwpy)
-
-
-class EndlessSearch(SearchMaster):
-    """One root, and a tree too large for any subtree to close."""
-
-    worker_class = _EndlessWorker
-
-    def get_userinfo(self, argv: list[str]) -> None:
-        return
-
-    def root_nodes(self) -> list[Node]:
-        return [Node(0.0, 0, bytes(32))]
-
-    def pack_kernel_data(self) -> None:
-        return None
-
-    def evaluate(self, solution: Any) -> float:
-        raise ValueError("this tree has no solution")
-
-
-@dataclass
-class Chore(DataTask):
-    seconds: float
-
-
-class _ChoreWorker(Worker):
-    _mwpy: Stopwatch
-
-    def unpack_worker_init_data(self, data: Any) -> None:
-        return
-
-    def execute_task(self, task: Chore) -> None:
-        self._mwpy.spend(task.seconds)
-
-
-class EndlessChores(Master):
-    """Tasks that never yield, of half to one and a half times a mean length."""
-
-    task_class, worker_class = Chore, _ChoreWorker
-
-    def get_userinfo(self, argv: list[str]) -> None:
-        self.seconds, self.backlog, self.made = float(argv[0]), int(argv[1]), 0
-
-    def setup_initial_tasks(self) -> list[Chore]:
-        return [self._next() for _ in range(self.backlog)]
-
-    def pack_worker_init_data(self) -> None:
-        return None
-
-    def act_on_completed_task(self, task: Chore) -> None:
-        self.add_task(self._next())
-
-    def _next(self) -> Chore:
-        self.made += 1
-        return Chore(self.seconds * (0.5 + self.made * (math.sqrt(5) - 1) / 2 % 1))
-
-
 class _Pool:
     """Machines of unequal speed. Each that leaves is replaced at once."""
 
     def __init__(self, scenario: Scenario, server: Server, rng: random.Random) -> None:
+        self.machines: dict[str, Machine] = {}
         self._scenario, self._server, self._rng = scenario, server, rng
         self._born = 0
 
-    def add(self, _gone: Machine | None = None) -> None:
+    def add(self) -> None:
         self._born += 1
-        hello = Hello(f"w{self._born}", 0, VERSION, 1, {}, {}, "")
-        machine = Machine(self._server, hello, self._rng.uniform(0.75, 1.25), self.add)
+        name, speed = f"w{self._born}", self._rng.uniform(0.75, 1.25)
+        hello = Hello(name, 0, VERSION, 1, {}, {}, "")
+        self.machines[name] = Machine(self._server, hello, speed, self._replace)
         lifetime = self._rng.expovariate(1 / self._scenario.lifetime)
+        self._server.timeline.after(lifetime, self._end, name)
+
+    def _end(self, name: str) -> None:
+        if name not in self.machines:
+            return
         if self._rng.random() < self._scenario.silent_share:
-            self._server.timeline.after(lifetime, machine.vanish)
+            self.machines[name].vanish()
         else:
-            self._server.timeline.after(lifetime, machine.evict, _GRACE_SECONDS)
+            self.machines[name].evict(_GRACE_SECONDS)
+
+    def _replace(self, gone: Machine) -> None:
+        del self.machines[gone.name]
+        self.add()
 
 
 def forecast(
-    scenario: Scenario, on_progress: Callable[[float], None] | None = None
+    scenario: Scenario,
+    on_progress: Callable[[float], None] = lambda share: None,
+    meter: Callable[[], float] | None = None,
 ) -> dict[str, Any]:
-    """Workers join over the first tenth of the time, and the last half is measured."""
+    """Workers join over the first tenth of the time, and the last half is measured.
+
+    With a `meter`, a real clock, the master is also charged the time that its code really takes.
+    """
     scenario = _completed(scenario)
-    assert scenario.duration is not None and scenario.result_cost is not None
+    assert scenario.duration is not None
     rng, timeline = random.Random(scenario.seed), Timeline()
-    app: tuple[Any, list[str]] = EndlessSearch, []
-    if scenario.task_length is not None:
-        batch = min(math.ceil(0.25 / scenario.task_length), 2048)
-        app = (
-            EndlessChores,
-            [
-                str(scenario.task_length),
-                str(min(4 * batch * scenario.workers, 2 * scenario.workers + 100_000)),
-            ],
-        )
-    pace = Pace(
-        scenario.message_cost,
-        scenario.result_cost,
-        tick_seconds=min(max(scenario.duration / 20_000, Pace.tick_seconds), 1.0),
-        checkpoint_seconds=max(Pace.checkpoint_seconds, scenario.duration / 50),
-    )
-    server = Server(timeline, Network(timeline, rng, scenario.latency), rng, *app, Policy(), pace)
+    network = Network(timeline, rng, scenario.latency)
+    server = Server(timeline, network, rng, *_app(scenario), Policy(), _pace(scenario, meter))
     server.start()
-    pool, scheduler = _Pool(scenario, server, rng), server.driver.scheduler
+    pool = _Pool(scenario, server, rng)
     for _ in range(scenario.workers):
         timeline.at(rng.random() * scenario.duration / 10, pool.add)
     marks = []
     for tenth in range(1, 11):
         timeline.run_until(scenario.duration * tenth / 10)
-        scheduler.account(timeline.now)
-        marks.append((replace(scheduler.tally), server.busy_seconds, server.messages))
-        if on_progress:
-            on_progress(tenth / 10)
+        marks.append(_totals(server, pool))
+        on_progress(tenth / 10)
     server.close()
-    (early, early_busy, early_messages), (late, busy, messages) = marks[4], marks[9]
-    seconds = scenario.duration / 2
-    window = Tally(
-        wall_seconds=seconds,
-        worker_up_seconds=late.worker_up_seconds - early.worker_up_seconds,
-        worker_task_seconds=late.worker_task_seconds - early.worker_task_seconds,
-    ).derived()
+    whole, scheduler = marks[9], server.driver.scheduler
+    rate = {name: (whole[name] - marks[4][name]) / (scenario.duration / 2) for name in whole}
     return {
         "scenario": vars(scenario),
-        # Work counts when it is reported, so a short window may get more than its share.
-        "utilization": min(window["utilization"], 1.0),
-        "utilization_from_start": late.derived()["utilization"],
-        "master_load": min((busy - early_busy) / seconds, 1.0),
-        "workers_average": window["workers_average"],
-        "tasks_a_second": (late.tasks_completed - early.tasks_completed) / seconds,
-        "messages_a_second": (messages - early_messages) / seconds,
+        "utilization": _share(rate["work"], rate["up"]),
+        "utilization_from_start": _share(whole["work"], whole["up"]),
+        "master_load": _share(rate["busy"], 1.0),
+        "master_load_from_results": _share(rate["busy with results"], 1.0),
+        "workers_average": rate["up"],
+        "tasks_a_second": rate["tasks"],
+        "messages_a_second": rate["messages"],
         "slice_seconds": None if scenario.task_length else scheduler.grain.slice_seconds,
-        "workers_seen": late.workers_seen,
-        "tasks_rescheduled": late.tasks_rescheduled,
+        "workers_seen": scheduler.tally.workers_seen,
+        "tasks_rescheduled": scheduler.tally.tasks_rescheduled,
         "tasks_failed": len(scheduler.given_up),
     }
+
+
+def _app(scenario: Scenario) -> tuple[Any, list[str]]:
+    if scenario.task_length is None:
+        return EndlessSearch, []
+    batch = min(math.ceil(0.25 / scenario.task_length), MAX_BATCH_TASKS)
+    backlog = min(4 * batch * scenario.workers, 2 * scenario.workers + 100_000)
+    return EndlessChores, [str(scenario.task_length), str(backlog)]
+
+
+def _pace(scenario: Scenario, meter: Callable[[], float] | None) -> Pace:
+    assert scenario.duration is not None and scenario.result_cost is not None
+    pace = Pace(scenario.message_cost, scenario.result_cost)
+    if meter is not None:
+        return replace(pace, meter=meter)
+    # Ticks and checkpoints are then free, and a long simulation can do with fewer.
+    return replace(
+        pace,
+        tick_seconds=min(max(scenario.duration / 20_000, pace.tick_seconds), 1.0),
+        checkpoint_seconds=max(pace.checkpoint_seconds, scenario.duration / 50),
+    )
+
+
+def _totals(server: Server, pool: _Pool) -> dict[str, float]:
+    scheduler = server.driver.scheduler
+    scheduler.account(max(server.timeline.now, server.free_at))
+    # The tally counts work as it is reported, which would blur the edges of the measured time.
+    in_hand = sum(machine.unreported_seconds for machine in pool.machines.values())
+    return {
+        "up": scheduler.tally.worker_up_seconds,
+        "work": scheduler.tally.worker_task_seconds + in_hand,
+        "tasks": scheduler.tally.tasks_completed,
+        "busy": server.busy_seconds,
+        "busy with results": server.result_seconds,
+        "messages": server.messages,
+    }
+
+
+def _share(part: float, whole: float) -> float:
+    return min(max(part / whole, 0.0), 1.0) if whole > 0 else 0.0
 
 
 def _completed(scenario: Scenario) -> Scenario:

@@ -43,6 +43,11 @@ class Machine:
     def suspended(self) -> bool:
         return self._resumes_at > 0
 
+    @property
+    def unreported_seconds(self) -> float:
+        """The work that its executors have in hand."""
+        return sum(executor.unreported_seconds for executor in self._executors.values())
+
     # What can befall it.
 
     def reconnect(self) -> None:

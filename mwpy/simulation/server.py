@@ -1,5 +1,6 @@
 """The virtual master: the real driver and database, as a server that takes time over messages."""
 
+import math
 import random
 from collections import deque
 from collections.abc import Callable
@@ -13,6 +14,9 @@ from mwpy.simulation.network import Network, Route
 from mwpy.simulation.timeline import Timeline
 from mwpy.store.database import Database
 
+_STOP_GRACE_SECONDS = 0.8
+_CHECKPOINT_SHARE = 0.03
+
 _Connection = tuple[Route, Callable[[bytes, bytes], None]]
 
 
@@ -22,6 +26,8 @@ class Pace:
     task_seconds: float = 0.0  # For each result: its hook, its children, their checkpoint.
     tick_seconds: float = TICK_SECONDS
     checkpoint_seconds: float = 3.0
+    # A real clock. What the driver takes on it is charged too, and the run is not repeatable.
+    meter: Callable[[], float] = lambda: 0.0
 
 
 class _PowerCut(Exception):
@@ -55,6 +61,7 @@ class Server:
         self.disk = _Disk(":memory:", create=True)
         self.up = False
         self.busy_seconds = 0.0
+        self.result_seconds = 0.0  # The part of it spent on results and their checkpoints.
         self.messages = 0
         self.on_crashed: Callable[[], None] = lambda: None
         self.on_tick: Callable[[], None] = lambda: None
@@ -65,7 +72,7 @@ class Server:
         self._pace = pace
         self._connections: dict[bytes, _Connection | None] = {}
         self._inbox: deque[tuple[Callable[..., None], tuple[Any, ...]]] = deque()
-        self._free_at = 0.0
+        self.free_at = 0.0
         self._wake_planned = False
         self._starts = 0
 
@@ -78,7 +85,7 @@ class Server:
             self.disk,
             self._policy,
             run_dir=Path(),
-            clock=lambda: max(self.timeline.now, self._free_at),
+            clock=lambda: max(self.timeline.now, self.free_at),
             say=lambda text: self.trace("says", b"", text.encode()) if self.trace else None,
             rng=self._rng,
         )
@@ -87,7 +94,8 @@ class Server:
         driver.checkpoint()
         driver.open(self, {})
         self.up, self._starts = True, self._starts + 1
-        self._ticked_at = self._checkpointed_at = self.timeline.now
+        self._ticked_at = self.timeline.now
+        self._checkpoint_at = self.timeline.now + self._pace.checkpoint_seconds
         self._load, self._busy_at_tick = 0.0, self.busy_seconds
         self.timeline.after(0.0, self._on_tick_due, self._starts)
 
@@ -98,12 +106,18 @@ class Server:
         if self.up:
             self.up = False
             self._inbox.clear()
-            self._free_at = self.timeline.now
+            self.free_at = self.timeline.now
             self.on_crashed()
+
+    def stop(self) -> None:
+        """As on Ctrl-C: take what the workers hand back within a grace, checkpoint, and exit."""
+        if self.up and self.driver.halt_at == math.inf:
+            self.driver.halt_at = self.timeline.now + _STOP_GRACE_SECONDS
+            self.driver.release_workers(_STOP_GRACE_SECONDS)
 
     def stall(self, seconds: float) -> None:
         """A slow hook."""
-        self._free_at = max(self._free_at, self.timeline.now)
+        self.free_at = max(self.free_at, self.timeline.now)
         self._spend(seconds)
 
     # The machines' side.
@@ -133,7 +147,7 @@ class Server:
         if self.trace:
             self.trace("sends", peer, frame)
         if connection := self._connections.get(peer):
-            self.network.carry(connection[0], self._free_at, connection[1], peer, frame)
+            self.network.carry(connection[0], self.free_at, connection[1], peer, frame)
         return peer in self._connections
 
     def forget(self, peer: bytes) -> None:
@@ -143,22 +157,24 @@ class Server:
     # The master's loop.
 
     def _spend(self, seconds: float) -> None:
-        self._free_at += seconds
+        self.free_at += seconds
         self.busy_seconds += seconds
 
     def _serve(self, woken: bool = False) -> None:
         now = self.timeline.now
         self._wake_planned &= not woken
-        while self._inbox and self._free_at <= now:
-            self._free_at = now
+        while self._inbox and self.free_at <= now:
+            self.free_at = now
             action, arguments = self._inbox.popleft()
             action(*arguments)
+            if self.up and self.free_at > self.driver.halt_at:
+                self._exit()
             if self.up and self.driver.done:
                 self.timeline.halted = True
                 return
         if self._inbox and not self._wake_planned:
             self._wake_planned = True
-            self.timeline.at(self._free_at, self._serve, True)
+            self.timeline.at(self.free_at, self._serve, True)
 
     def _take_frame(self, peer: bytes, frame: bytes) -> None:
         self.messages += 1
@@ -167,8 +183,17 @@ class Server:
             self.trace("gets", peer, frame)
         tally = self.driver.scheduler.tally
         before = tally.tasks_completed
-        self.driver.on_frame(peer, frame)
-        self._spend(self._pace.task_seconds * (tally.tasks_completed - before))
+        seconds = self._metered(self.driver.on_frame, peer, frame)
+        if results := tally.tasks_completed - before:
+            self._spend(self._pace.task_seconds * results)
+            self.result_seconds += seconds + self._pace.task_seconds * results
+
+    def _metered(self, action: Callable[..., None], *arguments: Any) -> float:
+        started = self._pace.meter()
+        action(*arguments)
+        seconds = self._pace.meter() - started
+        self._spend(seconds)
+        return seconds
 
     def _on_tick_due(self, start: int) -> None:
         if self.up and start == self._starts:
@@ -181,12 +206,24 @@ class Server:
         busy_seconds, self._busy_at_tick = self.busy_seconds - self._busy_at_tick, self.busy_seconds
         if seconds > 0:
             self._load += min(seconds, 1.0) * (min(busy_seconds / seconds, 1.0) - self._load)
-        self.driver.on_tick(self._load)
+        self._metered(self.driver.on_tick, self._load)
         self.on_tick()
         self.timeline.after(self._pace.tick_seconds, self._on_tick_due, self._starts)
-        if now >= self._checkpointed_at + self._pace.checkpoint_seconds:
-            self._checkpointed_at = now
-            try:
-                self.driver.checkpoint()
-            except _PowerCut:
-                self.crash()
+        if now >= self._checkpoint_at:
+            self._checkpoint()
+
+    def _checkpoint(self) -> None:
+        try:
+            seconds = self._metered(self.driver.checkpoint)
+        except _PowerCut:
+            self.crash()
+            return
+        self.result_seconds += seconds
+        interval = max(self._pace.checkpoint_seconds, seconds / _CHECKPOINT_SHARE)
+        self._checkpoint_at = self.timeline.now + interval
+
+    def _exit(self) -> None:
+        self._checkpoint()
+        if self.up:
+            self.driver.dismiss_workers()
+            self.crash()

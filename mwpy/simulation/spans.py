@@ -2,10 +2,12 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from mwpy import codec
+from mwpy.core.queue import WORK
 from mwpy.errors import TaskError
 from mwpy.master import Master
 from mwpy.simulation.executor import Fatal, Stopwatch
@@ -28,6 +30,8 @@ class Style:
     deleting: bool = False
     placed: bool = False
     poison: str = ""  # How some units fail: "exception", "crash" or "lost".
+    handled: bool = True  # Whether a hook takes the tasks that are given up.
+    duplicable: bool = True
 
     @property
     def units_a_phase(self) -> int:
@@ -106,8 +110,9 @@ class SpanMaster(Master):
         return vars(self.style)
 
     def act_on_completed_task(self, task: Span) -> None:
-        style = self.style
+        style, tally = self.style, self._mwpy.scheduler.tally
         require(task.had_gpu or not style.needs_gpu(task.start), "`requires` is obeyed")
+        require(style.duplicable or not tally.tasks_duplicated, "`duplicable` is obeyed")
         require(task.phase_seen >= self.phase, "a task sees what was published before it was added")
         self.total += task.total
         self.record("done", [task.start, task.reached])
@@ -126,10 +131,6 @@ class SpanMaster(Master):
             self.phase += 1
             self._add_phase()
 
-    def act_on_failed_task(self, task: Span, error: TaskError) -> None:
-        require(self.style.is_poison(task.start), f"only poison is given up, not on {error}")
-        self.record("failed", task.start)
-
     def task_key(self, task: Span) -> Any:
         return task.start * self.stride % 53 if self.style.keyed else 0
 
@@ -138,8 +139,9 @@ class SpanMaster(Master):
 
     def check_progress(self) -> None:
         """The bound covers every task that is not done, wherever it is."""
-        if self.style.keyed and self.style.phases == 1 and not self.style.poison:
-            style, done = self.style, set(self._done())
+        style = self.style
+        if style.keyed and style.phases == 1:
+            done = set(self._done())
             bounds = (style.bound(unit) for unit in range(style.units_a_phase) if unit not in done)
             least = min(bounds, default=_BOUNDS)
             require(least > _CUTOFF or self.best_bound == least, "the bound is that of open tasks")
@@ -147,13 +149,17 @@ class SpanMaster(Master):
     def check_answer(self) -> None:
         style, done = self.style, Counter(self._done())
         units = range(style.phases * style.units_a_phase)
-        failed = sorted(self.recorded("failed"))
+        failed = sorted(self.given_up())
         require(max(done.values(), default=1) == 1, "each result takes effect once")
         require(self.total == sum(map(_value, done)), "the state agrees with the record")
         require(failed == list(filter(style.is_poison, units)), "poison is given up once")
         missing = set(units).difference(done, failed)
         require(len(missing) == self.deleted, "every task is done, unless it was deleted")
         require(all(style.bound(unit) > _CUTOFF for unit in missing), "only the worse are deleted")
+
+    def given_up(self) -> Iterable[int]:
+        scheduler = self._mwpy.scheduler
+        return (codec.decode(scheduler.frontier.held[id_][WORK])[0] for id_ in scheduler.given_up)
 
     def _done(self) -> Iterator[int]:
         return (unit for start, stop in self.recorded("done") for unit in range(start, stop))
@@ -168,4 +174,15 @@ class SpanMaster(Master):
         if start < stop:
             requires = "gpu" if self.style.needs_gpu(start) else None
             prefers = {"cores": 2} if self.style.placed and start % 3 == 0 else None
-            self.add_task(Span(start, stop), requires=requires, prefers=prefers)
+            span = Span(start, stop)
+            vars(span)["duplicable"] = self.style.duplicable
+            self.add_task(span, requires=requires, prefers=prefers)
+
+
+class HandlingMaster(SpanMaster):
+    def act_on_failed_task(self, task: Span, error: TaskError) -> None:
+        require(self.style.is_poison(task.start), f"only poison is given up, not on {error}")
+        self.record("failed", task.start)
+
+    def given_up(self) -> Iterable[int]:
+        return self.recorded("failed")

@@ -16,7 +16,7 @@ from mwpy.simulation.invariants import check_scheduler, require
 from mwpy.simulation.machine import Machine
 from mwpy.simulation.network import Network, Weather
 from mwpy.simulation.server import Pace, Server
-from mwpy.simulation.spans import SpanMaster, Style
+from mwpy.simulation.spans import HandlingMaster, SpanMaster, Style
 from mwpy.simulation.timeline import Timeline
 from mwpy.simulation.tree import TreeMaster
 from mwpy.version import VERSION
@@ -30,6 +30,8 @@ _STYLES = {
     "placed": Style(30, 4, 0.15, placed=True, keyed=True),
     "raising": Style(70, 1, 0.01, poison="exception", slow_every=31),
     "crashing": Style(70, 1, 0.01, poison="crash", slow_every=31),
+    "side effects": Style(40, 2, 0.2, slow_every=13, duplicable=False),
+    "unhandled": Style(70, 1, 0.05, poison="exception", keyed=True, handled=False),
     "killing": Style(20, 1, 0.01, poison="lost"),
 }
 WORKLOADS = (*_STYLES, "search")
@@ -59,15 +61,15 @@ class _Trial:
         self._network = Network(self._timeline, rng, rng.choice([0.0002, 0.005, 0.05]))
         self._policy = Policy(
             silence_seconds=rng.choice([4.0, 8.0]),
-            grain_seconds=rng.choice([0.3, 2.0]),
+            grain_seconds=rng.choice([0.3, 2.0, 3600.0]),
             frontier_bytes=rng.choice([3_000, 12_000, 2**20]),
             straggler_seconds=rng.choice([0.3, 3.0]),
             rejoin_seconds=rng.choice([0.0, 3.0]),
         )
         pace = Pace(1e-4, 1e-5, 0.25, checkpoint_seconds=rng.choice([0.2, 1.0, 3.0]))
         app: tuple[Any, list[str]] = TreeMaster, [str(seed)]
-        if self._workload in _STYLES:
-            app = SpanMaster, [json.dumps(vars(_STYLES[self._workload]))]
+        if style := _STYLES.get(self._workload):
+            app = HandlingMaster if style.handled else SpanMaster, [json.dumps(vars(style))]
         self._server = Server(self._timeline, self._network, rng, *app, self._policy, pace)
         self._server.trace, self._server.on_tick = self._trace, self._check
         self._server.on_crashed = self._on_master_crashed
@@ -98,9 +100,13 @@ class _Trial:
         timeline.at(_STORM_SECONDS, self._heal)
         timeline.run_until(_STORM_SECONDS + _SECONDS_TO_FINISH)
         require(timeline.halted, "the run finishes once the faults stop")
-        self._check()
         self._master().check_answer()
+        server.driver.scheduler.account(max(timeline.now, server.free_at))
+        utilization = server.driver.scheduler.tally.derived()["utilization"]
+        require(utilization <= 1 + 1e-9, "no more work is counted than workers had time for")
         self._count_what_happened()
+        if not server.driver.complete:
+            return  # Tasks were given up, and a resume would try them again.
         server.disk.fails_at_commit = False
         server.driver.checkpoint()
         server.start()
@@ -113,7 +119,7 @@ class _Trial:
     def _check(self) -> None:
         check_scheduler(self._server.driver.scheduler)
         self._ticks += 1
-        if self._ticks % 8 == 0:
+        if self._ticks % 8 == 0 or self._workload == "search":
             self._master().check_progress()
 
     def _count_what_happened(self) -> None:
@@ -160,6 +166,7 @@ class _Trial:
 
     def _restart_master(self) -> None:
         self._server.start()
+        self._master().check_progress()
         if self._rng.random() < 0.7:  # Workers on the file transport see no new connection.
             for machine in self._machines:
                 self._timeline.after(self._rng.expovariate(2), machine.reconnect)
@@ -178,6 +185,7 @@ class _Trial:
             self._connection_reset,
             self._bad_network,
             self._slow_hook,
+            self._stop_and_resume,
             self._master_crash,
             self._crash_before_commit,
         ]
@@ -230,6 +238,9 @@ class _Trial:
 
     def _slow_hook(self, _: Machine) -> None:
         self._server.stall(self._a_while())
+
+    def _stop_and_resume(self, _: Machine) -> None:
+        self._server.stop()
 
     def _master_crash(self, _: Machine) -> None:
         self._server.crash()
