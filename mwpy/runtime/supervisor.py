@@ -27,6 +27,8 @@ FIRST_CONTACT_SECONDS = 20.0
 GRACE_SECONDS = 20.0
 _LINGER_SECONDS = 5.0
 _REFUSAL_SECONDS = 3.0
+_REREAD_SECONDS = 1.0
+_PROBES_BEFORE_GIVING_UP = 4
 _EXIT_SECONDS = 0.3
 
 
@@ -81,9 +83,13 @@ class Supervisor:
             self._link = transports.connect(connect["transport"], connect_file.parent)
         except (KeyError, TypeError, ValueError) as error:
             raise UsageError(f"{connect_file} is damaged: {error!r}") from None
+        self._connect_file, self._connect = connect_file, connect
+        self._reread_at = time.monotonic() + _REREAD_SECONDS
         self._agent = agent.Agent(hello, patience_seconds or PATIENCE_SECONDS, time.monotonic())
         self._first_contact_seconds = patience_seconds or FIRST_CONTACT_SECONDS
         self._unheard_seconds = 0.0
+        self._probe_seconds = self._first_contact_seconds / _PROBES_BEFORE_GIVING_UP
+        self._probe_at = time.monotonic() + self._probe_seconds
         self._grace_seconds = grace_seconds
         self._executors: dict[int, ExecutorProcess] = {}
         self._signals = self._signals_handled = self._connections = 0
@@ -154,22 +160,37 @@ class Supervisor:
         for index, executor in list(self._executors.items()):
             if executor.has_exited():  # A child of its own may be holding the pipe open.
                 self._serve(index, exited=True)
-        self._agent.on_tick(now, self._link.connected)
+        master_lives = self._master_lives()
+        self._agent.on_tick(now, master_lives)
+        # Counted in ticks, so that a suspension adds nothing.
+        self._unheard_seconds = 0.0 if master_lives else self._unheard_seconds + TICK_SECONDS
         for complaint in self._link.complaints():
             say(f"worker: {complaint}")
+        if not self._link.connected and now >= self._reread_at:
+            self._reread_at = now + _REREAD_SECONDS
+            self._follow_master()
         if self._link.dismissed:
             self._agent.on_evicted(0.0, now)
-        if self._link.refused or self._first_contact_is_overdue():
+        overdue = not self._agent.welcomed and self._unheard_seconds > self._first_contact_seconds
+        if self._link.refused or overdue:
             self._error = f"could not reach the master\n{self._link.account()}"
 
-    def _first_contact_is_overdue(self) -> bool:
-        if self._agent.welcomed or self._link.connected:
-            return False
-        self._unheard_seconds += TICK_SECONDS  # In ticks, so that a suspension does not count.
-        if self._unheard_seconds <= self._first_contact_seconds:
-            return False
-        self._unheard_seconds = 0.0
-        return not self._link.master_seems_busy()
+    def _follow_master(self) -> None:
+        """A resumed master may have another port or transport, and says so in connect.json."""
+        with contextlib.suppress(UsageError, AttributeError, KeyError, TypeError, ValueError):
+            old, new = self._connect, read_json(self._connect_file)
+            same_app = all(old[name] == new[name] for name in ("protocol", "app"))
+            if same_app and transports.has_moved(old["transport"], new["transport"]):
+                link = transports.connect(new["transport"], self._connect_file.parent)
+                self._link.close(0.0)
+                self._link, self._connect, self._connections = link, new, 0
+
+    def _master_lives(self) -> bool:
+        if self._link.connected or time.monotonic() < self._probe_at:
+            return self._link.connected
+        is_busy = self._link.master_seems_busy()
+        self._probe_at = time.monotonic() + self._probe_seconds
+        return is_busy
 
     def _carry_out(self) -> None:
         commands, frames = self._agent.commands, self._agent.uplink.frames

@@ -5,7 +5,7 @@ from typing import Any
 
 from mwpy.transports.interface import Link, Listener
 
-__all__ = ["NAMES", "Link", "Listener", "connect", "listen"]
+__all__ = ["NAMES", "Link", "Listener", "connect", "has_moved", "listen"]
 
 NAMES = ("zeromq", "files", "inline")
 
@@ -36,3 +36,9 @@ def connect(contact: dict[str, Any], nearby: Path) -> Link:
 
         return FileLink(contact, nearby)
     raise ValueError(f"workers cannot connect over the transport {contact['name']!r}")
+
+
+def has_moved(old: dict[str, Any], new: dict[str, Any]) -> bool:
+    """Whether `new` may be the same run, resumed elsewhere. A run keeps each transport's keys."""
+    same_keys = all(old.get(name) == new.get(name) for name in ("key", "master_public"))
+    return new != old and (same_keys or new["name"] != old["name"])

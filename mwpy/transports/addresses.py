@@ -17,6 +17,8 @@ def split_address(address: str) -> tuple[str, int]:
         host, port = address.strip(), "0"
     if not (port.isascii() and port.isdigit() and len(port) <= 5 and int(port) < 2**16):
         raise UsageError(f"{address!r} is not HOST:PORT, with a port from 0 to 65535")
+    if ":" in host and not (host.startswith("[") and host.endswith("]")):
+        raise UsageError(f"{address!r} is not HOST:PORT; an IPv6 host goes in brackets")
     return EVERYWHERE if host in ("", "*") else host.strip("[]"), int(port)
 
 
@@ -35,10 +37,12 @@ def advertised_hosts(host: str) -> list[str]:
     if host not in (EVERYWHERE, "::"):
         return [host]
     up = {name for name, state in psutil.net_if_stats().items() if state.isup}
+    families = (socket.AF_INET, socket.AF_INET6) if host == "::" else (socket.AF_INET,)
     found = [
         entry.address
         for name, entries in psutil.net_if_addrs().items()
         for entry in entries
-        if name in up and entry.family == socket.AF_INET
+        # A link-local address, marked by %, means nothing on another machine.
+        if name in up and entry.family in families and "%" not in entry.address
     ]
     return list(dict.fromkeys([*found, LOOPBACK]))

@@ -1,19 +1,16 @@
 """A worker's end of the file transport. A connection is a mailbox under one start of the master."""
 
-import contextlib
 import math
 import shutil
 import time
 from pathlib import Path
 from typing import Any
 
-from mwpy.transports import letters
+from mwpy.transports import beacon, letters
 
 _POLL_SHARE, _SLOWEST_POLL_SECONDS = 1 / 4, 0.25
 _LOOK_SECONDS = 0.5
 _PULSELESS_SECONDS = 3.0
-_LOOKS_TO_BE_DISMISSED = 2
-_KEY_BYTES = 32
 
 
 class _Place:
@@ -22,45 +19,39 @@ class _Place:
     def __init__(self, root: Path, key: bytes) -> None:
         self.root = root
         self.outcome = "not looked at"
-        self.start = ""  # Of the master whose beacon is there.
-        self.has_our_key = self.has_changed = self.was_ours = False
-        self.looks_since_closed = 0
+        self.beacon: beacon.Beacon | None = None
+        self.has_changed = False
         self._key = key
-        self._beacon = b""
 
     def look(self) -> None:
-        self.start, self.has_our_key, self.has_changed = "", False, False
+        last, self.beacon, self.has_changed = self.beacon, None, False
         try:
-            beacon = letters.read_file(self.root / letters.BEACON, 256)
-        except FileNotFoundError:
-            self.outcome = "no master has mailboxes there"
-            # A master that ends removes its beacon. A file system that fails hides the rest too.
-            with contextlib.suppress(OSError):
-                self.looks_since_closed += (self.root.parent / "run.json").exists()
-            return
+            self.beacon = beacon.read(self.root, self._key)
         except OSError as error:
-            self.outcome = str(error.strerror)
+            missing = letters.is_missing(error)
+            self.outcome = "no master has mailboxes there" if missing else str(error.strerror)
             return
-        self.looks_since_closed = 0
-        if not (match := letters.BEACON_TEXT.fullmatch(beacon)):
+        self.has_changed = self.beacon != last
+        if self.beacon is None:
             self.outcome = "something that is not an mwpy master's beacon is there"
-            return
-        self.start = match[1].decode()
-        seal = letters.Seal(self._key, self.start, "beacon")
-        self.has_our_key = seal.proves("", match[2].decode())
-        self.has_changed, self._beacon = beacon != self._beacon, beacon
-        wrong_key = "the key is wrong, or is another run's"
-        self.outcome = "its master shows no sign of life" if self.has_our_key else wrong_key
+        elif not self.beacon.has_our_key:
+            self.outcome = "the key is wrong, or is another run's"
+        elif self.beacon.has_ended:
+            self.outcome = "its master has ended"
+        else:
+            self.outcome = "its master shows no sign of life"
 
 
 class _Connection:
-    def __init__(self, place: _Place, key: bytes, complaints: letters.Complaints) -> None:
-        self.place, self.start, self.mailbox = place, place.start, letters.random_name()
-        folder = place.root / place.start
+    def __init__(
+        self, place: _Place, start: str, key: bytes, complaints: letters.Complaints
+    ) -> None:
+        self.place, self.mailbox = place, letters.random_name()
+        folder = place.root / start
         self.pace = letters.Pace(_POLL_SHARE, _SLOWEST_POLL_SECONDS)
-        inbox, seal = folder / letters.INBOX, letters.Seal(key, place.start, letters.TO_MASTER)
+        inbox, seal = folder / letters.INBOX, letters.Seal(key, start, letters.TO_MASTER)
         self.writer = letters.Writer(seal, lambda _: inbox, complaints)
-        seal = letters.Seal(key, place.start, letters.TO_WORKER)
+        seal = letters.Seal(key, start, letters.TO_WORKER)
         self.reader = letters.Reader(
             seal, folder / self.mailbox, self.mailbox, complaints, self.pace
         )
@@ -71,13 +62,14 @@ class FileLink:
         self.connections = 0
         self.connected = self.refused = self.dismissed = False
         self._key = bytes.fromhex(contact["key"])
-        if len(self._key) != _KEY_BYTES:
+        if len(self._key) != letters.KEY_BYTES:
             raise ValueError("the key is malformed")
         # The run directory may be mounted at another path, or connect.json be a copy.
         roots = dict.fromkeys([nearby.absolute() / letters.FOLDER, Path(contact["folder"])])
         self._places = [_Place(root, self._key) for root in roots]
         self._complaints = letters.Complaints()
         self._live: _Connection | None = None
+        self._start = ""  # Of the master that it last connected to.
         self._look_at = self._heard_at = -math.inf
 
     def descriptors(self) -> list[int]:
@@ -128,10 +120,11 @@ class FileLink:
             return []
         try:
             return [frame for _, frame in self._live.reader.collect()]
-        except FileNotFoundError:  # Swept away, or the master has ended or been replaced.
-            self._live = None
         except OSError as error:
-            self._complaints.add("cannot read messages", f"{error.filename}: {error.strerror}")
+            if letters.is_missing(error):  # Swept away, or the master has ended or been replaced.
+                self._live, self._look_at = None, -math.inf
+            else:
+                self._complaints.add("cannot read messages", f"{error.filename}: {error.strerror}")
         return []
 
     def _look(self, now: float) -> None:
@@ -139,37 +132,38 @@ class FileLink:
         places = [live.place] if live and self.connected else self._places
         for place in places:
             place.look()
-        ours = [place for place in places if place.has_our_key]
+        seen = [(place, place.beacon) for place in places if place.beacon]
+        ours = [(place, found) for place, found in seen if found.has_our_key]
+        if any(found.has_ended and found.start == self._start for _, found in ours):
+            self.dismissed = True
+            return
         # A copy of a run directory has a beacon too, but no pulse.
-        if beating := next((place for place in ours if place.has_changed), None):
-            self._heard_at = now
-            if not (live and live.place is beating and live.start == beating.start):
-                self._connect(beating)
-        elif ours and live is None:
-            self._connect(ours[0])
-        elif not ours and self.connections:
-            self.dismissed = any(
-                place.was_ours and place.looks_since_closed >= _LOOKS_TO_BE_DISMISSED
-                for place in places
-            )
-        elif not ours and (foreign := next((place for place in places if place.start), None)):
-            self._knock(foreign)
+        for place, found in sorted(ours, key=lambda pair: not pair[0].has_changed):
+            if not found.has_ended:
+                is_ours = live and live.place is place and self._start == found.start
+                if place.has_changed:
+                    self._heard_at = now
+                if not is_ours and (place.has_changed or live is None):
+                    self._connect(place, found.start)
+                return
+        if seen and not ours and not self.connections:
+            self._knock(seen[0][0], seen[0][1].start)
 
-    def _connect(self, place: _Place) -> None:
+    def _connect(self, place: _Place, start: str) -> None:
         self._hang_up()
-        connection = _Connection(place, self._key, self._complaints)
+        connection = _Connection(place, start, self._key, self._complaints)
         try:
             connection.reader.folder.mkdir(0o700)
         except OSError as error:
             place.outcome = f"cannot make a mailbox: {error.strerror}"
             return
-        self._live, place.was_ours = connection, True
+        self._live, self._start = connection, start
         self.connections += 1
 
-    def _knock(self, place: _Place) -> None:
+    def _knock(self, place: _Place, start: str) -> None:
         """Leave a letter under the wrong key, so that the master shows the reason too."""
         if not self.refused:
-            stranger = _Connection(place, self._key, self._complaints)
+            stranger = _Connection(place, start, self._key, self._complaints)
             stranger.writer.post(stranger.mailbox, b"")
         self.refused = True
 

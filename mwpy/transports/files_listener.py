@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from mwpy.errors import StoreError
-from mwpy.transports import letters, pulse
+from mwpy.transports import beacon, letters, pulse
 
 _POLL_SHARE, _SLOWEST_POLL_SECONDS = 1 / 16, 0.05
 _SWEEP_SECONDS = 10.0
@@ -19,49 +19,33 @@ _SWEEP_SECONDS = 10.0
 
 class FileListener:
     def __init__(self, run_dir: Path, saved: dict[str, Any]) -> None:
-        self._key: str = saved.get("key") or secrets.token_hex(32)
-        key, start = bytes.fromhex(self._key), letters.random_name()
         self._root = run_dir.absolute() / letters.FOLDER
-        self._folder = self._root / start
+        self._key = bytes.fromhex(saved["key"]) if saved else secrets.token_bytes(letters.KEY_BYTES)
         self._complaints = letters.Complaints()
         self._pace = letters.Pace(_POLL_SHARE, _SLOWEST_POLL_SECONDS)
-        self._writer = letters.Writer(
-            letters.Seal(key, start, letters.TO_WORKER), self._folder.joinpath, self._complaints
-        )
-        self._reader = letters.Reader(
-            letters.Seal(key, start, letters.TO_MASTER),
-            self._folder / letters.INBOX,
-            None,
-            self._complaints,
-            self._pace,
-        )
-        # Counted in sweeps, so that a long hook does not age the mailboxes.
-        self._unused_seconds: dict[str, float] = {}
-        self._sweep_at = time.monotonic() + _SWEEP_SECONDS
-        beacon, tag = self._root / letters.BEACON, letters.Seal(key, start, "beacon").tag("")
         try:
-            self._root.mkdir(0o700, exist_ok=True)
-            self._root.chmod(0o700)
-            self._clear()
-            self._folder.mkdir(0o700)
-            self._reader.folder.mkdir(0o700)
-            draft = self._folder / letters.BEACON
-            letters.write_file(draft, f"mwpy mailboxes 1 {start} {tag} {0:016}".encode())
-            draft.replace(beacon)
+            self._begin()
         except OSError as error:
             raise StoreError(f"cannot make {self._root}: {error.strerror}") from None
         self._pulse = subprocess.Popen(
-            [sys.executable, "-I", "-S", pulse.__file__, str(beacon), str(os.getpid())],
+            [
+                sys.executable,
+                "-I",
+                "-S",
+                pulse.__file__,
+                self._root / beacon.NAME,
+                str(os.getpid()),
+            ],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
 
     def saved(self) -> dict[str, Any]:
-        return {"key": self._key}
+        return {"key": self._key.hex()}
 
     def contact(self) -> dict[str, Any]:
-        return {"name": "files", "folder": str(self._root), "key": self._key}
+        return {"name": "files", "folder": str(self._root), "key": self._key.hex()}
 
     def receive(self, timeout_seconds: float) -> list[tuple[bytes, bytes]]:
         deadline = time.monotonic() + timeout_seconds
@@ -74,6 +58,9 @@ class FileListener:
                     return [(mailbox.encode(), frame) for mailbox, frame in found]
             except OSError as error:
                 self._complaints.add("cannot read messages", f"{error.filename}: {error.strerror}")
+                if letters.is_missing(error):  # Someone has tidied up, and letters may be lost.
+                    with contextlib.suppress(OSError):
+                        self._begin()
             if (seconds := deadline - time.monotonic()) <= 0:
                 return []
             time.sleep(min(seconds, self._reader.seconds_to_poll()))
@@ -98,9 +85,30 @@ class FileListener:
         with self._pulse:
             self._pulse.kill()
         with contextlib.suppress(OSError):
-            (self._root / letters.BEACON).unlink()  # This dismisses whoever missed a release.
+            beacon.put_out(self._root, self._key, self._start)  # For whoever missed a release.
+        with contextlib.suppress(OSError):
             self._clear()
-            self._root.rmdir()
+
+    def _begin(self) -> None:
+        """Make a new start. Every worker leaves its mailbox, and connects anew."""
+        self._start = start = letters.random_name()
+        self._folder = self._root / start
+        seal = letters.Seal(self._key, start, letters.TO_WORKER)
+        self._writer = letters.Writer(seal, self._folder.joinpath, self._complaints)
+        seal, inbox = (
+            letters.Seal(self._key, start, letters.TO_MASTER),
+            self._folder / letters.INBOX,
+        )
+        self._reader = letters.Reader(seal, inbox, None, self._complaints, self._pace)
+        # Counted in sweeps, so that a long hook does not age the mailboxes.
+        self._unused_seconds: dict[str, float] = {}
+        self._sweep_at = time.monotonic() + _SWEEP_SECONDS
+        self._root.mkdir(0o700, exist_ok=True)
+        self._root.chmod(0o700)
+        self._clear()
+        self._folder.mkdir(0o700)
+        inbox.mkdir(0o700)
+        beacon.light(self._root, self._key, start)
 
     def _has_unread(self, mailbox: str) -> bool:
         with contextlib.suppress(OSError):
@@ -125,3 +133,11 @@ class FileListener:
                 del self._unused_seconds[mailbox]
                 self._writer.unsent.pop(mailbox, None)
                 shutil.rmtree(self._folder / mailbox, ignore_errors=True)
+        if not self._beacon_is_lit():
+            beacon.light(self._root, self._key, self._start)
+
+    def _beacon_is_lit(self) -> bool:
+        with contextlib.suppress(OSError):
+            found = beacon.read(self._root, self._key)
+            return found is not None and found.start == self._start and found.has_our_key
+        return False

@@ -8,6 +8,7 @@ that. It drops nothing because a reader is slow, and no call blocks on the other
 from typing import Any, Protocol
 
 MAX_FRAME_BYTES = 2 * 2**20
+MAX_SEALED_BYTES = MAX_FRAME_BYTES + 256  # With what encryption adds.
 
 
 class Listener(Protocol):

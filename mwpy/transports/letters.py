@@ -1,6 +1,6 @@
 """Frames as files, which both ends of the file transport write and read.
 
-    mailboxes/master             the beacon: which start of the master this is, and its pulse
+    mailboxes/master             the beacon, which names the present START
     mailboxes/START/inbox/       letters to the master, so that it polls one folder for any pool
     mailboxes/START/MAILBOX/     letters to one worker
 
@@ -10,6 +10,7 @@ has not yet become visible is waited for.
 """
 
 import contextlib
+import errno
 import hmac
 import math
 import os
@@ -23,10 +24,10 @@ from pathlib import Path
 
 from mwpy.transports.interface import MAX_FRAME_BYTES
 
-FOLDER, BEACON, INBOX = "mailboxes", "master", "inbox"
+FOLDER, INBOX = "mailboxes", "inbox"
 TO_MASTER, TO_WORKER = "to master", "to worker"
 RANDOM_NAME = re.compile("[0-9a-f]{16}")
-BEACON_TEXT = re.compile(rb"mwpy mailboxes 1 ([0-9a-f]{16}) ([0-9a-f]{16}) [0-9]{16}")
+KEY_BYTES = 32
 RETRY_SECONDS = 0.25
 LATE_SECONDS = 120.0  # Twice the longest that NFS caches attributes by default.
 HEARTBEAT_BYTES = 40  # No heartbeat is longer, and no batch or report so short.
@@ -40,6 +41,11 @@ _QUICKEST_POLL_SECONDS = 0.001
 
 def random_name() -> str:
     return secrets.token_hex(8)
+
+
+def is_missing(error: OSError) -> bool:
+    """NFS has its own word for a file that another machine has removed."""
+    return error.errno in (errno.ENOENT, errno.ESTALE)
 
 
 def read_file(path: Path, most_bytes: int) -> bytes:
@@ -159,10 +165,10 @@ class Writer:
         path = self._folder_of(mailbox) / f"{stem}.{self._seal.tag(stem)}"
         try:
             write_file(path, self._seal.digest(stem, frame) + frame)
-        except FileNotFoundError:  # The folder is not visible yet, or its reader has left.
-            return False
         except OSError as error:
-            self._complaints.add("messages wait to be written", f"{path.parent}: {error.strerror}")
+            if not is_missing(error):  # A folder may not be visible yet, or its reader have left.
+                detail = f"{path.parent}: {error.strerror}"
+                self._complaints.add("messages wait to be written", detail)
             return False
         return True
 
@@ -234,4 +240,5 @@ class Reader:
 
     def _remove(self, name: str) -> None:
         _discard(self.folder / name)
-        self._put_off[name] = 0.0, math.inf  # A folder stays, and a stale listing shows any name.
+        # A subfolder cannot be unlinked, and a stale listing may show any name again.
+        self._put_off[name] = 0.0, math.inf

@@ -10,12 +10,12 @@ from zmq.utils.monitor import recv_monitor_message
 
 from mwpy.errors import UsageError
 from mwpy.transports.addresses import split_address
-from mwpy.transports.interface import MAX_FRAME_BYTES
+from mwpy.transports.interface import MAX_SEALED_BYTES
 
 _REDIAL_SECONDS = 0.5
 _REFUSALS_TO_GIVE_UP = 3
 _PROMPT_SECONDS = 5.0
-_PROBE_SECONDS = 1.0
+_PROBE_SECONDS = 0.5
 _FRAMES_A_CALL = 64
 _EVENTS, _POLLIN, _NOW = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.DONTWAIT)
 _FAILED: dict[int, str] = {
@@ -52,13 +52,17 @@ class _Dial:
         self.sockets: tuple[zmq.Socket[bytes], zmq.Socket[bytes]] | None = None
         self.descriptors: list[int] = []
 
+    @property
+    def kept_waiting(self) -> bool:
+        return self.accepted and not self.refusals
+
     def open(self, context: "zmq.Context[Any]", contact: dict[str, Any]) -> None:
         socket = context.socket(zmq.DEALER)
         socket.curve_serverkey = contact["master_public"].encode()
         socket.curve_publickey = contact["worker_public"].encode()
         socket.curve_secretkey = contact["worker_secret"].encode()
         socket.sndhwm = socket.rcvhwm = 0
-        socket.maxmsgsize = MAX_FRAME_BYTES
+        socket.maxmsgsize = MAX_SEALED_BYTES
         socket.ipv6 = "[" in self.address
         socket.reconnect_ivl, socket.reconnect_ivl_max = 100, 1000
         socket.connect_timeout = 5000
@@ -125,7 +129,7 @@ class ZmqLink:
         return []
 
     def master_seems_busy(self) -> bool:
-        return any(dial.accepted and _speaks_zeromq(dial.address) for dial in self._dials)
+        return any(dial.kept_waiting and _speaks_zeromq(dial.address) for dial in self._dials)
 
     def account(self) -> str:
         return "\n".join(f"  {dial.address}: {dial.outcome}" for dial in self._dials)
@@ -173,7 +177,9 @@ class ZmqLink:
             self._live, self.connected, dial.outcome = None, False, "the connection closed"
         elif event == zmq.Event.HANDSHAKE_FAILED_AUTH:  # From the master itself, so it is final.
             self.refused, dial.outcome = True, _FAILED[event]
-        elif now - dial.answered_at < _PROMPT_SECONDS:  # A busy master lets handshakes time out.
+        elif now - dial.answered_at >= _PROMPT_SECONDS:  # A busy master lets handshakes time out.
+            dial.refusals = 0
+        else:
             dial.outcome = _FAILED.get(event, _FAILED[zmq.Event.HANDSHAKE_FAILED_NO_DETAIL])
             dial.refusals += 1
             # A key that has worked is right: a tunnel hangs up like this while its master is down.

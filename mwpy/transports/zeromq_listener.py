@@ -13,14 +13,17 @@ from zmq.utils.monitor import recv_monitor_message
 from mwpy import posix
 from mwpy.errors import UsageError
 from mwpy.transports import addresses
-from mwpy.transports.interface import MAX_FRAME_BYTES
+from mwpy.transports.interface import MAX_SEALED_BYTES
 
 _FRAMES_A_CALL = 64
 _BIND_SECONDS = 2.0
 # Plain integers: pyzmq's enums cost more than the calls that take them.
 _EVENTS, _POLLIN, _MORE = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.SNDMORE)
 _RCVMORE, _NOW = int(zmq.RCVMORE), int(zmq.DONTWAIT)
-_UNDECIPHERABLE = int(zmq.Event.PROTOCOL_ERROR_ZMTP_CRYPTOGRAPHIC)
+_REASONS: dict[int, str] = {
+    zmq.Event.PROTOCOL_ERROR_ZMTP_CRYPTOGRAPHIC: "it has the wrong key for this master",
+    zmq.Event.PROTOCOL_ERROR_ZMTP_MECHANISM_MISMATCH: "it offers no key",
+}
 
 
 def _new_keys() -> dict[str, str]:
@@ -49,7 +52,7 @@ class ZmqListener:
         self._socket.router_mandatory = True
         # At a high-water mark a ROUTER drops frames. Leases bound what is in flight instead.
         self._socket.sndhwm = self._socket.rcvhwm = 0
-        self._socket.maxmsgsize = MAX_FRAME_BYTES
+        self._socket.maxmsgsize = MAX_SEALED_BYTES
         self._socket.backlog = 4096
         self._socket.tcp_keepalive = 1
         self._socket.ipv6 = ":" in self._host
@@ -119,10 +122,8 @@ class ZmqListener:
     def _read_failures(self) -> None:
         with contextlib.suppress(zmq.Again):
             for _ in range(_FRAMES_A_CALL):
-                if int(recv_monitor_message(self._monitor, _NOW)["value"]) == _UNDECIPHERABLE:
-                    self._complaints.append(
-                        "refused a connection: it has the wrong key for this master"
-                    )
+                if reason := _REASONS.get(recv_monitor_message(self._monitor, _NOW)["value"]):
+                    self._complaints.append(f"refused a connection: {reason}")
 
     def _answer_gate(self) -> None:
         with contextlib.suppress(zmq.Again):
