@@ -1,0 +1,111 @@
+"""A worker is cut off from its master, and then the network heals."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.processes import wait_until
+from tests.transports.mirror import Mirror
+from tests.transports.sites import GATED, MWPY, Site
+
+
+class Namespaces:
+    """Two network namespaces and a cable. Each lasts as long as the processes in it."""
+
+    options = "--listen", "*:0"
+
+    def __init__(self, shell):
+        trial = "unshare --net ip link add name a type veth peer name b"
+        if os.geteuid() or subprocess.run(trial, shell=True, capture_output=True).returncode:
+            pytest.skip("network namespaces need root, unshare and ip")
+        near, far = self._make(shell), self._make(shell)
+        self.near = "nsenter", "--target", near, "--net"
+        self.far = {"prefix": ("nsenter", "--target", far, "--net")}
+        self._ip(self.near, f"link add name cable type veth peer name cable netns {far}")
+        for number, side in enumerate([self.near, self.far["prefix"]], 1):
+            self._ip(side, f"address add 10.0.0.{number}/24 dev cable")
+            self._ip(side, "link set lo up")
+            self._ip(side, "link set cable up")
+        wait_until(lambda: b"state UP" in self._ip(self.near, "link show cable"))
+
+    def cut(self):
+        self._ip(self.near, "link set cable down")
+
+    def heal(self):
+        self._ip(self.near, "link set cable up")
+
+    def _make(self, shell):
+        holder = shell.start("unshare", "--net", "sleep", 600)
+        wait_until(lambda: holder.process.name() == "sleep")
+        return str(holder.popen.pid)
+
+    def _ip(self, side, words):
+        return subprocess.check_output([*side, "ip", *words.split()])
+
+
+class Mount:
+    options, near = ("--transport", "files"), ()
+
+    def __init__(self, shell):
+        self.mirror = Mirror(shell.run_dir / "mailboxes", shell.folder / "view")
+        self.far = {"folder": str(self.mirror.view)}
+
+    def cut(self):
+        self.mirror.connected = False
+
+    def heal(self):
+        self.mirror.connected = True
+
+
+@pytest.fixture(params=["zeromq", "files"])
+def network(request, shell):
+    if request.param == "zeromq":
+        yield Namespaces(shell)
+    else:
+        mount = Mount(shell)
+        yield mount
+        mount.mirror.close()
+
+
+def start_master(shell, network, tasks, *words):
+    options = "--run-dir", shell.run_dir, "--json", "--workers", 0, *network.options
+    return shell.start(*network.near, *MWPY, "run", GATED, tasks, *options, *words)
+
+
+def test_results_from_both_sides_of_a_partition_count_once(shell, network):
+    master = start_master(shell, network, 3, "--worker-timeout", 1.5)
+    near, far = Site(shell, "near"), Site(shell, "far")
+    far_worker = far.worker("--cores", 2, **network.far)
+    far.wait_for_starts(0, 1)
+    network.cut()
+    far.go()
+    near_worker = near.worker("--cores", 3, "--grace", 0, prefix=network.near)
+    near.wait_for_starts(0, 1, 2)
+    near.go(0)
+    wait_until(Path("applied-0").exists)
+    assert not Path("applied-1").exists()
+    network.heal()
+    wait_until(Path("applied-1").exists)
+    near_worker.popen.terminate()
+    outcome = master.outcome()
+    assert outcome["result"] == [[0, "near"], [1, "far"], [2, "far"]]
+    assert outcome["stats"]["workers_lost"] >= 2
+    assert far.starts() == [0, 1, 2]
+    assert far_worker.wait() == 0
+
+
+def test_a_master_that_was_replaced_during_a_partition_is_found(shell, network):
+    master, far = start_master(shell, network, 2), Site(shell, "far")
+    worker = far.worker(**network.far)
+    far.wait_for_starts(0)
+    network.cut()
+    master.kill()
+    far.go()
+    resumed = shell.start(*network.near, *MWPY, "resume", shell.run_dir, "--json")
+    resumed.wait_for_error_text("start workers with")
+    network.heal()
+    assert resumed.outcome()["result"] == [[0, "far"], [1, "far"]]
+    assert far.starts() == [0, 1]
+    assert worker.wait() == 0

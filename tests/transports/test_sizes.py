@@ -1,0 +1,86 @@
+"""Large values, values past the limits, and readers that stall, with real processes."""
+
+import json
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from mwpy import codec
+from tests.support.processes import wait_until
+from tests.transports import bulky, echo
+from tests.transports.ends import REMOTE
+
+BULKY = f"{bulky.__file__}:Bulky"
+remote_transports = pytest.mark.parametrize("transport", REMOTE)
+
+
+@remote_transports
+def test_a_200_mb_array_travels_as_init_data_and_back_as_a_result(shell, transport):
+    words = "init=large", "work=medium", "init", "--workers", 1, "--transport", transport
+    outcome = shell.run(BULKY, *words).outcome(seconds=120)
+    assert outcome["result"] == {
+        "init": bulky.summary(bulky.make("large")),
+        "work": bulky.summary(bulky.make("medium")),
+    }
+    assert outcome["result"]["init"][0] == 200_000_000
+    assert outcome["stats"]["tasks_rescheduled"] == 0
+    (shell.run_dir / "checkpoint.sqlite").unlink()  # pytest keeps its scratch folders.
+
+
+@remote_transports
+def test_a_result_past_a_limit_fails_its_task_alone_and_by_name(shell, transport):
+    words = "oversized", "deepest", "overdeep", "--workers", 1, "--transport", transport
+    master = shell.run(BULKY, *words)
+    outcome = master.outcome(code=1)
+    assert outcome["result"] == {"deepest": codec.MAX_NESTING}
+    assert outcome["stats"]["workers_lost"] == 0
+    reasons = {"oversized": "over the limit of 512 MiB", "overdeep": "nested more than 1,023 deep"}
+    for kind, reason in reasons.items():
+        (line,) = [line for line in master.stderr.splitlines() if f"work {kind!r}" in line]
+        assert "pack_result" in line
+        assert reason in line
+
+
+@pytest.mark.parametrize(
+    ("word", "culprit", "reason"),
+    [
+        ("work=oversized", "pack_work of Cargo with work ['work', ", "over the limit"),
+        ("work=overdeep", "pack_work of Cargo with work ['work', ", "nested more than"),
+        ("init=oversized", "pack_worker_init_data", "over the limit"),
+        ("benchmark=medium", "benchmark_task", "over the limit"),
+    ],
+)
+def test_a_master_s_value_past_a_limit_is_never_sent(shell, word, culprit, reason):
+    master = shell.run(BULKY, "small", word, "--workers", 1)
+    assert master.outcome(code=1)["stats"]["workers_seen"] == 0
+    assert culprit in master.stderr
+    assert reason in master.stderr
+
+
+@remote_transports
+@pytest.mark.parametrize("stalled", ["master", "worker"])
+def test_a_stopped_reader_loses_nothing(shell, ends, stalled):
+    contact_file = Path("contact.json")
+    if stalled == "worker":
+        contact_file.write_text(json.dumps(ends.listener.contact()))
+        reader = shell.start(sys.executable, echo.__file__, stalled, ends.name, shell.folder)
+        peer, _ = ends.until(lambda: ends.at_master).pop()
+        send, returned = (lambda frame: ends.listener.send(peer, frame)), ends.at_master
+    else:
+        ends.end_master()
+        reader = shell.start(sys.executable, echo.__file__, stalled, ends.name, shell.folder)
+        wait_until(contact_file.exists)
+        link = ends.dial(**json.loads(contact_file.read_text()))
+        ends.until(lambda: link.connected)
+        send, returned = link.send, ends.at_worker[link]
+    reader.popen.send_signal(signal.SIGSTOP)
+    # The large frames fill the kernel's buffers, and the rest pass ZeroMQ's usual mark of 1,000.
+    frames = [bytes([number]) * 2**20 for number in range(16)]
+    frames += [b"%d" % number for number in range(1500)]
+    for frame in frames:
+        send(frame)
+    reader.popen.send_signal(signal.SIGCONT)
+    ends.until(lambda: len(returned) >= len(frames))
+    assert sorted(each[1] if stalled == "worker" else each for each in returned) == sorted(frames)
