@@ -21,7 +21,7 @@ _EVENTS, _POLLIN, _NOW = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.DONTWAIT)
 _FAILED: dict[int, str] = {
     zmq.Event.HANDSHAKE_FAILED_AUTH: "the master refused this worker's key",
     zmq.Event.HANDSHAKE_FAILED_PROTOCOL: "something that is not an mwpy master answers there",
-    zmq.Event.HANDSHAKE_FAILED_NO_DETAIL: "it hung up: the key is wrong, or is another run's",
+    zmq.Event.HANDSHAKE_FAILED_NO_DETAIL: "it hung up: the key is wrong, or its master is full",
 }
 
 

@@ -3,6 +3,8 @@
 import contextlib
 import hmac
 import math
+import os
+import socket
 import time
 from typing import Any
 
@@ -16,6 +18,8 @@ from mwpy.transports import addresses
 from mwpy.transports.interface import MAX_SEALED_BYTES
 
 _FRAMES_A_CALL = 64
+_EVENTS_A_CALL = 1024
+_SPARE_FILES = 256
 _BIND_SECONDS = 2.0
 # Plain integers: pyzmq's enums cost more than the calls that take them.
 _EVENTS, _POLLIN, _MORE = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.SNDMORE)
@@ -30,6 +34,16 @@ def _new_keys() -> dict[str, str]:
     names = "master_public", "master_secret", "worker_public", "worker_secret"
     keys = *zmq.curve_keypair(), *zmq.curve_keypair()
     return {name: key.decode() for name, key in zip(names, keys, strict=True)}
+
+
+def _hang_up(descriptor: int) -> None:
+    """End a connection whose descriptor is libzmq's to close."""
+    with contextlib.suppress(OSError):
+        connection = socket.socket(fileno=descriptor)
+        try:
+            connection.shutdown(socket.SHUT_RDWR)
+        finally:
+            connection.detach()
 
 
 class ZmqListener:
@@ -56,7 +70,9 @@ class ZmqListener:
         self._socket.backlog = 4096
         self._socket.tcp_keepalive = 1
         self._socket.ipv6 = ":" in self._host
-        self._monitor = self._socket.get_monitor_socket(zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL)
+        self._monitor = self._socket.get_monitor_socket(
+            zmq.Event.ACCEPTED | zmq.Event.HANDSHAKE_FAILED_PROTOCOL
+        )
         self._poller = zmq.Poller()
         for each in (self._socket, self._gate, self._monitor):
             self._poller.register(each, zmq.POLLIN)
@@ -85,7 +101,7 @@ class ZmqListener:
             elif ready is self._gate:
                 self._answer_gate()
             else:
-                self._read_failures()
+                self._read_events()
         return received
 
     def send(self, peer: bytes, frame: bytes) -> bool:
@@ -111,19 +127,32 @@ class ZmqListener:
         self._context.destroy()
 
     def _read_frames(self, received: list[tuple[bytes, bytes]]) -> None:
-        socket = self._socket
+        router = self._socket
         while len(received) < _FRAMES_A_CALL:
-            received.append((socket.recv(), socket.recv()))
-            while socket.get(_RCVMORE):  # No worker sends more parts.
-                socket.recv()
-            if not int(socket.get(_EVENTS)) & _POLLIN:
+            received.append((router.recv(), router.recv()))
+            while router.get(_RCVMORE):  # No worker sends more parts.
+                router.recv()
+            if not int(router.get(_EVENTS)) & _POLLIN:
                 return
 
-    def _read_failures(self) -> None:
+    def _read_events(self) -> None:
         with contextlib.suppress(zmq.Again):
-            for _ in range(_FRAMES_A_CALL):
-                if reason := _REASONS.get(recv_monitor_message(self._monitor, _NOW)["value"]):
+            for _ in range(_EVENTS_A_CALL):
+                event = recv_monitor_message(self._monitor, _NOW)
+                if event["event"] == zmq.Event.ACCEPTED:
+                    self._keep_spare_files(event["value"])
+                elif reason := _REASONS.get(event["value"]):
                     self._complaints.append(f"refused a connection: {reason}")
+
+    def _keep_spare_files(self, descriptor: int) -> None:
+        """libzmq accepts until no file can be opened, which would fail a checkpoint or a hook."""
+        limit = os.sysconf("SC_OPEN_MAX")
+        if descriptor >= limit - min(limit // 4, _SPARE_FILES):  # The lowest free one is given out.
+            _hang_up(descriptor)
+            self._complaints.append(
+                f"refused a connection: the master is near its limit of {limit:,} open files; "
+                "raise `ulimit -Hn`, or start fewer workers with more --cores each"
+            )
 
     def _answer_gate(self) -> None:
         with contextlib.suppress(zmq.Again):

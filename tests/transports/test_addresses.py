@@ -40,7 +40,7 @@ def test_a_worker_finds_the_live_address_or_lists_all_that_it_tried(
 ):
     master = shell.run(GATED, 1, "--workers", 0)
     live = connect_json(shell)["transport"]["addresses"]
-    dead = dead_addresses | {other_run: "it hung up: the key is wrong, or is another run's"}
+    dead = dead_addresses | {other_run: "it hung up: the key is wrong, or its master is full"}
     lost = Site(shell, "lost").worker("--master-timeout", 1, addresses=list(dead))
     assert lost.wait() == 1
     for address, outcome in dead.items():
