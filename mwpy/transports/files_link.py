@@ -46,7 +46,7 @@ class _Connection:
     def __init__(
         self, place: _Place, start: str, key: bytes, complaints: letters.Complaints
     ) -> None:
-        self.place, self.mailbox = place, letters.random_name()
+        self.place, self.start, self.mailbox = place, start, letters.random_name()
         folder = place.root / start
         self.pace = letters.Pace(_POLL_SHARE, _SLOWEST_POLL_SECONDS)
         inbox, seal = folder / letters.INBOX, letters.Seal(key, start, letters.TO_MASTER)
@@ -69,7 +69,7 @@ class FileLink:
         self._places = [_Place(root, self._key) for root in roots]
         self._complaints = letters.Complaints()
         self._live: _Connection | None = None
-        self._start = ""  # Of the master that it last connected to.
+        self._last_place: _Place | None = None
         self._look_at = self._heard_at = -math.inf
 
     def descriptors(self) -> list[int]:
@@ -134,19 +134,17 @@ class FileLink:
             place.look()
         seen = [(place, place.beacon) for place in places if place.beacon]
         ours = [(place, found) for place, found in seen if found.has_our_key]
-        if any(found.has_ended and found.start == self._start for _, found in ours):
-            self.dismissed = True
-            return
+        running = [(place, found.start) for place, found in ours if not found.has_ended]
         # A copy of a run directory has a beacon too, but no pulse.
-        for place, found in sorted(ours, key=lambda pair: not pair[0].has_changed):
-            if not found.has_ended:
-                is_ours = live and live.place is place and self._start == found.start
-                if place.has_changed:
-                    self._heard_at = now
-                if not is_ours and (place.has_changed or live is None):
-                    self._connect(place, found.start)
-                return
-        if seen and not ours and not self.connections:
+        if beating := [(place, start) for place, start in running if place.has_changed]:
+            self._heard_at = now
+            if live is None or (live.place, live.start) not in beating:
+                self._connect(*beating[0])
+        elif any(found.has_ended and place is self._last_place for place, found in ours):
+            self.dismissed = True
+        elif running and live is None:
+            self._connect(*running[0])
+        elif seen and not ours and not self.connections:
             self._knock(seen[0][0], seen[0][1].start)
 
     def _connect(self, place: _Place, start: str) -> None:
@@ -157,7 +155,7 @@ class FileLink:
         except OSError as error:
             place.outcome = f"cannot make a mailbox: {error.strerror}"
             return
-        self._live, self._start = connection, start
+        self._live, self._last_place = connection, place
         self.connections += 1
 
     def _knock(self, place: _Place, start: str) -> None:

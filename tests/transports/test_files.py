@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from mwpy import transports
 from mwpy.core import wire
 from mwpy.core.messages import Batch, MasterBeat, Report, WorkerBeat
 from mwpy.transports import files_link, files_listener, letters
@@ -188,6 +189,7 @@ def test_the_master_repairs_its_mailboxes(quick_sweeps, ends, mishap):
 
 def test_a_master_that_ends_dismisses_its_own_workers_and_not_later_ones(ends):
     link, _ = ends.join()
+    ends.restart()  # The worker sleeps through this one.
     ends.end_master()
     late = ends.dial()
     ends.until(lambda: link.dismissed)
@@ -210,3 +212,13 @@ def test_polling_can_tell_heartbeats_from_work_by_their_size():
     beats = MasterBeat(2**63, 1.5), WorkerBeat(1.5)
     work = Batch(0, [0], [b"0"], 1.5, 1.5), Report(0, [], [], 1.5, 1.5, True)
     assert max(map(size, beats)) <= letters.HEARTBEAT_BYTES < min(map(size, work))
+
+
+def test_a_copy_of_the_run_directory_does_not_keep_a_worker_from_the_master(ends, monkeypatch):
+    monkeypatch.setattr(files_link, "_LOOK_SECONDS", 0.02)
+    monkeypatch.setattr(files_link, "_PULSELESS_SECONDS", 0.2)
+    shutil.copytree(ends.run_dir / "mailboxes", "copy/mailboxes")
+    link = transports.connect(ends.contact, Path("copy"))
+    ends.at_worker[link] = []
+    ends.until(lambda: len(list(inbox_of(ends).parent.iterdir())) == 2)
+    assert ends.peer_of(link).decode() in files_in(ends.run_dir)
