@@ -152,7 +152,8 @@ class ZmqLink:
             event = recv_monitor_message(dial.sockets[1])["event"]
             if event == zmq.Event.CONNECTED:
                 dial.answered_at, dial.accepted = now, True
-                dial.outcome = "connected, but no handshake"
+                if not dial.refusals:  # Or a new try would hide the reason for a moment.
+                    dial.outcome = "connected, but no handshake"
             elif event == zmq.Event.CONNECT_RETRIED:
                 dial.accepted, dial.outcome = False, "no connection"
             elif event == zmq.Event.HANDSHAKE_SUCCEEDED:
@@ -178,7 +179,7 @@ class ZmqLink:
         elif event == zmq.Event.HANDSHAKE_FAILED_AUTH:  # From the master itself, so it is final.
             self.refused, dial.outcome = True, _FAILED[event]
         elif now - dial.answered_at >= _PROMPT_SECONDS:  # A busy master lets handshakes time out.
-            dial.refusals = 0
+            dial.refusals, dial.outcome = 0, "connected, but no handshake"
         else:
             dial.outcome = _FAILED.get(event, _FAILED[zmq.Event.HANDSHAKE_FAILED_NO_DETAIL])
             dial.refusals += 1

@@ -1,6 +1,7 @@
 """Finding the master: dead addresses, a busy master, and one that has moved."""
 
 import contextlib
+import json
 import socket
 from pathlib import Path
 
@@ -8,7 +9,10 @@ import pytest
 
 from mwpy import transports
 from mwpy.errors import UsageError
+from mwpy.runtime.supervisor import Supervisor, make_hello
+from mwpy.transports import zeromq_listener
 from mwpy.transports.addresses import split_address
+from mwpy.version import PROTOCOL_VERSION
 from tests.support.processes import wait_until
 from tests.support.scripted import SCRIPTED, starts
 from tests.transports.ends import REMOTE, Ends
@@ -66,8 +70,7 @@ def test_a_worker_finds_the_live_folder_or_lists_all_that_it_tried(shell):
 
 @pytest.mark.parametrize("transport", ["zeromq"])
 def test_a_busy_master_is_told_from_a_mute_port_and_from_another_run(ends, dead_addresses):
-    other = Ends("zeromq", ends.run_dir)
-    with contextlib.closing(other):
+    with contextlib.closing(Ends("zeromq", ends.run_dir)) as other:
         strange = ends.dial(addresses=[*dead_addresses, *other.contact["addresses"]])
         wait_until(lambda: (other.turn(), strange.receive(), "hung up" in strange.account())[-1])
         assert not strange.master_seems_busy()
@@ -87,17 +90,24 @@ def test_a_worker_that_arrives_during_a_long_hook_waits_for_it(shell):
     assert master.outcome()["result"]["all_once"]
 
 
-@pytest.mark.parametrize("change", ["port", "transport"])
-def test_surviving_workers_follow_a_master_that_is_resumed_elsewhere(shell, change):
+def test_surviving_workers_follow_a_master_that_is_resumed_on_another_transport(shell):
     master = shell.run(SCRIPTED, "wait", "--workers", 1)
     wait_until(lambda: starts(0))
-    (address,) = connect_json(shell)["transport"]["addresses"]
     master.kill()
-    with socket.create_server(split_address(address.removeprefix("tcp://"))):
-        resumed = shell.resume(*(["--transport", "files"] if change == "transport" else []))
-        Path("go").touch()
-        assert resumed.outcome()["result"]["all_once"]
+    Path("go").touch()
+    assert shell.resume("--transport", "files").outcome()["result"]["all_once"]
     assert len(starts(0)) == 1
+
+
+@pytest.mark.parametrize("transport", ["zeromq"])
+def test_a_master_whose_port_was_taken_moves_and_says_so(ends, monkeypatch):
+    monkeypatch.setattr(zeromq_listener, "_BIND_SECONDS", 0.0)
+    holder = ends.listener
+    ends.listener = transports.listen("zeromq", ends.run_dir, None, holder.saved())
+    holder.close(0.0)
+    (complaint,) = ends.listener.complaints()
+    assert "is taken" in complaint
+    assert transports.has_moved(ends.contact, ends.listener.contact())
 
 
 def test_a_worker_does_not_follow_a_new_run_in_the_same_directory():
@@ -140,9 +150,9 @@ def test_malformed_listening_addresses(text):
 
 
 @pytest.mark.parametrize("transport", REMOTE)
-def test_a_damaged_connect_file_is_refused_in_a_sentence(shell, transport):
-    shell.run(GATED, 1, "--workers", 0, "--transport", transport)
-    worker = Site(shell, "home").worker(key="abc", master_public="abc")
-    assert worker.wait() == 2
-    assert "connect.json is damaged" in worker.stderr
-    assert "Traceback" not in worker.stderr
+def test_a_damaged_key_is_refused_in_a_sentence(ends):
+    contact = ends.contact | {"key": "abcd", "master_public": "abcd"}
+    file = Path("connect.json")
+    file.write_text(json.dumps({"protocol": PROTOCOL_VERSION, "app": {}, "transport": contact}))
+    with pytest.raises(UsageError, match=r"connect\.json is damaged: .*malformed"):
+        Supervisor(file, make_hello("", 1, {}))

@@ -76,7 +76,6 @@ def test_workers_outlive_the_master_and_the_run_leaves_only_the_beacon(shell):
 
 
 def test_the_pulse_goes_on_while_the_master_is_stuck_and_ends_with_it(shell, ends, monkeypatch):
-    monkeypatch.setattr(files_link, "_LOOK_SECONDS", 0.02)
     monkeypatch.setattr(files_link, "_PULSELESS_SECONDS", 0.25)
     ends.end_master()
     master = shell.start(sys.executable, echo.__file__, "master", "files", shell.folder)
@@ -215,7 +214,6 @@ def test_polling_can_tell_heartbeats_from_work_by_their_size():
 
 
 def test_a_copy_of_the_run_directory_does_not_keep_a_worker_from_the_master(ends, monkeypatch):
-    monkeypatch.setattr(files_link, "_LOOK_SECONDS", 0.02)
     monkeypatch.setattr(files_link, "_PULSELESS_SECONDS", 0.2)
     shutil.copytree(ends.run_dir / "mailboxes", "copy/mailboxes")
     link = transports.connect(ends.contact, Path("copy"))

@@ -75,7 +75,7 @@ def start_master(shell, network, tasks, *words):
 
 
 def test_results_from_both_sides_of_a_partition_count_once(shell, network):
-    master = start_master(shell, network, 3, "--worker-timeout", 1.5)
+    master = start_master(shell, network, 3, "--worker-timeout", 1)
     near, far = Site(shell, "near"), Site(shell, "far")
     far_worker = far.worker("--cores", 2, **network.far)
     far.wait_for_starts(0, 1)

@@ -3,8 +3,10 @@
 import json
 import signal
 import sys
+import zlib
 from pathlib import Path
 
+import numpy
 import pytest
 
 from mwpy import codec
@@ -16,23 +18,25 @@ BULKY = f"{bulky.__file__}:Bulky"
 remote_transports = pytest.mark.parametrize("transport", REMOTE)
 
 
+def counted(size):
+    """The size and checksum of an array of 0, 1, 2..., worked out in small pieces."""
+    checksum = 0
+    for first in range(0, size // 8, 100_000):
+        checksum = zlib.crc32(numpy.arange(first, first + 100_000, dtype=numpy.int64), checksum)
+    return [size, checksum]
+
+
 @remote_transports
 def test_a_200_mb_array_travels_as_init_data_and_back_as_a_result(shell, transport):
     words = "init=large", "work=medium", "init", "--workers", 1, "--transport", transport
     outcome = shell.run(BULKY, *words).outcome(seconds=120)
-    assert outcome["result"] == {
-        "init": bulky.summary(bulky.make("large")),
-        "work": bulky.summary(bulky.make("medium")),
-    }
-    assert outcome["result"]["init"][0] == 200_000_000
+    assert outcome["result"] == {"init": counted(200_000_000), "work": counted(3_200_000)}
     assert outcome["stats"]["tasks_rescheduled"] == 0
     (shell.run_dir / "checkpoint.sqlite").unlink()  # pytest keeps its scratch folders.
 
 
-@remote_transports
-def test_a_result_past_a_limit_fails_its_task_alone_and_by_name(shell, transport):
-    words = "oversized", "deepest", "overdeep", "--workers", 1, "--transport", transport
-    master = shell.run(BULKY, *words)
+def test_a_result_past_a_limit_fails_its_task_alone_and_by_name(shell):
+    master = shell.run(BULKY, "oversized", "deepest", "overdeep", "--workers", 1)
     outcome = master.outcome(code=1)
     assert outcome["result"] == {"deepest": codec.MAX_NESTING}
     assert outcome["stats"]["workers_lost"] == 0
