@@ -59,6 +59,12 @@ class SearchMaster(Master):
         No solution becomes the incumbent without this check, so share no code with the kernel.
         """
 
+    def act_on_report(self, report: Any) -> None:
+        """Take what `SearchWorker.pack_report` returned, once for each task whose work counts.
+
+        A task's report comes before those of the nodes that it handed back.
+        """
+
     def add_nodes(self, nodes: Sequence[Node]) -> None:
         """Queue open subtrees, as many tasks while workers lack work and as two otherwise."""
         cutoff = self.__cutoff()
@@ -123,6 +129,8 @@ class SearchMaster(Master):
             self.add_task(Subtrees(task.nodes))
             return
         self.__state.nodes += task.processed
+        if task.report is not None:
+            type(self).act_on_report(self, task.report)
         self.add_nodes(task.open_nodes)
         threshold = _BEST_FIRST_BELOW if self.__state.deepest_first else _DEEPEST_FIRST_ABOVE
         if (self.memory_pressure > threshold) != self.__state.deepest_first:

@@ -21,6 +21,7 @@ class Subtrees(Task):
         self.solutions: list[tuple[float, Any]] = []
         self.cutoff = math.inf  # The lowest that anything was pruned with.
         self.processed = 0
+        self.report: Any = None
 
     def pack_work(self) -> Any:
         return [list(node) for node in self.nodes]
@@ -30,10 +31,10 @@ class Subtrees(Task):
 
     def pack_result(self) -> Any:
         open_nodes = [list(node) for node in self.open_nodes]
-        return [open_nodes, self.solutions, self.cutoff, self.processed]
+        return [open_nodes, self.solutions, self.cutoff, self.processed, self.report]
 
     def unpack_result(self, data: Any) -> None:
-        open_nodes, self.solutions, self.cutoff, self.processed = data
+        open_nodes, self.solutions, self.cutoff, self.processed, self.report = data
         self.open_nodes = [Node(*node) for node in open_nodes]
 
 
@@ -43,6 +44,13 @@ class SearchWorker(Worker):
     @abstractmethod
     def make_kernel(self, data: Any) -> Kernel:
         """Return this worker's kernel, given what `SearchMaster.pack_kernel_data` returned."""
+
+    def pack_report(self) -> Any:
+        """Return a value for `SearchMaster.act_on_report`, such as counts or a piece of a proof.
+
+        Called when the kernel has finished a task, or has been unloaded. None reports nothing.
+        """
+        return None
 
     def unpack_worker_init_data(self, data: Any) -> None:
         self.__pruning = Pruning(*data["pruning"])
@@ -64,8 +72,9 @@ class SearchWorker(Worker):
                     task.cutoff = min(task.cutoff, self.__pruning.cutoff(objective))
                     self.notify(task.solutions[0])
             if progress.finished:
-                return
+                break
             if self.should_yield():
                 task.open_nodes = list(self.__kernel.unload())
-                return
+                break
             task.cutoff = min(task.cutoff, self.published.get(CUTOFF, math.inf))
+        task.report = self.pack_report()
