@@ -1,0 +1,82 @@
+"""The nodes of the smallest-block search.
+
+A *block* is the words with two coordinates fixed. The blocks of the first two coordinates are the
+*cells*, and cell 0 is the words from 0 up. Every code is equivalent to one in which cell 0 is a
+smallest block, holds a root, and has an oriented table of counts around it.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mwpy_apps.footballpool.space import Array
+
+ZERO, ONE, FREE = 0, 1, 2
+
+
+@dataclass(slots=True, eq=False)
+class Case:
+    """The codes of `size` words that meet every field that is set."""
+
+    size: int
+    least: int | None = None
+    """The codewords in cell 0. No block has fewer."""
+    roots: Array | None = None
+    """Cell 0 holds one of these rows."""
+    tables: Array | None = None
+    """The cells' counts are one of these rows. Set only under a single root."""
+    fixings: Array | None = None
+    """ZERO, ONE or FREE for each word, ZERO in cell 0. Set only under at most one table."""
+    depth: int = 0
+    mass: float = 0.0
+    """A guess at the work below, which the children share."""
+
+    # The rest stays with one worker.
+    warm: Array | None = None
+    member: int = 0
+    """The root or table to try first."""
+    symmetries: Array | None = None
+    """The equivalences that keep the case, one a row."""
+    weight: float = 1.0
+    """How many cases this one stands for in a sample."""
+    step: bytes = b""
+    """How it was settled, in the certificate's terms."""
+    multipliers: Array | None = None
+    children: list["Case"] = field(default_factory=list)
+
+    @property
+    def screened(self) -> bool:
+        """Whether it lies below a root that has survived its LP."""
+        return self.tables is not None or self.fixings is not None
+
+    def child(self, **changes: Any) -> "Case":
+        child = Case(
+            self.size,
+            self.least,
+            self.roots,
+            self.tables,
+            self.fixings,
+            self.depth + 1,
+            self.mass,
+            weight=self.weight,
+        )
+        for name, value in changes.items():
+            setattr(child, name, value)
+        return child
+
+    def pack(self) -> list[Any]:
+        fixed = None
+        if self.fixings is not None:
+            fixed = [np.packbits(self.fixings == value).tobytes() for value in (ONE, FREE)]
+        return [self.size, self.least, self.roots, self.tables, fixed, self.depth, self.mass]
+
+    @classmethod
+    def unpack(cls, data: list[Any], words: int) -> "Case":
+        size, least, roots, tables, fixed, depth, mass = data
+        fixings = None
+        if fixed is not None:
+            ones, free = (np.unpackbits(np.frombuffer(bits, np.uint8))[:words] for bits in fixed)
+            fixings = ones * ONE + free * FREE
+        roots, tables = (None if rows is None else np.array(rows) for rows in (roots, tables))
+        return cls(size, least, roots, tables, fixings, depth, mass)

@@ -1,0 +1,151 @@
+"""The football pool on `mwpy.search`."""
+
+import argparse
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from mwpy import UsageError
+from mwpy.search import Kernel, Node, SearchMaster, SearchWorker
+from mwpy_apps.footballpool import estimate, nodes, options
+from mwpy_apps.footballpool.certificate import Writer, verify
+from mwpy_apps.footballpool.checker import Tally
+from mwpy_apps.footballpool.mps import write_mps
+
+
+class PoolWorker(SearchWorker):
+    def make_kernel(self, data: Any) -> Kernel:
+        from mwpy_apps.footballpool.tree import Tree  # The master does without numba.
+
+        self.tree = Tree(options.Job(**data))
+        return self.tree
+
+    def should_yield(self) -> bool:
+        return super().should_yield() or self.tree.full
+
+    def pack_report(self) -> Any:
+        return self.tree.report()
+
+
+class FootballPool(SearchMaster):
+    """Find the fewest tickets of which one is wrong in at most one match, whatever the results,
+    and prove that no fewer will do."""
+
+    worker_class = PoolWorker
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        options.add_arguments(parser)
+
+    def get_userinfo(self, argv: list[str]) -> None:
+        self.job, self.mps_file = options.parse(argv)
+        self.space = self.job.space
+        if self.job.goal != "optimum":
+            self.ceiling, self.target = self.job.size + 1, self.job.size
+        self.writer = Writer(self.run_dir / "certificate")
+        self.tally = Tally()
+        self.samples: dict[int, list[float]] = {}
+        # By size: the cases with untried roots, and the mass that is made and that is closed.
+        self.sums: list[dict[int, float]] = [{}, {}, {}]
+        if self.mps_file is not None:
+            try:
+                with open(self.mps_file, "w", encoding="ascii") as file:
+                    write_mps(self.space, file)
+            except OSError as error:
+                raise UsageError(f"cannot write {self.mps_file}: {error.strerror}") from None
+
+    def root_nodes(self) -> Iterator[Node]:
+        bound, goal = self.space.sphere_bound, self.job.goal
+        if self.mps_file is not None:
+            return
+        if goal == "optimum":
+            yield Node(bound, 0, [nodes.FROM, bound])
+        elif bound <= self.job.size:
+            yield Node(bound, 0, [nodes.HUNT if goal == "find" else nodes.EXACTLY, self.job.size])
+
+    def pack_kernel_data(self) -> Any:
+        return dataclasses.asdict(self.job)
+
+    def evaluate(self, solution: Any) -> float:
+        self.space.check_cover(solution)
+        return len(solution)
+
+    def act_on_report(self, report: Any) -> None:
+        if self.job.goal == "find" and self.queue_length == 0:
+            self.add_nodes(list(self.root_nodes()))  # Until every worker has a hunt.
+        if "piece" in report:
+            self.writer.append(report["piece"])
+        if "receipt" in report:
+            self.tally.add(report["receipt"])
+        for sample in report["samples"]:
+            estimate.add_sample(self.samples, sample)
+        for sums, more in zip(self.sums, report.get("progress", ()), strict=False):
+            sums.update({size: sums.get(size, 0.0) + value for size, value in more.items()})
+
+    def result(self) -> dict[str, Any]:
+        result = self._answer()
+        if self.mps_file is not None:
+            unsolved = {"status": "unknown", "bound": self.space.sphere_bound}
+            return result | unsolved | {"written": self.mps_file}
+        refuted = result["bound"] - 1
+        if self.job.goal == "estimate" and self.best_bound > self.job.size:
+            result["estimate"] = estimate.summarize(self.samples)
+        if self.job.check:
+            if refuted >= self.space.sphere_bound and not self.tally.closes(refuted):
+                raise RuntimeError(f"the checked pieces do not add up to a proof for {refuted}")
+            result["checked"] = {"pieces": self.tally.pieces, "inequalities": self.tally.bounds}
+        if self.job.certificate:
+            space = dataclasses.asdict(self.space)
+            self.writer.claim({**space, "refuted": refuted, "code": result["solution"]})
+            result["certificate"] = str(self.writer.folder)
+        return result
+
+    def progress_figures(self) -> Mapping[str, Any]:
+        answer = self._answer()
+        figures = {"nodes": answer["nodes"], "best": answer["objective"], "bound": answer["bound"]}
+        size = answer["bound"] if self.job.goal == "optimum" else self.job.size
+        untried, made, closed = (sums.get(size, 0.0) for sums in self.sums)
+        if made and not untried and self.job.goal != "estimate":
+            figures["done"] = f"{closed / made:.1%}"
+        return {name: value for name, value in figures.items() if value is not None}
+
+    def _answer(self) -> dict[str, Any]:
+        result, least = SearchMaster.result(self), self.space.sphere_bound
+        proved = result["status"] == "infeasible" and (
+            self.job.goal == "refute" or self.job.size < least
+        )
+        if self.job.goal == "optimum":
+            result["bound"] = int(min(max(result["bound"], least), self.space.words))
+        elif not proved:
+            # These runs look at one size, or at a sample, so their open nodes bound nothing.
+            result["status"] = "feasible" if result["solution"] else "unknown"
+            result["bound"] = least
+        return result
+
+    def write_master_state(self) -> Any:
+        return {
+            "format": nodes.FORMAT,
+            "search": super().write_master_state(),
+            "volumes": self.writer.sync(),
+            "tally": dataclasses.asdict(self.tally),
+            "samples": self.samples,
+            "sums": self.sums,
+        }
+
+    def read_master_state(self, data: Any) -> None:
+        if data["format"] != nodes.FORMAT:
+            raise UsageError(
+                f"the run has football-pool format {data['format']}, and this mwpy reads "
+                f"format {nodes.FORMAT}; use the mwpy that began it"
+            )
+        super().read_master_state(data["search"])
+        self.tally, self.samples, self.sums = Tally(**data["tally"]), data["samples"], data["sums"]
+        try:
+            self.writer.rewind(data["volumes"])
+        except ValueError as error:
+            raise UsageError(str(error)) from None
+
+    @staticmethod
+    def verify_certificate(folder: Path, say: Callable[[str], None]) -> dict[str, Any]:
+        """For `mwpy verify`."""
+        return verify(folder, say)

@@ -1,0 +1,62 @@
+"""What the smallest-block search may assume of a code, and the symmetry that is then left."""
+
+import functools
+import itertools
+import math
+
+import numpy as np
+
+from mwpy_apps.footballpool.roots import Roots
+from mwpy_apps.footballpool.space import Array, Space
+from mwpy_apps.footballpool.tables import Refiner
+
+MAX_LABELLED_TABLES = 3_000_000  # A checker lists them all.
+_MAX_ROOT_SYMMETRIES = 432  # Any subset is sound, and roots with more are easy.
+
+
+class NormalForm:
+    def __init__(self, space: Space) -> None:
+        assert space.has_blocks
+        self._space = space
+        self.cells = space.symbols**2
+        self.roots = Roots(Space(space.symbols, space.matches - 2, space.radius))
+        plane = Space(space.symbols, 2, 1)
+        renamings = itertools.product(itertools.permutations(range(space.symbols)), repeat=2)
+        self.cell_maps = np.array(
+            [
+                plane.image(order, np.array(renaming))
+                for renaming in renamings
+                for order in ((0, 1), (1, 0))
+            ]
+        )
+        self._adjacent = plane.balls[0, 1:]
+        self._classes = functools.lru_cache(4)(self._oriented_classes)
+
+    def tables(self, size: int, least: int) -> Array | None:
+        """The oriented tables whose smallest cell is `least`, sorted; None if they are too many."""
+        spare = size - self.cells * least
+        if math.comb(spare + self.cells - 2, spare) > MAX_LABELLED_TABLES:
+            return None
+        classes = self._classes(size)
+        tables: Array = classes[classes[:, 0] == least]
+        return tables
+
+    def oriented(self, table: Array) -> Array:
+        """The image with the least cell 0, then the least sum beside it, then the least list."""
+        images = table[self.cell_maps]
+        keys = (*images.T[::-1], images[:, self._adjacent].sum(axis=1), images[:, 0])
+        best: Array = images[np.lexsort(keys)[0]]
+        return best
+
+    def _oriented_classes(self, size: int) -> Array:
+        tables = [self.oriented(each).tolist() for each in Refiner(self._space).classes(size, 2)]
+        return np.array(sorted(tables), np.uint8).reshape(-1, self.cells)
+
+    def symmetries(self, root: Array, table: Array) -> Array:
+        """Equivalences that keep cell 0 with its root, and the table unless that is empty."""
+        outer = self.cell_maps[self.cell_maps[:, 0] == 0]
+        if len(table):
+            outer = outer[(table[outer] == table).all(axis=1)]
+        inner = self.roots.stabiliser(root, _MAX_ROOT_SYMMETRIES)
+        maps = outer[:, None, :, None] * inner.shape[1] + inner[None, :, None, :]
+        return np.array(maps, np.int16).reshape(-1, self._space.words)

@@ -1,0 +1,85 @@
+"""What a batch of roots would cost to search, from a sample of its tree.
+
+Every root is tried in full, so none is missed. Below the roots that survive, the tree is walked
+level by level, and each level is thinned to a few cases, which take on the weight of those dropped.
+A case is kept in proportion to a guess at its size. The estimate is unbiased whatever the guess.
+"""
+
+import dataclasses
+import math
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from mwpy_apps.footballpool.blocks import BlockSearch
+from mwpy_apps.footballpool.cases import Case
+from mwpy_apps.footballpool.simd import LANES
+from mwpy_apps.footballpool.space import Array
+
+ROOTS_A_SAMPLE = 4096
+_WALKS = 4
+_WIDTH = 16
+
+_Family = tuple[list[Case], float]  # The children of one case, and the guess at their size.
+
+
+class Sample(NamedTuple):
+    least: int
+    roots: int
+    surviving: int
+    nodes: float
+    seconds: float
+    variance: float
+
+
+def sample(search: BlockSearch, case: Case, rng: np.random.Generator) -> Sample:
+    assert case.least is not None and case.roots is not None
+    started, lp_seconds, rounds = time.thread_time(), search.lp_seconds, search.rounds
+    settled = search.settled
+    survivors, screening = _level(search, [case])
+    walks = []
+    for _ in range(_WALKS):
+        families, work = survivors, screening
+        while families:
+            families, more = _level(search, _thinned(families, rng))
+            work = work + more
+        walks.append(work)
+    # A level leaves lanes empty where the search would not, so time is put together from its parts.
+    lp_seconds = search.lp_seconds - lp_seconds
+    a_node = (time.thread_time() - started - lp_seconds) / (search.settled - settled)
+    a_round = lp_seconds / (LANES * (search.rounds - rounds))
+    seconds = np.array(walks) @ [a_node, a_round]
+    nodes = float(np.mean(walks, axis=0)[0])
+    variance = float(seconds.var(ddof=1)) / _WALKS
+    return Sample(
+        case.least, len(case.roots), len(survivors), nodes, float(seconds.mean()), variance
+    )
+
+
+def _level(search: BlockSearch, cases: list[Case]) -> tuple[list[_Family], Array]:
+    """Settle the cases. Return what they branch into, and their weighted nodes and rounds."""
+    families: list[_Family] = []
+    search.divert = lambda children, guess: families.append((children, guess))
+    search.weighted_cases = search.weighted_rounds = 0.0
+    search.waiting += cases
+    while not search.finished:
+        search.advance(math.inf)
+    search.divert = None
+    return families, np.array([search.weighted_cases, search.weighted_rounds])
+
+
+def _thinned(families: list[_Family], rng: np.random.Generator) -> list[Case]:
+    """Copies of the children of about `_WIDTH` families, drawn at even steps along the list."""
+    worth = np.array([children[0].weight * guess for children, guess in families])
+    chances = np.ones(len(worth))
+    if len(worth) > _WIDTH:
+        # The largest are kept for certain, and the others share the places that are left.
+        tails = np.sort(worth).cumsum()[::-1][:_WIDTH]
+        chances = np.minimum(worth / (tails / np.arange(_WIDTH, 0, -1)).min(), 1.0)
+    marks = np.floor(np.append(0, chances.cumsum()) + rng.random())
+    return [
+        dataclasses.replace(child, weight=child.weight / chances[kept], children=[])
+        for kept in np.flatnonzero(np.diff(marks))
+        for child in families[kept][0]
+    ]

@@ -1,0 +1,70 @@
+"""A search's tree as a piece of a certificate. docs/certificates.md gives the format."""
+
+import struct
+import zlib
+from collections.abc import Iterable
+
+import numpy as np
+
+from mwpy_apps.footballpool.cases import Case
+from mwpy_apps.footballpool.space import Array, Space, places
+
+OPEN, BLOCKS, TABLES = b"O", b"S", b"T"
+_UNSET = 2**32 - 1
+
+
+def roots_step(roots: Array) -> bytes:
+    return struct.pack("<cI", b"R", len(roots)) + roots.tobytes()
+
+
+def part_step(start: int, stop: int) -> bytes:
+    return struct.pack("<cII", b"P", start, stop)
+
+
+def bound_step(left: int) -> bytes:
+    return struct.pack("<cI", b"L", left)
+
+
+def branch_step(space: Space, word: int, witnesses: Iterable[Array]) -> bytes:
+    spelled = [_spell(space, image) for image in witnesses]
+    return struct.pack("<cHH", b"B", word, len(spelled)) + b"".join(spelled)
+
+
+def _spell(space: Space, image: Array) -> bytes:
+    """An equivalence as the `order` and `renaming` that `Space.image` takes."""
+    axes = np.outer(places(space.symbols, space.matches), np.arange(space.symbols))
+    moved = space.digits[image[axes]]  # [coordinate, symbol, coordinate of the image]
+    order = (moved[:, 0] != moved[:, 1]).argmax(axis=0)
+    renaming = moved[order, :, np.arange(space.matches)]
+    return bytes([*order, *renaming.flat])
+
+
+def piece(starts: Iterable[Case]) -> bytes:
+    """The trees below these cases. Empty if none of them was settled."""
+    text, multipliers = [], []
+    for start in starts:
+        if not start.step:
+            continue
+        text.append(_statement(start))
+        stack = [start]
+        while stack:
+            case = stack.pop()
+            text.append(case.step or OPEN)
+            stack += reversed(case.children)
+            if case.multipliers is not None:
+                multipliers.append(case.multipliers)
+    if not text:
+        return b""
+    matrix = np.array(multipliers, np.uint16)
+    planes = [(matrix >> shift).astype(np.uint8).tobytes() for shift in (0, 8)]
+    # Multipliers have no repeats to find, and looking for them takes four times as long.
+    packer = zlib.compressobj(strategy=zlib.Z_RLE)
+    parts = [struct.pack("<I", len(multipliers)), *planes, *text]
+    return b"".join(map(packer.compress, parts)) + packer.flush()
+
+
+def _statement(case: Case) -> bytes:
+    lists = [case.roots, case.tables, case.fixings]
+    numbers = [case.size, _UNSET if case.least is None else case.least, case.depth]
+    numbers += [_UNSET if rows is None else len(rows) for rows in lists]
+    return struct.pack("<6I", *numbers) + b"".join(r.tobytes() for r in lists if r is not None)
