@@ -13,7 +13,7 @@ _SCALE_SECONDS = 2.0
 _MAX_GRAIN_SECONDS = 600.0
 _GRAIN_OVER_OVERHEAD = 60
 _BUSY_MASTER, _CALM_MASTER = 0.4, 0.2
-_GROWTH_A_SECOND, _DECAY_A_SECOND = 1.5, 0.95
+_GROWTH_A_STEP, _DECAY_A_STEP = 1.5, 0.95
 
 
 class Grain:
@@ -21,7 +21,7 @@ class Grain:
         self._policy = policy
         # A long grain must not make batches long, or keep idle workers waiting.
         self._scale_seconds = min(policy.grain_seconds, _SCALE_SECONDS)
-        self._growth = 1.0  # For the master's load.
+        self._scale_growth = self._slice_growth = 1.0  # For the master's load.
         self._overhead_seconds = 0.0
         self._tasks_measured = 0
         self.task_seconds = 0.0
@@ -56,18 +56,26 @@ class Grain:
         self._overhead_seconds += 0.1 * (sample - self._overhead_seconds)
 
     def on_tick(self, seconds: float, master_load: float, cores: int) -> None:
-        if master_load > _BUSY_MASTER:
-            ceiling = max(4.0, cores * 0.02 / self._scale_seconds)
-            self._growth = min(self._growth * _GROWTH_A_SECOND ** min(seconds, 1), ceiling)
-        elif master_load < _CALM_MASTER:
-            self._growth = max(self._growth * _DECAY_A_SECOND**seconds, 1.0)
+        ceiling = max(4.0, cores * 0.02 / self._scale_seconds)
+
+        def adjusted(growth: float, lag_seconds: float) -> float:
+            # The load answers to a change only as running leases end. Haste would overshoot.
+            steps = seconds / max(lag_seconds, 1.0)
+            if master_load > _BUSY_MASTER:
+                growth *= _GROWTH_A_STEP ** min(steps, 1)
+            elif master_load < _CALM_MASTER:
+                growth *= _DECAY_A_STEP**steps
+            return min(max(growth, 1.0), ceiling)
+
+        self._scale_growth = adjusted(self._scale_growth, self.batch_seconds)
+        self._slice_growth = adjusted(self._slice_growth, self.slice_seconds / 3)
         self._derive()
 
     def _derive(self) -> None:
         overhead, grain = self._overhead_seconds, self._policy.grain_seconds
-        wanted = max(grain * self._growth, _GRAIN_OVER_OVERHEAD * overhead)
+        wanted = max(grain * self._slice_growth, _GRAIN_OVER_OVERHEAD * overhead)
         self.slice_seconds = max(min(wanted, _MAX_GRAIN_SECONDS), grain)
-        scale = self._scale_seconds * self._growth
+        scale = self._scale_seconds * self._scale_growth
         self.batch_seconds = max(scale / 64, 2 * overhead)
         # The slice while workers outnumber tasks.
         self.short_slice_seconds = max(scale / 40, 3 * overhead)

@@ -54,7 +54,7 @@ class Scenario:
             value = getattr(self, name)
             if value is not None and not least <= value <= most:
                 what = name.replace("_", " ")
-                raise UsageError(f"the {what} must be from {least:g} to {most:g}, not {value:g}")
+                raise UsageError(f"{what} must be from {least:g} to {most:g}, not {value}")
 
 
 class _Pool:
@@ -105,13 +105,14 @@ def forecast(
     for _ in range(scenario.workers):
         timeline.at(rng.random() * scenario.duration / 10, pool.add)
     marks = []
-    for tenth in range(1, 11):
-        timeline.run_until(scenario.duration * tenth / 10)
-        marks.append(_totals(server, pool))
-        on_progress(tenth / 10)
+    for percent in range(1, 101):
+        timeline.run_until(scenario.duration * percent / 100)
+        if percent % 50 == 0:
+            marks.append(_totals(server, pool))
+        on_progress(percent / 100)
     server.close()
-    whole, scheduler = marks[9], server.driver.scheduler
-    rate = {name: (whole[name] - marks[4][name]) / (scenario.duration / 2) for name in whole}
+    (half, whole), scheduler = marks, server.driver.scheduler
+    rate = {name: (whole[name] - half[name]) / (scenario.duration / 2) for name in whole}
     return {
         "scenario": vars(scenario),
         "utilization": _share(rate["work"], rate["up"]),

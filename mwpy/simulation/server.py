@@ -109,6 +109,13 @@ class Server:
             self.free_at = self.timeline.now
             self.on_crashed()
 
+    def crash_unsaved(self, seconds: float) -> None:
+        """Checkpoint now, and crash after a while without another."""
+        if self.up and self.free_at <= self.timeline.now:
+            self._checkpoint()
+            self._checkpoint_at = math.inf
+            self.timeline.after(seconds, self.crash)
+
     def stop(self) -> None:
         """As on Ctrl-C: take what the workers hand back within a grace, checkpoint, and exit."""
         if self.up and self.driver.halt_at == math.inf:

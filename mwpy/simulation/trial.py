@@ -35,6 +35,21 @@ _STYLES = {
     "killing": Style(20, 1, 0.01, poison="lost"),
 }
 WORKLOADS = (*_STYLES, "search")
+FAULTS = (
+    "newcomer",
+    "eviction",
+    "silent death",
+    "kill",
+    "executor crash",
+    "suspension",
+    "partition",
+    "connection reset",
+    "bad network",
+    "slow hook",
+    "stop and resume",
+    "master crash",
+    "crash before commit",
+)
 _STORM_SECONDS = 12.0
 _SECONDS_TO_FINISH = 600.0
 
@@ -46,6 +61,13 @@ class Verdict:
     failure: str  # Empty if every promise held.
     fingerprint: int  # Of every frame that the master got or sent, with its time.
     events: Counter[str]
+
+    @property
+    def complaint(self) -> str:
+        return (
+            f"seed {self.seed} ({self.workload}) failed {self.failure}"
+            f"replay it with: mwpy simulate --replay {self.seed}"
+        )
 
 
 def run_trial(seed: int, log: Callable[[str], None] | None = None) -> Verdict:
@@ -94,7 +116,7 @@ class _Trial:
         for number in range(rng.randint(1, 4)):
             timeline.at(rng.random(), self._join, number == 0)
         # Each seed draws from a few kinds of fault, so that rare pairs of them meet often.
-        kinds = rng.sample(self._faults(), rng.randint(2, 7))
+        kinds = rng.sample(FAULTS, rng.randint(2, 7))
         for _ in range(rng.randint(3, 20)):
             timeline.at(_STORM_SECONDS * rng.random() ** 1.5, self._inject, rng.choice(kinds))
         timeline.at(_STORM_SECONDS, self._heal)
@@ -127,6 +149,9 @@ class _Trial:
         self._events["duplicated"] += tally.tasks_duplicated
         self._events["deleted"] += tally.tasks_deleted
         self._events["given up"] += tally.tasks_failed
+        self._count_lost_cutoffs()
+
+    def _count_lost_cutoffs(self) -> None:
         self._events["lost cutoff"] += getattr(self._master(), "lost_cutoffs", 0)
 
     def _trace(self, verb: str, peer: bytes, frame: bytes) -> None:
@@ -161,6 +186,7 @@ class _Trial:
 
     def _on_master_crashed(self) -> None:
         self._events["master down"] += 1
+        self._count_lost_cutoffs()
         self._note("the master is down")
         self._timeline.after(self._rng.choice([0.01, 0.5, 3.0]), self._restart_master)
 
@@ -173,29 +199,12 @@ class _Trial:
 
     # The faults.
 
-    def _faults(self) -> list[Callable[[Machine], None]]:
-        return [
-            self._newcomer,
-            self._eviction,
-            self._silent_death,
-            self._kill,
-            self._executor_crash,
-            self._suspension,
-            self._partition,
-            self._connection_reset,
-            self._bad_network,
-            self._slow_hook,
-            self._stop_and_resume,
-            self._master_crash,
-            self._crash_before_commit,
-        ]
-
-    def _inject(self, fault: Callable[[Machine], None]) -> None:
+    def _inject(self, fault: str) -> None:
         if self._machines:
-            machine, name = self._rng.choice(self._machines), fault.__name__[1:].replace("_", " ")
-            self._events[name] += 1
-            self._note(f"fault: {name} ({machine.name})")
-            fault(machine)
+            machine = self._rng.choice(self._machines)
+            self._events[fault] += 1
+            self._note(f"fault: {fault} ({machine.name})")
+            getattr(self, "_" + fault.replace(" ", "_"))(machine)
 
     def _heal(self) -> None:
         self._stormy, self._network.weather = False, None
@@ -250,7 +259,7 @@ class _Trial:
 
     def _lose_incumbent(self, finder: Machine) -> None:
         """Others prune with the new solution, and then its finder and the master both forget it."""
-        if self._stormy and self._rng.random() < 0.25:
+        if self._stormy and self._rng.random() < 0.6:
             finder.vanish(hangs_up=True)
             self._timeline.after(0.1, self._server.on_worker_died, finder.name)
-            self._timeline.after(0.1 + self._rng.random() / 2, self._server.crash)
+            self._server.crash_unsaved(self._rng.uniform(0.2, 2.0))

@@ -19,3 +19,13 @@ def test_a_short_grain_shortens_both():
     usual, short = Grain(Policy()), Grain(Policy(grain_seconds=0.2))
     assert short.short_slice_seconds == pytest.approx(usual.short_slice_seconds / 10)
     assert short.batch_seconds == pytest.approx(usual.batch_seconds / 10)
+
+
+def test_a_long_slice_grows_no_faster_than_its_effect_can_show():
+    grain = Grain(Policy())
+    for _ in range(30 * 20):
+        grain.on_tick(0.05, 1.0, cores=20_000)
+    assert 20 < grain.slice_seconds < 60
+    for _ in range(3600):
+        grain.on_tick(1.0, 0.0, cores=20_000)
+    assert grain.slice_seconds == 2.0

@@ -1,0 +1,92 @@
+from collections import Counter
+
+import pytest
+
+from mwpy.core import frontier, scheduler
+from mwpy.search import SearchMaster
+from mwpy.simulation.trial import FAULTS, WORKLOADS, run_trial
+
+
+def test_300_seeds_keep_every_promise_and_meet_every_fault():
+    verdicts = [run_trial(seed) for seed in range(300)]
+    for verdict in verdicts:
+        assert not verdict.failure, verdict.complaint
+    assert {verdict.workload for verdict in verdicts} == set(WORKLOADS)
+    events = sum((verdict.events for verdict in verdicts), Counter())
+    expected = [*FAULTS, "master down", "duplicated", "deleted", "given up", "lost cutoff"]
+    assert [name for name in expected if events[name] < 10] == []
+
+
+def test_a_seed_repeats_frame_for_frame():
+    first, again = ([run_trial(seed).fingerprint for seed in range(10)] for _ in range(2))
+    assert first == again
+    assert len(set(first)) == 10
+
+
+def reuse_task_ids_after_a_restart(monkeypatch):
+    begin = frontier.Frontier.__init__
+    monkeypatch.setattr(
+        frontier.Frontier,
+        "__init__",
+        lambda self, shelf, memory, epoch, serial: begin(self, shelf, memory, 0, serial),
+    )
+
+
+def leave_closed_tasks_in_the_checkpoint(monkeypatch):
+    close = frontier.Frontier.close
+
+    def close_in_memory_only(self, id_):
+        leased = id_ in self.out
+        entry = close(self, id_)
+        if entry is not None and leased:
+            self._changed.pop()
+        return entry
+
+    monkeypatch.setattr(frontier.Frontier, "close", close_in_memory_only)
+
+
+def trust_a_cutoff_that_a_crash_lost(monkeypatch):
+    act = SearchMaster.act_on_completed_task
+
+    def trusting(self, task):
+        task.cutoff = float("inf")
+        act(self, task)
+
+    monkeypatch.setattr(SearchMaster, "act_on_completed_task", trusting)
+
+
+def leave_running_tasks_out_of_the_bound(monkeypatch):
+    def least_bounds(self):
+        return [entry[frontier.BOUND] for entry in self.queued()] + self._pages.least_cold_bounds()
+
+    monkeypatch.setattr(frontier.Frontier, "least_bounds", least_bounds)
+
+
+def wait_for_a_batch_that_never_arrived(monkeypatch):
+    on_ready = scheduler.Scheduler._on_ready
+
+    def claiming_all(self, member, ready, now):
+        granted = {number: sorted(lease.ids) for number, lease in member.leases.items()}
+        on_ready(self, member, ready._replace(claims=granted | ready.claims), now)
+
+    monkeypatch.setattr(scheduler.Scheduler, "_on_ready", claiming_all)
+
+
+@pytest.mark.parametrize(
+    "plant",
+    [
+        reuse_task_ids_after_a_restart,
+        leave_closed_tasks_in_the_checkpoint,
+        trust_a_cutoff_that_a_crash_lost,
+        leave_running_tasks_out_of_the_bound,
+        wait_for_a_batch_that_never_arrived,
+    ],
+)
+def test_a_planted_bug_is_caught(plant, monkeypatch):
+    plant(monkeypatch)
+    caught = next((each for each in map(run_trial, range(300)) if each.failure), None)
+    assert caught is not None
+    assert "Violation: " in caught.failure
+    assert f"mwpy simulate --replay {caught.seed}" in caught.complaint
+    monkeypatch.undo()
+    assert not run_trial(caught.seed).failure
