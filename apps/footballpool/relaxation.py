@@ -15,29 +15,14 @@ import numpy as np
 
 from mwpy_apps.footballpool.cases import FREE, ONE
 from mwpy_apps.footballpool.compiling import compiled
-from mwpy_apps.footballpool.simd import (
-    LANES,
-    choose,
-    load,
-    maximum,
-    minimum,
-    rows,
-    splat,
-    store,
-)
+from mwpy_apps.footballpool.iteration import PRIMAL_STEP, round_for
+from mwpy_apps.footballpool.simd import LANES, rows
 from mwpy_apps.footballpool.space import Array, Space, places
 
-ROUND = 20
-"""Iterations between two looks at the margins."""
-
-_SAMPLE_EVERY = 4  # A round's multipliers are the mean of such iterates, which cancels their swing.
-_PRIMAL_STEP = 0.17
-_OVER_RELAXATION = 1.6
 # The all-ones direction has by far the largest singular value, in A and in G. Taking this much of
 # the row sum(x) = M out of each of their rows allows steps that are half as long again.
 _COVER_CENTRING, _BLOCK_CENTRING = 0.35, 0.45
 _BLOCK_SHARE = 0.45  # Of A's squared norm, which the scaled G has.
-_FLOOR = 1e-9  # Over-relaxed multipliers would decay towards 0 through slow denormal numbers.
 _MAX_MULTIPLIER = 2**16 - 1
 
 
@@ -48,8 +33,10 @@ class Relaxation:
         words, symbols, digits = space.words, space.symbols, space.digits
         self._cells = symbols**2
         self._balls = space.balls.astype(np.uint32)
-        padding = np.full((words, -(space.ball - 1) % 4), words)  # A row that stays zero.
-        near = np.hstack([space.balls[:, 1:], padding]).astype(np.uint32)
+        width = 9 if space == Space(3, 6, 1) else 1
+        self._round = round_for(width)
+        firsts = self._balls[::width]  # Of each tile.
+        near = firsts[firsts // width != firsts[:, :1] // width].reshape(len(firsts), -1)
         pairs = list(itertools.combinations(range(space.matches), 2))
         self.members = np.array(
             [
@@ -61,16 +48,16 @@ class Relaxation:
         )
         parts, block_parts = _partial_sums(space, pairs, self.members)
         blocks, block_words = self.members.shape
-        self._structure = near, parts, block_parts
-        self._x, self._lam, self._mu = rows(words), rows(words + 1), rows(blocks)
-        self._mean_lam, self._mean_mu = rows(words + 1), rows(blocks)
+        self._structure = near, parts[::width].copy(), block_parts
+        self._x, self._lam, self._mu = rows(words), rows(words), rows(blocks)
+        self._mean_lam, self._mean_mu = rows(words), rows(blocks)
         self._least = rows(blocks + 1)  # Its last row is M.
-        self._scratch = rows(words + 1), rows(int(parts.max()) + 1)
+        self._scratch = rows(words), rows(int(parts.max()) + 1)
         self._free = np.zeros(words + 1, np.uint16)  # A bit a lane. The last entry: has a table.
         self._outputs = rows(2)
         self.margins, self._nu = self._outputs
         block_weight = _BLOCK_SHARE * space.ball**2 / (block_words * len(pairs))
-        dual_step = 1 / (_PRIMAL_STEP * self._squared_norm(space, block_weight))
+        dual_step = 1 / (PRIMAL_STEP * self._squared_norm(space, block_weight))
         self._steps = np.array(
             [
                 dual_step,
@@ -107,7 +94,7 @@ class Relaxation:
 
     def iterate(self) -> None:
         """Take every lane through one round, and set `margins`."""
-        _iterate(
+        self._round(
             *self._structure, self._steps, self._cells, self._free, self._least,
             self._x, self._lam, self._mu, self._mean_lam, self._mean_mu,
             *self._scratch, self._outputs,
@@ -149,119 +136,6 @@ def _partial_sums(
         for block, words in enumerate(members)
     ]
     return np.ascontiguousarray(parts.T, np.uint32), np.array(block_parts, np.uint32)
-
-
-@compiled
-def _iterate(
-    near: Array,
-    parts: Array,
-    block_parts: Array,
-    steps: Array,
-    cells: int,
-    free: Array,
-    least: Array,
-    x: Array,
-    lam: Array,
-    mu: Array,
-    mean_lam: Array,
-    mean_mu: Array,
-    ahead: Array,
-    sums: Array,
-    outputs: Array,
-) -> None:
-    words, blocks = len(x), len(mu)
-    zero, one, floor = splat(0), splat(1), splat(_FLOOR)
-    primal_step, relaxation = splat(_PRIMAL_STEP), splat(_OVER_RELAXATION)
-    cover_step, block_step = splat(steps[0]), splat(steps[1])
-    cover_centring, block_centring = splat(steps[2]), splat(steps[3])
-    size, tabled = load(least, blocks), free[words]
-    lam_sum = zero
-    for word in range(words):
-        lam_sum += load(lam, word)
-    for iteration in range(1, ROUND + 2):
-        # The pass after the last iteration prices the mean multipliers, and moves nothing.
-        pricing = iteration > ROUND
-        row_lam, row_mu = (mean_lam, mean_mu) if pricing else (lam, mu)
-        if pricing:
-            lam_sum = zero
-            for word in range(words):
-                lam_sum += load(mean_lam, word)
-        for part in range(len(sums)):
-            store(sums, part, zero)
-        mu_sum, margin = zero, lam_sum
-        for block in range(blocks):
-            value = load(row_mu, block)
-            mu_sum += value
-            margin += value * load(least, block)
-            for k in range(block_parts.shape[1]):
-                store(sums, block_parts[block, k], load(sums, block_parts[block, k]) + value)
-        nu = one + cover_centring * lam_sum + block_centring * mu_sum
-        excess = zero - size
-        for word in range(words):
-            left = load(row_lam, word) + load(sums, parts[word, 0])
-            right = load(sums, parts[word, 1]) + load(sums, parts[word, 2])
-            for k in range(0, near.shape[1], 4):
-                left += load(row_lam, near[word, k]) + load(row_lam, near[word, k + 1])
-                right += load(row_lam, near[word, k + 2]) + load(row_lam, near[word, k + 3])
-            cost, old = nu - left - right, load(x, word)
-            if pricing:
-                margin += choose(free[word], minimum(cost, zero), cost * old)
-            else:
-                new = minimum(maximum(old - primal_step * cost, zero), one)
-                change = choose(free[word], new - old, zero)
-                store(x, word, old + relaxation * change + choose(free[word], floor, zero))
-                store(ahead, word, old + change + change)
-                excess += old + change + change
-        if pricing:
-            store(outputs, 0, margin - nu * size)
-            store(outputs, 1, nu)
-            break
-
-        for part in range(len(sums)):
-            store(sums, part, zero)
-        wanted, lam_sum = one + cover_centring * excess, zero
-        for word in range(words):
-            left, right = load(ahead, word), zero
-            for k in range(3):
-                store(sums, parts[word, k], load(sums, parts[word, k]) + left)
-            for k in range(0, near.shape[1], 4):
-                left += load(ahead, near[word, k]) + load(ahead, near[word, k + 1])
-                right += load(ahead, near[word, k + 2]) + load(ahead, near[word, k + 3])
-            old = load(lam, word)
-            new = maximum(old + cover_step * (wanted - left - right), floor)
-            new = old + relaxation * (new - old)
-            store(lam, word, new)
-            lam_sum += new
-        cell_sum = zero
-        for block in range(blocks):
-            lack = load(least, block) + block_centring * excess
-            for k in range(block_parts.shape[1]):
-                lack -= load(sums, block_parts[block, k])
-            old = load(mu, block)
-            new = old + block_step * lack
-            if 0 < block < cells:
-                new = choose(tabled, new, maximum(new, floor))
-            else:
-                new = maximum(new, floor)
-            new = old + relaxation * (new - old)
-            store(mu, block, new)
-            if 0 < block < cells:
-                cell_sum += new
-        # A table's rows add up to sum(x) = M. Left free, their multipliers would take over `nu`,
-        # and every open node would have the margin 0 and `lam` = 0, which is no start for a child.
-        shift = choose(tabled, cell_sum * splat(1 / (cells - 1)), zero)
-        for block in range(1, cells):
-            store(mu, block, load(mu, block) - shift)
-
-        if iteration % _SAMPLE_EVERY == 0:
-            share, first = splat(_SAMPLE_EVERY / ROUND), iteration == _SAMPLE_EVERY
-            for word in range(words):
-                before = zero if first else load(mean_lam, word)
-                store(mean_lam, word, before + share * maximum(load(lam, word), zero))
-            for block in range(blocks):
-                value = load(mu, block)
-                value = choose(tabled if 0 < block < cells else 0, value, maximum(value, zero))
-                store(mean_mu, block, (zero if first else load(mean_mu, block)) + share * value)
 
 
 @compiled
