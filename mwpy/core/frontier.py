@@ -8,7 +8,7 @@ Queues are cleaned lazily: an entry counts only while it is the very one in `hel
 
 import heapq
 import math
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 from mwpy.core.pages import ENTRY_OVERHEAD_BYTES, Page, Pages, Shelf
@@ -83,6 +83,8 @@ class Frontier:
 
     def placements(self) -> list[Placement | None]:
         """The placements that have a waiting task, the one with the best task first."""
+        if len(self._queues) == 1 and None in self._queues and not self._pages.cold:
+            return [None] if len(self.held) > len(self.out) else []
         candidates = dict.fromkeys([*self._queues, *self._pages.cold_placements()])
         heads = [(head, place) for place in candidates if (head := self._head(place)) is not None]
         if len(heads) > 1:
@@ -92,21 +94,16 @@ class Frontier:
     def take(self, placement: Placement | None, count: int, work_bytes: int) -> list[Entry]:
         """Take out a placement's best tasks: `count`, or fewer once they fill `work_bytes`."""
         taken: list[Entry] = []
-        held, out, cold = self.held, self.out, self._pages.cold
-        pop = self._queue(placement).pop
-        while len(taken) < count and work_bytes > 0:
-            if cold:
-                if self._head(placement) is None:
-                    break
-                pop = self._queues[placement].pop
-            entry = pop()
-            if entry is None:
-                break
+        held, out = self.held, self.out
+        for entry in self._drain(placement) if self._pages.cold else self._queue(placement).drain():
             id_ = entry[ID]
             if held.get(id_) is entry and id_ not in out:
                 out.add(id_)
                 taken.append(entry)
+                count -= 1
                 work_bytes -= len(entry[WORK])
+                if count <= 0 or work_bytes <= 0:
+                    break
         if self._held_bytes > self._spill_at_bytes:
             self._spill()
         if len(self._changed) > self._changes_allowed:
@@ -194,7 +191,7 @@ class Frontier:
         while True:
             head = queue.peek()
             if head is not None and (self.held.get(head[ID]) is not head or head[ID] in self.out):
-                queue.pop()
+                next(queue.drain())
                 continue
             page = self._pages.first_cold(placement)
             if page is not None and (head is None or page.first < head[:2]):
@@ -203,6 +200,10 @@ class Frontier:
             if head is None and placement is not None:
                 del self._queues[placement]
             return head
+
+    def _drain(self, placement: Placement | None) -> Iterator[Entry]:
+        while self._head(placement) is not None:
+            yield next(self._queues[placement].drain())
 
     def _warm(self, page: Page) -> None:
         push = self._queue(page.placement).push

@@ -39,7 +39,11 @@ class Queue:
             return self._heap[0]
         return self._in_order[0] if self._in_order else None
 
-    def pop(self) -> Entry | None:
-        if self._heap and (not self._in_order or self._heap[0] < self._in_order[0]):
-            return heapq.heappop(self._heap)
-        return self._in_order.popleft() if self._in_order else None
+    def drain(self) -> Iterator[Entry]:
+        """Remove and yield entries, best first, for as long as the caller asks."""
+        heap, in_order = self._heap, self._in_order
+        while heap or in_order:
+            if heap and (not in_order or heap[0] < in_order[0]):
+                yield heapq.heappop(heap)
+            else:
+                yield in_order.popleft()

@@ -17,7 +17,7 @@ from mwpy.simulation.server import Pace, Server
 from mwpy.simulation.timeline import Timeline
 from mwpy.version import VERSION
 
-# From benchmarks/large_pool.py.
+# Rounded from measurements; see docs/simulation.md.
 MESSAGE_SECONDS = 50e-6
 SEARCH_RESULT_SECONDS = 200e-6
 PLAIN_RESULT_SECONDS = 5e-6

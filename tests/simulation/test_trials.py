@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from collections import Counter
 
 import pytest
@@ -17,10 +20,16 @@ def test_300_seeds_keep_every_promise_and_meet_every_fault():
     assert [name for name in expected if events[name] < 10] == []
 
 
-def test_a_seed_repeats_frame_for_frame():
-    first, again = ([run_trial(seed).fingerprint for seed in range(10)] for _ in range(2))
-    assert first == again
-    assert len(set(first)) == 10
+def test_a_seed_repeats_frame_for_frame_in_another_process():
+    here = [run_trial(seed).fingerprint for seed in range(15)]
+    code = (
+        "from mwpy.simulation.trial import run_trial\n"
+        "print([run_trial(seed).fingerprint for seed in range(15)])"
+    )
+    environment = os.environ | {"PYTHONHASHSEED": "random"}
+    there = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
+    assert there.strip() == str(here)
+    assert len(set(here)) == 15
 
 
 def reuse_task_ids_after_a_restart(monkeypatch):
