@@ -2,13 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-grid lint
 
 demo: $(VENV)/.installed
 	$(BIN)/mwpy run footballpool --matches 6 --refute 64
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -n 2 --dist worksteal
+
+# As root on Debian. It installs HTCondor, Slurm and sshd, and runs them on loopback.
+test-grid: $(VENV)/.installed-dev
+	$(BIN)/pytest --timeout 600 --durations 5 tests/grid/test_*.py
 
 # mypy knows the apps by the name that they are installed under.
 lint: $(VENV)/.installed-dev

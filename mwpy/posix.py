@@ -4,12 +4,22 @@ import contextlib
 import fcntl
 import os
 import resource
+import select
 import signal
+import subprocess
 import sys
 import tempfile
-from typing import BinaryIO
+import threading
+from collections.abc import Collection, Iterable
+from typing import Any, BinaryIO
 
 _PR_SET_PDEATHSIG = 1
+
+# Options for `subprocess`: the child gets no signal from the terminal, and outlives its closing.
+DETACHED: dict[str, Any] = {"start_new_session": True}
+
+# Flags for `os.open`: a link is not followed, and a FIFO is not waited for.
+READ_WARILY = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 def try_lock(file: BinaryIO) -> bool:
@@ -29,6 +39,35 @@ def die_with_parent(parent_pid: int) -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
     if os.getppid() != parent_pid:
         os._exit(1)
+
+
+def spawn_with(
+    command: list[str], descriptors: Collection[int], **options: Any
+) -> "subprocess.Popen[bytes]":
+    """Start a process that inherits these descriptors."""
+    return subprocess.Popen(command, pass_fds=descriptors, **options)
+
+
+def let_forks_be_terminated() -> None:
+    """A task's forked children must not inherit a handler that ignores SIGTERM."""
+    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+
+
+def signal_main_thread(number: int) -> None:
+    """Unlike a signal to the process, this always breaks the main thread's blocking call."""
+    signal.pthread_kill(threading.main_thread().ident or 0, number)
+
+
+def wait_for_descriptors(
+    reading: Iterable[int], both_ways: Iterable[int], seconds: float
+) -> list[int]:
+    """Return those that are ready. Unlike `select`, this takes numbers above 1,023."""
+    poller = select.poll()
+    for descriptor in reading:
+        poller.register(descriptor, select.POLLIN)
+    for descriptor in both_ways:
+        poller.register(descriptor, select.POLLIN | select.POLLOUT)
+    return [descriptor for descriptor, _ in poller.poll(1000 * seconds)]
 
 
 def memory_file() -> BinaryIO:

@@ -4,13 +4,15 @@ import contextlib
 import dataclasses
 import inspect
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mwpy.errors import DamageError, UsageError
+from mwpy.launchers.site import overlay, read_settings
 from mwpy.master import Master
 from mwpy.runtime.app import App, refuse_run_on_import
 from mwpy.runtime.invocation import Invocation, stored_outcome
+from mwpy.runtime.launching import check_commands
 from mwpy.runtime.options import Options
 from mwpy.runtime.outcome import Outcome
 from mwpy.store.run_directory import RunDirectory
@@ -36,6 +38,10 @@ def run(
     task_grain: float = Options.task_grain,
     task_tries: int = Options.task_tries,
     progress: bool = True,
+    condor: int | None = None,
+    slurm: int | None = None,
+    ssh: Sequence[str] = (),
+    site: str | os.PathLike[str] | Mapping[str, Any] | None = None,
 ) -> Outcome:
     """Run an app to its end, or until it is stopped, and return its `Outcome`.
 
@@ -58,6 +64,11 @@ def run(
         task_grain: Seconds after which `should_yield` turns true. It grows if the master is busy.
         task_tries: How often a task may raise or crash before it is given up.
         progress: Whether to print progress on standard error.
+        condor: How many HTCondor jobs to keep, each a worker.
+        slurm: The same for Slurm.
+        ssh: Hosts to keep a worker on, each as HOST or HOST/CORES.
+        site: What those jobs ask for: a TOML file, or a mapping with the same keys, such as
+            `{"memory": "2G", "slurm": {"partition": "short"}}`.
     """
     refuse_run_on_import()
     check_classes(master_class)
@@ -75,7 +86,12 @@ def run(
         task_grain=task_grain,
         task_tries=task_tries,
         progress=progress,
+        condor=condor,
+        slurm=slurm,
+        ssh=ssh,
+        site=read_settings(site or {}),
     )
+    check_commands(options)
     arguments = [str(argument) for argument in argv]
     try:
         app = App.of(master_class)
@@ -132,7 +148,9 @@ def resume(
             raise UsageError("a run without checkpoints cannot be resumed")
         if not os.path.isdir(cwd):
             raise UsageError(f"the run's working directory {cwd} is gone")
-        chosen = dataclasses.replace(saved, **options)
+        site = overlay(saved.site, read_settings(options.pop("site", None) or {}))
+        chosen = dataclasses.replace(saved, site=site, **options)
+        check_commands(chosen)
         if master_class is not None:
             app = App.of(master_class)
         cleanup.enter_context(contextlib.chdir(cwd))

@@ -5,11 +5,12 @@ from collections.abc import Collection
 from typing import Any
 
 from mwpy import transports
+from mwpy.cli.site_arguments import add_launcher_options
 from mwpy.runtime.options import Options
 
 # These are always mwpy's. An app's own option wins over any other that mwpy has.
 RESERVED = {"-h", "--help", "--workers", "--transport", "--run-dir", "--time-limit"}
-RESERVED |= {"--listen", "--memory-limit", "--json"}
+RESERVED |= {"--listen", "--memory-limit", "--json", "--condor", "--slurm", "--ssh"}
 
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +33,8 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--listen",
         metavar="HOST:PORT",
-        help="take workers from other machines; 0.0.0.0:0 is any address (default: loopback)",
+        help="take workers from other machines; 0.0.0.0:0 is any address (default: loopback, "
+        "or any address with --condor or --slurm)",
     )
     group.add_argument(
         "--memory-limit",
@@ -45,6 +47,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help='print one JSON object, {"status", "result", "stats"}, and all else on standard error',
     )
+    add_launcher_options(parser)
     group = parser.add_argument_group("tuning", argument_default=argparse.SUPPRESS)
     for name, purpose in {
         "checkpoint_interval": "the least time between checkpoints",

@@ -4,9 +4,11 @@ import argparse
 import sys
 from collections.abc import Callable
 
+from mwpy.cli.grid import condor_command, slurm_command
 from mwpy.cli.run import resume_command, run_command
 from mwpy.cli.simulate import simulate_command
 from mwpy.cli.stop import stop_command
+from mwpy.cli.verify import verify_command
 from mwpy.cli.worker import worker_command
 from mwpy.errors import UsageError
 from mwpy.runtime.console import say
@@ -18,6 +20,9 @@ _COMMANDS: dict[str, tuple[Callable[[list[str]], int], str]] = {
     "resume": (resume_command, "go on after a stop or a crash"),
     "worker": (worker_command, "add a worker to a run"),
     "stop": (stop_command, "checkpoint and stop a run"),
+    "condor": (condor_command, "print HTCondor submit files, or submit glide-ins"),
+    "slurm": (slurm_command, "print a Slurm batch script"),
+    "verify": (verify_command, "check a run's certificate"),
     "simulate": (simulate_command, "run the scheduler on a virtual pool"),
 }
 

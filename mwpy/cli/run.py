@@ -5,9 +5,12 @@ from typing import Any
 
 from mwpy.cli.arguments import add_run_options, option_actions, split_arguments
 from mwpy.cli.output import run_and_print
+from mwpy.cli.site_arguments import take_settings
+from mwpy.errors import UsageError
 from mwpy.running import check_classes, resume, run
 from mwpy.runtime.app import find_master_class
 from mwpy.runtime.outcome import Outcome
+from mwpy.store.run_directory import RunDirectory
 
 _EXIT_CODES = "Exit codes: 0 finished, 1 failed, 2 bad input or usage, 3 stopped."
 
@@ -33,6 +36,11 @@ def run_command(words: list[str]) -> int:
         action="store_false",
         help="save no state; the run cannot be resumed",
     )
+    parser.add_argument(
+        "--or-resume",
+        action="store_true",
+        help="if --run-dir holds a run, resume that; for a master that is a batch job itself",
+    )
     add_run_options(parser)
     ours, rest = split_arguments(words, parser)
     if not rest or rest[0].startswith("-"):
@@ -49,6 +57,10 @@ def run_command(words: list[str]) -> int:
             print(app_parser.format_help())
         options = vars(parser.parse_args(ours))
         options.pop("json", None)
+        options["site"] = take_settings(options)
+        if options.pop("or_resume") and _has_begun(options.get("run_dir")):
+            options.pop("checkpoint")
+            return resume(**options)
         return run(master_class, argv[1:] if argv[:1] == ["--"] else argv, **options)
 
     return run_and_print(start, in_json="--json" in ours)
@@ -67,7 +79,14 @@ def resume_command(words: list[str]) -> int:
     add_run_options(parser)
     options = vars(parser.parse_args(words))
     in_json = options.pop("json", False)
+    options["site"] = take_settings(options)
     return run_and_print(lambda: resume(**options), in_json=in_json)
+
+
+def _has_begun(run_dir: str | None) -> bool:
+    if run_dir is None:
+        raise UsageError("--or-resume needs --run-dir")
+    return RunDirectory(run_dir).description_file.exists()
 
 
 def _app_parser(master_class: Any, name: str) -> argparse.ArgumentParser:

@@ -4,8 +4,9 @@ import argparse
 import time
 
 from mwpy.errors import UsageError
-from mwpy.launchers.local import LocalLauncher
 from mwpy.runtime.console import say
+from mwpy.runtime.launching import end_leftover_workers
+from mwpy.runtime.options import Options
 from mwpy.store.run_directory import RunDirectory
 
 _WAIT_SECONDS = 60.0
@@ -15,15 +16,15 @@ def stop_command(words: list[str]) -> int:
     parser = argparse.ArgumentParser(
         "mwpy stop",
         description="Have a run checkpoint and stop, and wait until it has. It works from any "
-        "machine that sees the directory. After a crash it ends the local workers that are left.",
+        "machine that sees the directory. After a crash it ends the workers and jobs left.",
         allow_abbrev=False,
     )
     parser.add_argument("run_dir", metavar="DIR", help="the run's directory")
     directory = RunDirectory(parser.parse_args(words).run_dir)
-    directory.description()
+    options = Options(**directory.description()["options"])
     try:
         if not directory.is_live():
-            LocalLauncher(directory.workers_folder, directory.connect_file, 0).close(0.0)
+            end_leftover_workers(directory, options, say)
             say(f"no master is running in {directory.path}")
             return 0
         directory.stop_file.touch()

@@ -2,10 +2,16 @@
 
 import argparse
 import math
+import os
+import signal
+import threading
+import time
 from pathlib import Path
 
+from mwpy import posix
 from mwpy.core.messages import Attribute
 from mwpy.errors import UsageError
+from mwpy.launchers.slot import describe_slot
 from mwpy.runtime.console import say
 from mwpy.runtime.options import MAX_LOCAL_WORKERS
 from mwpy.runtime.supervisor import (
@@ -27,7 +33,10 @@ def worker_command(words: list[str]) -> int:
     )
     parser.add_argument("connect_file", type=Path, metavar="DIR/connect.json")
     parser.add_argument(
-        "--cores", type=int, default=1, metavar="N", help="tasks to run at once (default: 1)"
+        "--cores",
+        type=_cores,
+        metavar="N",
+        help="tasks to run at once, or `all` (default: 1, or those of the HTCondor or Slurm job)",
     )
     parser.add_argument(
         "--tag",
@@ -50,23 +59,42 @@ def worker_command(words: list[str]) -> int:
         metavar="SECONDS",
         help="how long a task has to yield after SIGTERM (default: %(default)g)",
     )
-    parser.add_argument("--name", default="", help=argparse.SUPPRESS)  # For launchers.
+    # These two are for launchers.
+    parser.add_argument("--name", default="", help=argparse.SUPPRESS)
+    parser.add_argument("--until-eof", action="store_true", help=argparse.SUPPRESS)
     given = parser.parse_args(words)
-    if not 1 <= given.cores <= MAX_LOCAL_WORKERS:
-        raise UsageError(f"--cores must be 1 to {MAX_LOCAL_WORKERS}, not {given.cores}")
+    slot = describe_slot(os.environ)
+    slot_cores = int(slot.pop("cores", 1))
+    cores = slot_cores if given.cores is None else given.cores
+    if not 1 <= cores <= MAX_LOCAL_WORKERS:
+        raise UsageError(f"--cores must be 1 to {MAX_LOCAL_WORKERS}, not {cores}")
     patient = given.master_timeout is None or given.master_timeout > 0
     if not (patient and 0 <= given.grace < math.inf):
         raise UsageError("--master-timeout and --grace must be positive numbers of seconds")
+    if given.until_eof:
+        threading.Thread(target=_leave_at_end_of_input, daemon=True).start()
     file = given.connect_file
     error = Supervisor(
         file / "connect.json" if file.is_dir() else file,
-        make_hello(given.name, given.cores, dict(map(_attribute, given.tag))),
+        make_hello(given.name, cores, slot | dict(map(_attribute, given.tag))),
         patience_seconds=given.master_timeout,
         grace_seconds=given.grace,
     ).run()
     if error:
         say(f"worker: {error}")
     return 1 if error else 0
+
+
+def _cores(text: str) -> int:
+    return posix.usable_cores() if text.lower() == "all" else int(text)
+
+
+def _leave_at_end_of_input() -> None:
+    while os.read(0, 4096):
+        pass
+    while True:  # The second signal ends the grace, which is no use without a connection.
+        posix.signal_main_thread(signal.SIGTERM)
+        time.sleep(0.5)
 
 
 def _attribute(tag: str) -> tuple[str, Attribute]:

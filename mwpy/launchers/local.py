@@ -9,122 +9,123 @@ import json
 import secrets
 import subprocess
 import sys
-import time
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
+from mwpy import posix
+from mwpy.launchers.interface import JOB_ATTRIBUTE, Job, LaunchError, State, Terms
 from mwpy.launchers.python import python_command
 
 _MAX_LOG_BYTES = 16 * 2**20
-_FAILURES_TO_GIVE_UP = 3
 
 
 @dataclass
 class _Worker:
-    name: str
     cores: int
-    process: psutil.Process
+    process: psutil.Process | None  # None if it died before it could be adopted.
     log: Path
     log_offset: int = 0
     child: "subprocess.Popen[bytes] | None" = None  # None if it was adopted.
 
-    def is_alive(self) -> bool:
+    def state(self) -> State:
         if self.child is not None:
-            return self.child.poll() is None
+            code = self.child.poll()
+            return State.RUNNING if code is None else State.ENDED if code > 0 else State.KILLED
         with contextlib.suppress(psutil.Error):
-            return self.process.is_running() and self.process.status() != psutil.STATUS_ZOMBIE
-        return False
+            if self.process and self.process.is_running():
+                zombie = self.process.status() == psutil.STATUS_ZOMBIE
+                return State.KILLED if zombie else State.RUNNING
+        return State.KILLED
 
 
 class LocalLauncher:
+    name = "local"
+
     def __init__(self, folder: Path, connect_file: Path, cores: int) -> None:
-        self.failures = 0  # Workers in a row that exited with an error.
+        # If the first worker fails, the fault is the app's, and a second try would repeat it.
+        self.terms = Terms(cores, batch=False, first_tries=1, later_tries=3, output_shown=True)
         self._folder = folder
         self._connect_file = connect_file
-        self._cores = cores
-        self._workers: list[_Worker] = []
-        self._gone: list[str] = []
+        self._workers: dict[str, _Worker] = {}
         for file in sorted(folder.glob("*.json")):
             self._adopt(file)
 
-    @property
-    def any_alive(self) -> bool:
-        return any(worker.is_alive() for worker in self._workers)
+    def submit(self, count: int) -> list[Job]:
+        log = self._folder / f"{secrets.token_hex(4)}.log"
+        id_ = f"{self.name}/{log.stem}"
+        options = "--cores", count, "--name", id_, "--tag", f"{JOB_ATTRIBUTE}={id_}"
+        try:
+            self._folder.mkdir(exist_ok=True)
+            with open(log, "ab") as output:
+                child = subprocess.Popen(
+                    python_command("mwpy.cli.main", "worker", self._connect_file, *options),
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    **posix.DETACHED,
+                )
+        except OSError as error:
+            raise LaunchError(f"cannot start a worker: {error}") from None
+        self._workers[id_] = _Worker(count, psutil.Process(child.pid), log, child=child)
+        with contextlib.suppress(OSError):  # On a full disk, the next checkpoint stops the run.
+            note = json.dumps({"pid": child.pid, "cores": count})
+            log.with_suffix(".json").write_text(note, encoding="utf-8")
+        return [Job(id_, State.RUNNING, size=count)]
 
-    @property
-    def has_given_up(self) -> bool:
-        return self.failures >= _FAILURES_TO_GIVE_UP
-
-    def poll(self) -> list[str]:
-        """Pass on the workers' output, and return the names of those that have ended."""
-        for worker in list(self._workers):
-            alive = worker.is_alive()
+    def poll(self) -> list[Job]:
+        """This also passes on the workers' output."""
+        jobs = []
+        for id_, worker in self._workers.items():
+            jobs.append(Job(id_, worker.state(), size=worker.cores))
             self._relay(worker)
-            if not alive:
-                self._workers.remove(worker)
-                self._gone.append(worker.name)
-                (self._folder / f"{worker.name}.json").unlink(missing_ok=True)
-                worker.log.unlink(missing_ok=True)
-                self.failures += worker.child is not None and worker.child.returncode > 0
-        gone, self._gone = self._gone, []
-        return gone
+        return jobs
 
-    def replenish(self) -> None:
-        missing = self._cores - sum(worker.cores for worker in self._workers)
-        if missing > 0 and not self.has_given_up:
-            self._start(missing)
-
-    def close(self, wait_seconds: float) -> None:
-        """Give the workers a moment to leave, then kill them, and their executors with them."""
-        deadline = time.monotonic() + wait_seconds
-        while self.any_alive and time.monotonic() < deadline:
-            time.sleep(0.005)
-        doomed = [worker.process for worker in self._workers if worker.is_alive()]
+    def cancel(self, ids: Collection[str]) -> None:
+        workers = [self._workers[id_] for id_ in ids]
+        doomed = [w.process for w in workers if w.process and w.state() is State.RUNNING]
         for process in list(doomed):
             with contextlib.suppress(psutil.Error):
                 doomed += process.children(recursive=True)
         for process in doomed:
             with contextlib.suppress(psutil.Error):
                 process.kill()
-        while self.any_alive and time.monotonic() < deadline + 1:
-            time.sleep(0.005)
-        self.poll()
 
-    def _start(self, cores: int) -> None:
-        name = f"local-{secrets.token_hex(4)}"
-        self._folder.mkdir(exist_ok=True)
-        log = self._folder / f"{name}.log"
-        options = "worker", self._connect_file, "--cores", cores, "--name", name
-        with open(log, "ab") as output:
-            child = subprocess.Popen(
-                python_command("mwpy.cli.main", *options),
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
-        process = psutil.Process(child.pid)
-        self._workers.append(_Worker(name, cores, process, log, child=child))
-        note = json.dumps({"pid": child.pid, "cores": cores})
-        (self._folder / f"{name}.json").write_text(note, encoding="utf-8")
+    def cancel_all(self) -> None:
+        self.cancel(self._workers)
+        for worker in self._workers.values():
+            self._clean_up(worker)
+
+    def last_words(self, id_: str) -> str:
+        return ""
+
+    def forget(self, ids: Collection[str]) -> None:
+        for id_ in ids:
+            self._clean_up(self._workers.pop(id_))
+
+    def why_queued(self, id_: str) -> str:
+        return ""
 
     def _adopt(self, file: Path) -> None:
-        log = file.with_suffix(".log")
+        id_, log = f"{self.name}/{file.stem}", file.with_suffix(".log")
+        self._workers[id_] = _Worker(0, None, log)
         with contextlib.suppress(psutil.Error, OSError, ValueError, KeyError, TypeError):
             note = json.loads(file.read_bytes())
             process = psutil.Process(note["pid"])
             # The id may since have gone to another process, or the directory have been copied.
-            if {file.stem, str(self._connect_file)} <= set(process.cmdline()):
-                worker = _Worker(file.stem, note["cores"], process, log, log.stat().st_size)
-                self._workers.append(worker)
-                return
-        self._gone.append(file.stem)
-        file.unlink()
-        log.unlink(missing_ok=True)
+            if {id_, str(self._connect_file)} <= set(process.cmdline()):
+                self._workers[id_] = _Worker(note["cores"], process, log, log.stat().st_size)
+
+    def _clean_up(self, worker: _Worker) -> None:
+        self._relay(worker)
+        worker.log.with_suffix(".json").unlink(missing_ok=True)
+        worker.log.unlink(missing_ok=True)
 
     def _relay(self, worker: _Worker) -> None:
+        if worker.process is None:
+            return
         with contextlib.suppress(OSError), open(worker.log, "r+b") as log:
             log.seek(worker.log_offset)
             fresh = log.read(_MAX_LOG_BYTES)

@@ -59,7 +59,9 @@ class App:
 
     def load(self, nearby: Path | None = None) -> Any:
         """Import the class. Code that is not where the master had it is looked for `nearby`."""
-        sys.path[:0] = [path for path in self.paths if path not in sys.path]
+        home = nearby or Path()  # A job's own copy of the code has relative paths.
+        paths = [str(home / path) for path in self.paths]
+        sys.path[:0] = [path for path in paths if path not in sys.path]
         if nearby is not None:
             sys.path.append(str(nearby))
         if self.pickled:
@@ -70,7 +72,7 @@ class App:
             return by_value.unpack(base64.b64decode(self.pickled), self.sources)
         if not self.importable:
             raise UsageError(f"{self.name} could not be saved; pass it to mwpy.resume")
-        script = Path(self.script)
+        script = home / self.script
         if self.script and nearby is not None and not script.exists():
             script = nearby / script.name
         module = _import_script(script) if self.script else _import_module(self.module)

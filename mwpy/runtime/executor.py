@@ -101,5 +101,5 @@ def main() -> None:
     # Slurm and terminals signal every process of a job. The supervisor decides when this one ends.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: cells.__setitem__(INTERRUPTED, 1))
-    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+    posix.let_forks_be_terminated()
     Executor(socket.socket(fileno=pipe), cells).serve()

@@ -34,9 +34,9 @@ class ExecutorProcess:
             shared.truncate(CELL_BYTES)
             self._cells = memoryview(mmap.mmap(shared.fileno(), CELL_BYTES)).cast("q")
             descriptors = theirs.fileno(), shared.fileno(), self._crash_log.fileno()
-            self._process = subprocess.Popen(
+            self._process = posix.spawn_with(
                 python_command("mwpy.runtime.executor", os.getpid(), *descriptors),
-                pass_fds=descriptors,
+                descriptors,
                 stdin=subprocess.DEVNULL,
                 stdout=2,
                 env=_ONE_THREAD | os.environ,

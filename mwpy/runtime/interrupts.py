@@ -6,6 +6,8 @@ from collections.abc import Callable
 from types import TracebackType
 from typing import Any
 
+from mwpy import posix
+
 _HOOK_SECONDS = 1.5
 
 
@@ -37,6 +39,10 @@ class Interrupts:
         for number, handler in self._previous.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
+    @property
+    def signalled(self) -> bool:
+        return self._timer is not None
+
     def _on_signal(self, _number: int, _frame: object) -> None:
         if self._timer is None:
             self._timer = threading.Timer(_HOOK_SECONDS, self._on_overdue)
@@ -52,4 +58,4 @@ class Interrupts:
     def _on_overdue(self) -> None:
         if self.interruptible:
             self._overdue = True
-            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+            posix.signal_main_thread(signal.SIGINT)

@@ -13,6 +13,7 @@ from mwpy.runtime.checkpoint import read_value, write_value
 from mwpy.runtime.console import Console, format_duration, say
 from mwpy.runtime.driver import Driver
 from mwpy.runtime.interrupts import HookInterrupted, Interrupts
+from mwpy.runtime.launching import end_leftover_workers
 from mwpy.runtime.master_loop import MasterLoop
 from mwpy.runtime.options import Options
 from mwpy.runtime.outcome import Outcome, Stats, Status, as_json, without_proof
@@ -67,7 +68,7 @@ class Invocation:
                 status = self._work(argv, interrupts)
                 interrupts.interruptible = False
                 self.worth_resuming = self.worth_resuming or status != "failed"
-                self._loop.close()
+                self._loop.close(hurried=interrupts.signalled)
             finally:
                 self._loop.close(at_once=True)
         return self._conclude(status)
@@ -87,6 +88,8 @@ class Invocation:
                 self._loop.open()
                 self.worth_resuming = True
                 self._loop.run()
+            elif driver.resumed:
+                end_leftover_workers(self._directory, self._options, self._console.remark)
             interrupts.interruptible = False
             driver.checkpoint()
         except HookInterrupted:

@@ -1,17 +1,16 @@
-"""The master's loop: frames in, ticks, checkpoints and local workers, until the run ends."""
+"""The master's loop: frames in, ticks, checkpoints and launchers, until the run ends."""
 
 import dataclasses
 import math
 import time
 
-from mwpy import posix, transports
+from mwpy import transports
 from mwpy.core.policy import TICK_SECONDS
-from mwpy.errors import AppError
-from mwpy.launchers.local import LocalLauncher
 from mwpy.runtime.app import App, code_digests
 from mwpy.runtime.console import Console
 from mwpy.runtime.driver import Driver
 from mwpy.runtime.inline_worker import InlineWorker
+from mwpy.runtime.launching import AT_LEISURE, AT_ONCE, IN_A_HURRY, Launching
 from mwpy.runtime.options import Options
 from mwpy.store.run_directory import RunDirectory, read_json, write_json
 from mwpy.transports.inline import InlineListener
@@ -37,13 +36,12 @@ class MasterLoop:
         self._options = options
         self._console = console
         self._listener: transports.Listener | None = None
-        self._local: LocalLauncher | None = None
+        self._launching: Launching | None = None
         self._inline: InlineWorker | None = None
         self._released = False
         self._checkpoint_at = math.inf
         self._ticked_at = time.monotonic()
         self._waited_seconds = self._load = 0.0
-        self._completed_at_failure = 0
 
     def request_stop(self, at: float) -> None:
         self.stop_at = min(self.stop_at, at)
@@ -61,7 +59,7 @@ class MasterLoop:
                 raise carrier.args[0] from None
             self._turn(TICK_SECONDS)
 
-    def close(self, *, at_once: bool = False) -> None:
+    def close(self, *, hurried: bool = False, at_once: bool = False) -> None:
         """Send the workers away. This calls no hook, so it is safe after a failure."""
         if self._listener is None:
             return
@@ -74,8 +72,11 @@ class MasterLoop:
                 for peer, frame in listener.receive(0.02):
                     self._driver.on_frame(peer, frame)
         finally:
-            if self._local is not None:
-                self._local.close(seconds + 0.2 if self._driver.scheduler.tally.workers_seen else 0)
+            if self._launching is not None:
+                patience = AT_ONCE if at_once else IN_A_HURRY if hurried else AT_LEISURE
+                if not self._driver.scheduler.tally.workers_seen:
+                    patience = patience._replace(exit_seconds=0.0)
+                self._launching.close(patience)
             listener.close(seconds)
 
     def open(self) -> None:
@@ -83,7 +84,7 @@ class MasterLoop:
         directory, options, master_class = self._directory, self._options, type(self._driver.master)
         saved = read_json(directory.transport_file) if directory.transport_file.exists() else {}
         self._listener = listener = transports.listen(
-            options.transport, directory.path, options.listen, saved.get(options.transport, {})
+            options.transport, directory.path, options.address, saved.get(options.transport, {})
         )
         if isinstance(listener, InlineListener):
             self._inline = InlineWorker(master_class, listener.link, self._nested_turn)
@@ -93,11 +94,9 @@ class MasterLoop:
             connect = {"protocol": PROTOCOL_VERSION, "mwpy": VERSION}
             connect |= {"transport": listener.contact(), "app": dataclasses.asdict(self._app)}
             write_json(directory.connect_file, connect)
-        cores = posix.usable_cores() if options.workers is None else options.workers
-        self._local = LocalLauncher(
-            directory.workers_folder, directory.connect_file, 0 if self._inline else cores
-        )
-        if cores == 0 and not self._inline:
+        self._launching = Launching(self._driver, directory, options, self._console.remark)
+        self._launching.prepare()
+        if not (options.local_cores or options.launches_elsewhere or self._inline):
             self._console.inform(f"start workers with: mwpy worker {directory.connect_file}")
         self._driver.open(listener, code_digests(master_class))
         self._checkpoint_at = time.monotonic() + options.checkpoint_interval
@@ -132,7 +131,7 @@ class MasterLoop:
             self._tick()
 
     def _tick(self) -> None:
-        assert self._listener is not None
+        assert self._listener is not None and self._launching is not None
         now = time.monotonic()
         seconds, self._ticked_at = now - self._ticked_at, now
         busy = 0.0 if self._inline else max(1 - self._waited_seconds / seconds, 0.0)
@@ -142,7 +141,9 @@ class MasterLoop:
             self._console.remark(complaint)
         if self._directory.stop_file.exists():
             self.request_stop(now)
-        self._tend_local_workers(now)
+        if now >= self.stop_at:
+            self._launching.stop_submitting()
+        self._launching.tend()
         self._driver.on_tick(self._load)
         if now >= self._checkpoint_at:
             started = time.monotonic()
@@ -152,20 +153,6 @@ class MasterLoop:
             self._checkpoint_at = started + interval
         if self._console.progress_is_due():
             self._show_progress(now)
-
-    def _tend_local_workers(self, now: float) -> None:
-        assert self._local is not None
-        scheduler = self._driver.scheduler
-        if scheduler.tally.tasks_completed > self._completed_at_failure:
-            self._completed_at_failure, self._local.failures = scheduler.tally.tasks_completed, 0
-        for name in self._local.poll():
-            self._driver.on_worker_died(name)
-        # With no worker ever admitted, the fault is the app's, and a second try would repeat it.
-        if self._local.has_given_up or (self._local.failures and not scheduler.pool.joins):
-            if not scheduler.pool.members:
-                raise AppError("the local workers failed, as shown above")
-        elif now < self.stop_at:
-            self._local.replenish()
 
     def _show_progress(self, now: float) -> None:
         scheduler, master = self._driver.scheduler, self._driver.master

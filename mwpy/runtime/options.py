@@ -2,18 +2,22 @@
 
 import dataclasses
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import psutil
 
-from mwpy import transports
+from mwpy import posix, transports
 from mwpy.core.policy import Policy
 from mwpy.errors import UsageError
-from mwpy.transports.addresses import split_address
+from mwpy.launchers.site import KINDS, Settings, Site
+from mwpy.launchers.ssh import split_host
+from mwpy.transports.addresses import EVERYWHERE, split_address
 from mwpy.units import parse_size
 
 MAX_LOCAL_WORKERS = 4096
+MAX_JOBS = 100_000
 _MIN_MEMORY_BYTES = 2**20
 _BASE_MEMORY_BYTES = 100 * 2**20  # The interpreter and its libraries.
 
@@ -31,6 +35,10 @@ class Options:
     task_grain: float = 2.0
     task_tries: int = 3
     progress: bool = True
+    condor: int | None = None
+    slurm: int | None = None
+    ssh: Sequence[str] = ()
+    site: Settings = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.transport not in transports.NAMES:
@@ -52,6 +60,22 @@ class Options:
             raise UsageError(f"the memory limit {self.memory_limit!r} is under 1M; give a unit")
         if self.listen is not None:
             split_address(self.listen)
+        self._check_launchers()
+
+    @property
+    def local_cores(self) -> int:
+        if self.transport == "inline":
+            return 0
+        return posix.usable_cores() if self.workers is None else self.workers
+
+    @property
+    def launches_elsewhere(self) -> bool:
+        return bool(self.condor or self.slurm or self.ssh)
+
+    @property
+    def address(self) -> str | None:
+        """Where to listen. A tunnel ends on loopback, but a scheduler's machines need more."""
+        return self.listen or (EVERYWHERE if self.condor or self.slurm else None)
 
     def lasting(self) -> dict[str, Any]:
         """The options that a resume takes over."""
@@ -71,3 +95,16 @@ class Options:
             batching=not inline,
             rejoin_seconds=0.0 if inline else Policy.rejoin_seconds,
         )
+
+    def _check_launchers(self) -> None:
+        for name, jobs in ("condor", self.condor), ("slurm", self.slurm):
+            if jobs is not None and (type(jobs) is not int or not 0 <= jobs <= MAX_JOBS):
+                raise UsageError(f"{name} must be 0 to {MAX_JOBS:,} jobs, not {jobs!r}")
+        hosts = [self.ssh] if isinstance(self.ssh, str) else self.ssh
+        object.__setattr__(self, "ssh", [host for host in hosts if host != ""])
+        for host in self.ssh:
+            split_host(str(host))
+        for kind in KINDS:
+            Site.of(self.site, kind)
+        if self.transport == "inline" and self.launches_elsewhere:
+            raise UsageError("the inline transport is one process, and takes no other workers")

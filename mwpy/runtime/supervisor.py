@@ -3,7 +3,6 @@
 import contextlib
 import json
 import secrets
-import select
 import signal
 import socket
 import time
@@ -12,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from mwpy import transports
+from mwpy import posix, transports
 from mwpy.core import agent, wire
 from mwpy.core.messages import Attribute, Hello, Load
 from mwpy.core.policy import TICK_SECONDS
@@ -121,15 +120,13 @@ class Supervisor:
         self._signals += 1
 
     def _wait(self, seconds: float) -> None:
-        poller = select.poll()
-        for descriptor in self._link.descriptors():
-            poller.register(descriptor, select.POLLIN)
-        slots = {}
-        for index, executor in self._executors.items():
-            slots[executor.pipe.fileno()] = index
-            writing = select.POLLOUT if executor.wants_to_write else 0
-            poller.register(executor.pipe, select.POLLIN | writing)
-        for descriptor, _ in poller.poll(1000 * min(seconds, self._link.idle_seconds())):
+        slots = {executor.pipe.fileno(): index for index, executor in self._executors.items()}
+        writing = [each for each, index in slots.items() if self._executors[index].wants_to_write]
+        reading, seconds = (
+            [*self._link.descriptors(), *slots],
+            min(seconds, self._link.idle_seconds()),
+        )
+        for descriptor in posix.wait_for_descriptors(reading, writing, seconds):
             if descriptor in slots:
                 self._serve(slots[descriptor])
         self._carry_out()

@@ -51,6 +51,7 @@ class RunDirectory:
         self.connect_file = self.path / "connect.json"
         self.transport_file = self.path / "transport.json"
         self.workers_folder = self.path / "workers"
+        self.jobs_folder = self.path / "jobs"
         self.stop_file = self.path / "stop"
         self._lock_file = self.path / "lock"
         self._lock: BinaryIO | None = None
@@ -120,7 +121,8 @@ class RunDirectory:
 
     def discard(self) -> None:
         """Undo `create`, for a run that was refused before it began."""
-        for file in (self.description_file, self.database_file, self._lock_file):
+        files = self.description_file, self.database_file, self.connect_file, self.transport_file
+        for file in (*files, self._lock_file):
             file.unlink(missing_ok=True)
         if self._made:
             with contextlib.suppress(OSError):  # The app may have left a file of its own.

@@ -22,6 +22,7 @@ from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 
+from mwpy import posix
 from mwpy.transports.interface import MAX_FRAME_BYTES
 
 FOLDER, INBOX = "mailboxes", "inbox"
@@ -50,7 +51,7 @@ def is_missing(error: OSError) -> bool:
 
 def read_file(path: Path, most_bytes: int) -> bytes:
     """The start of a regular file. A link is not followed, and a FIFO is not waited for."""
-    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    descriptor = os.open(path, posix.READ_WARILY)
     try:
         facts = os.fstat(descriptor)
         regular = stat.S_ISREG(facts.st_mode)

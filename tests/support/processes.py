@@ -14,12 +14,12 @@ REPOSITORY = Path(__file__).parents[2]
 PATIENCE_SECONDS = 60
 
 
-def wait_until(condition, what="the condition", seconds=PATIENCE_SECONDS):
+def wait_until(condition, what="the condition", seconds=PATIENCE_SECONDS, pause_seconds=0.01):
     """Return the condition's first true value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
-        time.sleep(0.01)
+        time.sleep(pause_seconds)
     return value
 
 
@@ -118,3 +118,4 @@ class Shell:
     def close(self):
         for command in self._commands:
             command.end_all()
+            print(command.stderr[-5000:])  # pytest shows it if the test has failed.

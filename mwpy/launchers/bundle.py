@@ -1,0 +1,171 @@
+"""The folder that a job carries, so that it needs no shared file system.
+
+It holds `start.sh`, `connect.json`, `files.tar.gz` (mwpy, the app's code and the user's files),
+and perhaps an environment. Every launcher gets these into a scratch folder and runs `start.sh`.
+"""
+
+import hashlib
+import json
+import os
+import shlex
+import sys
+import tarfile
+import tempfile
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from mwpy.errors import UsageError
+from mwpy.launchers.environment import build_pex
+from mwpy.launchers.interface import JOB_ATTRIBUTE
+from mwpy.launchers.site import BUILT_ENVIRONMENT, Site
+
+CODE_FOLDER, FRAMEWORK_FOLDER = "mwpy-code", "mwpy-framework"
+_PYTHON_FOLDER = "mwpy-python"
+START, CONNECT, FILES, ENVIRONMENT = "start.sh", "connect.json", "files.tar.gz", "environment"
+_OWN_NAMES = CODE_FOLDER, FRAMEWORK_FOLDER, _PYTHON_FOLDER, START, CONNECT, FILES, ENVIRONMENT
+MAX_FILES_BYTES = 2**30
+
+# For schedulers that give a job no folder of its own. The worker removes it, or else the shell.
+ENTER_SCRATCH = [
+    'MWPY_SCRATCH=$(mktemp -d "${TMPDIR:-/tmp}/mwpy-XXXXXXXX")',
+    "export MWPY_SCRATCH",
+    """trap 'rm -rf "$MWPY_SCRATCH"' EXIT""",
+    'cd "$MWPY_SCRATCH"',
+]
+
+_REMEDY = (
+    "Send Python's packages with --job-environment pex, send a conda-pack archive with "
+    "--job-environment FILE, name another interpreter with --job-python, or use --job-image."
+)
+_MAIN = f"""\
+import sys
+sys.path[:] = filter(None, sys.path)
+import atexit, os, shutil
+if os.environ.get("MWPY_SCRATCH") == os.environ.get("PWD", ""):
+    atexit.register(shutil.rmtree, os.environ.pop("MWPY_SCRATCH"), True)
+try:
+    assert sys.version_info >= (3, 11), "mwpy needs Python 3.11 or newer"
+    import zmq
+    from mwpy.cli.main import main
+except (AssertionError, ImportError) as error:
+    sys.exit("mwpy: %s cannot run a worker: %s. %s" % (sys.executable, error, "{_REMEDY}"))
+sys.exit(main())
+"""
+_START = """\
+#!/bin/sh
+# Starts one mwpy worker from the files beside it. Its arguments are options of `mwpy worker`.
+set -e
+export PATH="${{PATH:-/usr/local/bin:/usr/bin:/bin}}"
+tar -xmzof {files}
+export PYTHONPATH="$PWD/{framework}${{PYTHONPATH:+:$PYTHONPATH}}"
+# Unlike processors must not share compiled kernels.
+processor=$(grep -m1 -E '^(flags|Features)' /proc/cpuinfo 2>/dev/null | cksum | tr -dc 0-9)
+export NUMBA_CACHE_DIR="${{NUMBA_CACHE_DIR:-$PWD/.numba}}/$processor"
+require() {{
+    command -v "$1" >/dev/null && return
+    printf 'mwpy: %s has no %s. %s\\n' "$(uname -n)" "$1" "$2" >&2
+    exit 127
+}}
+{prepare}
+# With exec, the signal that announces an eviction reaches the worker.
+exec {command} "$@"
+"""
+
+
+@dataclass(frozen=True)
+class Cargo:
+    """What all of a run's jobs need."""
+
+    run_tag: str  # Marks the run's jobs in a queue.
+    jobs_folder: Path
+    connect: Mapping[str, Any]
+    code: Mapping[str, Path]  # By its name in the job's folder.
+
+
+def job_folder(jobs_folder: Path, kind: str, site: Site) -> Path:
+    """Other settings get another folder, since queued jobs may still need the last."""
+    return jobs_folder / f"{kind}-{hashlib.sha256(repr(site).encode()).hexdigest()[:8]}"
+
+
+def worker_options(site: Site, job_id: str = "") -> list[str]:
+    tags = [*site.tags, f"{JOB_ATTRIBUTE}={job_id}"] if job_id else site.tags
+    return ["--grace", str(site.grace), *(f"--tag={tag}" for tag in tags)]
+
+
+def write_bundle(cargo: Cargo, kind: str, site: Site, say: Callable[[str], None]) -> Path:
+    folder = job_folder(cargo.jobs_folder, kind, site)
+    members = dict(cargo.code)
+    for file in map(Path, site.files):
+        if file.name in (*members, *_OWN_NAMES):
+            raise UsageError(f"a job cannot carry {file}: its name is taken")
+        members[file.name] = file
+    try:
+        (folder / "logs").mkdir(parents=True, exist_ok=True)
+        _replace(folder / FILES, lambda output: _write_archive(output, members))
+        _replace(folder / CONNECT, lambda output: output.write(json.dumps(cargo.connect).encode()))
+        _replace(folder / START, lambda output: output.write(_start_script(kind, site).encode()))
+        (folder / START).chmod(0o755)
+        if site.environment:
+            built = site.environment == BUILT_ENVIRONMENT
+            archive = build_pex(say) if built else Path(site.environment)
+            (folder / ENVIRONMENT).unlink(missing_ok=True)
+            (folder / ENVIRONMENT).symlink_to(archive.resolve(strict=True))
+    except OSError as error:
+        raise UsageError(f"cannot prepare the jobs' files: {error}") from None
+    return folder
+
+
+def _start_script(kind: str, site: Site) -> str:
+    unpack, python = "", f'"$PWD/{_PYTHON_FOLDER}/bin/python"'
+    if site.environment == BUILT_ENVIRONMENT or site.environment.endswith(".pex"):
+        base = shlex.quote(site.python or "python{}.{}".format(*sys.version_info))
+        unpack = (
+            f"require {base} 'A pex needs it. Name it with --job-python, or use conda-pack.'\n"
+            f'PEX_ROOT="$PWD/.pex" PEX_TOOLS=1 {base} {ENVIRONMENT} venv --collisions-ok '
+            f"{_PYTHON_FOLDER}\n"
+        )
+    elif site.environment:
+        unpack = (
+            f"mkdir {_PYTHON_FOLDER}\ntar -xof {ENVIRONMENT} -C {_PYTHON_FOLDER}\n"
+            f'PATH="$PWD/{_PYTHON_FOLDER}/bin:$PATH"\n'
+        )
+    else:
+        python = shlex.quote(site.python or ("python3" if site.image else sys.executable))
+    check = f"require {python} {shlex.quote(_REMEDY)}"
+    if site.image and kind != "condor":  # HTCondor enters the container by itself.
+        check = "require apptainer 'An image needs it.'"
+        python = f'apptainer exec --bind "$PWD" {shlex.quote(site.image)} {python}'
+    return _START.format(
+        files=FILES,
+        framework=FRAMEWORK_FOLDER,
+        prepare=unpack + check,
+        command=f"{python} -u -c {shlex.quote(_MAIN)} worker {CONNECT}",
+    )
+
+
+def _write_archive(output: BinaryIO, members: Mapping[str, Path]) -> None:
+    total = 0
+
+    def count(member: tarfile.TarInfo) -> tarfile.TarInfo:
+        nonlocal total
+        total += member.size
+        if total > MAX_FILES_BYTES:
+            raise UsageError(f"a job's code and files are over 1 GiB, the limit, at {member.name}")
+        return member
+
+    with tarfile.open(fileobj=output, mode="w:gz", compresslevel=6, dereference=True) as archive:
+        for name, file in sorted(members.items()):
+            archive.add(file, name, filter=count)
+
+
+def _replace(file: Path, write: Callable[[BinaryIO], object]) -> None:
+    """A job may be reading the file. The new one is for its owner alone."""
+    descriptor, draft = tempfile.mkstemp(dir=file.parent / "logs")
+    try:
+        with open(descriptor, "wb") as output:
+            write(output)
+        os.replace(draft, file)
+    finally:
+        Path(draft).unlink(missing_ok=True)

@@ -1,0 +1,70 @@
+"""What the factory needs of a place that can run workers."""
+
+import enum
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+JOB_ATTRIBUTE = "job"  # A launched worker's attribute, whose value is its job's id.
+
+
+class LaunchError(Exception):
+    """A scheduler's command failed. The factory tries again later."""
+
+
+class State(enum.Enum):
+    QUEUED = enum.auto()
+    RUNNING = enum.auto()
+    HELD = enum.auto()
+    LEAVING = enum.auto()  # Cancelled or done, but still in the queue.
+    ENDED = enum.auto()
+    KILLED = enum.auto()  # Ended, and known not to be at fault.
+
+
+OVER = State.ENDED, State.KILLED
+
+
+class Job(NamedTuple):
+    id: str  # The launcher's name, a slash, and the scheduler's id.
+    state: State
+    reason: str = ""  # The scheduler's word on why it is held, or has ended.
+    size: int = 1  # How much of the target it fills.
+
+
+@dataclass(frozen=True)
+class Terms:
+    """How a launcher's jobs are to be kept."""
+
+    target: int
+    cores_a_job: int = 1
+    batch: bool = True  # Whether a shared scheduler runs them, so that idle ones are given back.
+    first_tries: int = 4  # Rounds of failures before giving up, if no job has ever connected.
+    later_tries: int = 10
+    output_shown: bool = False  # Whether the user sees the jobs' output as it comes.
+
+
+class Launcher(Protocol):
+    """Calls may block. They come one at a time, but for `cancel_all`, which may cut in."""
+
+    name: str
+    terms: Terms
+
+    def submit(self, count: int) -> list[Job]:
+        """Start jobs whose sizes add up to `count`."""
+
+    def poll(self) -> list[Job]:
+        """The run's jobs, an earlier master's too. One that is left out has ended."""
+
+    def cancel(self, ids: Collection[str]) -> None: ...
+
+    def cancel_all(self) -> None:
+        """Cancel the run's jobs, known or not, and remove what was staged for them."""
+
+    def last_words(self, id_: str) -> str:
+        """The end of a job's standard error."""
+
+    def forget(self, ids: Collection[str]) -> None:
+        """Clean up after jobs that have ended."""
+
+    def why_queued(self, id_: str) -> str:
+        """Why a job may never start, or nothing if it only waits its turn."""

@@ -1,0 +1,85 @@
+"""Slurm batch scripts, in which users' text stays text."""
+
+import base64
+import math
+import shlex
+from collections.abc import Mapping
+from pathlib import PurePath
+
+from mwpy.launchers import bundle
+from mwpy.launchers.site import Site
+
+MAX_CARRIED_BYTES = 2 * 2**20  # Slurm's default limit on a script is 4 MiB.
+_JOB_ID = "${SLURM_ARRAY_JOB_ID}_${SLURM_ARRAY_TASK_ID}"
+_SIGNAL_SECONDS = 60
+_MIB = 2**20
+
+
+def log_file(folder: PurePath, job: str) -> PurePath:
+    return folder / "logs" / f"{job}.err"
+
+
+def header(site: Site, name: str, count: int, own: Mapping[str, str]) -> list[str]:
+    """The first lines of a script for `count` jobs. `own` are further options of sbatch."""
+    warning = site.signal or min(_SIGNAL_SECONDS, 15 * site.time or _SIGNAL_SECONDS)
+    options = {
+        "job-name": name,
+        "array": f"0-{count - 1}",
+        "nodes": 1,
+        "ntasks": 1,
+        "cpus-per-task": site.cores or 1,
+        "mem": site.memory and f"{math.ceil(site.memory / _MIB)}M",
+        "tmp": site.disk and f"{math.ceil(site.disk / _MIB)}M",
+        "gres": site.gpus and f"gpu:{site.gpus}",
+        "constraint": site.requirements,
+        "partition": site.partition,
+        "account": site.account,
+        "time": site.time,
+        "signal": f"B:TERM@{warning}",  # Without B: it never reaches the script.
+        **own,
+    }
+    lines = [f"--{name}={_quote(str(value))}" for name, value in options.items() if value]
+    lines += [line.removeprefix("#SBATCH").strip() for line in site.lines]
+    return ["#!/bin/sh", *(f"#SBATCH {line}" for line in lines)]
+
+
+def worker_script(
+    site: Site, folder: PurePath, count: int, *, name: str = "", carried: bytes = b""
+) -> str:
+    """Jobs with a `name` are the factory's. `carried` is the folder as a tar archive.
+
+    Slurm transfers no files, so whatever the script does not carry must be visible on the node.
+    """
+    own = {"output": "/dev/null"} if name else {}
+    lines = header(site, name or "mwpy", count, own)
+    lines += ["#SBATCH --no-requeue"] if name else []
+    lines += [
+        "",
+        "# Workers for an mwpy run. Each works until the run ends, or a signal warns it to hand",
+        "# back its partial work. The folder's connect.json holds the key, so keep that private.",
+        "set -e",
+        f"folder={shlex.quote(str(folder))}",
+    ]
+    options = shlex.join(bundle.worker_options(site))
+    if name:
+        log = log_file(PurePath("$folder"), _JOB_ID)
+        lines.append(f'if [ -w "$folder/logs" ]; then exec 2>>"{log}"; fi')
+        options += f' --tag="job=slurm/{_JOB_ID}"'
+    lines += bundle.ENTER_SCRATCH
+    if carried:
+        lines += [
+            "base64 -d <<'-END-' | tar -xmof -",
+            base64.encodebytes(carried).decode() + "-END-",
+        ]
+    else:
+        names = bundle.START, bundle.CONNECT, bundle.FILES
+        lines.append("cp " + " ".join(f'"$folder/{each}"' for each in names) + " .")
+    if site.environment:
+        lines.append(f'ln -s "$folder/{bundle.ENVIRONMENT}" .')
+    return "\n".join([*lines, f"set -- {options}", f". ./{bundle.START}", ""])
+
+
+def _quote(value: str) -> str:
+    if value == shlex.quote(value):
+        return value
+    return '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'

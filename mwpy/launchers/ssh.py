@@ -1,0 +1,148 @@
+"""A worker on a host that ssh reaches, connected back through a reverse tunnel.
+
+The job's folder travels on ssh's standard input, which then stays open. The worker leaves when
+that closes, so it ends with the connection, and with the master.
+"""
+
+import contextlib
+import io
+import json
+import secrets
+import shlex
+import subprocess
+import tarfile
+import threading
+from collections import deque
+from collections.abc import Collection
+from pathlib import Path
+
+from mwpy import posix
+from mwpy.errors import UsageError
+from mwpy.launchers import bundle
+from mwpy.launchers.host import archive_of, last_lines, ssh_command
+from mwpy.launchers.interface import Job, LaunchError, State, Terms
+from mwpy.launchers.site import Site, check_host
+
+_PORTS = range(20_000, 32_768)  # Below the ports that Linux gives to outgoing connections.
+_MASTER_TIMEOUT_SECONDS = 90  # For a connection that dies without closing.
+_EXIT_SECONDS = 0.5
+
+
+def split_host(word: str) -> tuple[str, int]:
+    """The host and cores of HOST or HOST/CORES."""
+    host, slash, cores = word.partition("/")
+    try:
+        if slash and not (cores.isascii() and cores.isdigit() and 0 < int(cores) <= 4096):
+            raise ValueError("the cores after the slash must be 1 to 4096")
+        return check_host(host), int(cores or 0)
+    except ValueError as error:
+        raise UsageError(f"--ssh cannot be {word!r}: {error}") from None
+
+
+class _Session:
+    def __init__(self, command: list[str], payload: bytes) -> None:
+        self.errors: deque[bytes] = deque(maxlen=30)
+        self.process = subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            **posix.DETACHED,
+        )
+        self.reader = threading.Thread(target=self._read, daemon=True)
+        self.reader.start()
+        threading.Thread(target=self._feed, args=[payload], daemon=True).start()
+
+    def end(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        with contextlib.suppress(OSError):
+            assert self.process.stdin is not None
+            self.process.stdin.close()
+
+    def _feed(self, payload: bytes) -> None:
+        assert self.process.stdin is not None
+        with contextlib.suppress(OSError, ValueError):  # Its standard error says why.
+            self.process.stdin.write(payload)
+            self.process.stdin.flush()
+
+    def _read(self) -> None:
+        assert self.process.stderr is not None
+        with self.process.stderr as stream:
+            while line := stream.readline(1000):
+                self.errors.append(line)
+
+
+class SshLauncher:
+    def __init__(self, name: str, word: str, site: Site, folder: Path) -> None:
+        self.name = name
+        self.terms = Terms(1, batch=False)
+        self._host, cores = split_host(word)
+        self._cores = cores or site.cores
+        self._site = site
+        self._folder = folder
+        self._sessions: dict[str, _Session] = {}
+
+    def submit(self, count: int) -> list[Job]:
+        id_ = f"{self.name}/{secrets.token_hex(3)}"
+        connect, options = json.loads((self._folder / bundle.CONNECT).read_bytes()), []
+        if addresses := connect["transport"].get("addresses"):
+            # Chosen here, as ssh does not always print one that it chose. If it is taken, ssh
+            # fails, and the next try has another.
+            near_end = addresses[-1].removeprefix("tcp://")
+            far_end = f"127.0.0.1:{secrets.choice(_PORTS)}"
+            connect["transport"]["addresses"] = [f"tcp://{far_end}"]
+            options = ["-oExitOnForwardFailure=yes", "-R", f"{far_end}:{near_end}"]
+        payload = self._payload(json.dumps(connect).encode())
+        arguments = [*bundle.worker_options(self._site, id_), "--until-eof"]
+        arguments += [
+            f"--cores={self._cores or 'all'}",
+            f"--master-timeout={_MASTER_TIMEOUT_SECONDS}",
+        ]
+        script = [
+            "set -e",
+            *bundle.ENTER_SCRATCH,
+            f"head -c {len(payload)} >bundle.tar",
+            "tar -xmof bundle.tar",
+            "rm bundle.tar",
+            f"set -- {shlex.join(arguments)}",
+            f". ./{bundle.START}",
+        ]
+        command = ssh_command(self._host, ["sh", "-c", "; ".join(script)], *options)
+        try:
+            self._sessions[id_] = _Session(command, payload)
+        except OSError as error:
+            raise LaunchError(f"cannot run ssh: {error.strerror}") from None
+        return [Job(id_, State.RUNNING)]
+
+    def poll(self) -> list[Job]:
+        sessions = list(self._sessions.items())
+        return [Job(id_, State.RUNNING) for id_, each in sessions if each.process.poll() is None]
+
+    def cancel(self, ids: Collection[str]) -> None:
+        for id_ in ids:
+            if session := self._sessions.get(id_):
+                session.end()
+
+    def cancel_all(self) -> None:
+        self.cancel(list(self._sessions))
+
+    def last_words(self, id_: str) -> str:
+        session = self._sessions[id_]
+        session.reader.join(_EXIT_SECONDS)
+        return last_lines(b"".join(list(session.errors)))
+
+    def forget(self, ids: Collection[str]) -> None:
+        for id_ in ids:
+            self._sessions.pop(id_).end()
+
+    def why_queued(self, id_: str) -> str:
+        return ""
+
+    def _payload(self, connect: bytes) -> bytes:
+        buffer = io.BytesIO(archive_of(self._folder, [bundle.CONNECT]))
+        with tarfile.open(fileobj=buffer, mode="a") as archive:
+            member = tarfile.TarInfo(bundle.CONNECT)
+            member.size, member.mode = len(connect), 0o600
+            archive.addfile(member, io.BytesIO(connect))
+        return buffer.getvalue()

@@ -1,0 +1,84 @@
+"""Which code a job must carry: mwpy, and whatever the app imports that no environment holds."""
+
+import dataclasses
+import hashlib
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from mwpy.launchers.bundle import CODE_FOLDER, FRAMEWORK_FOLDER, Cargo
+from mwpy.runtime.app import SCRIPT_NAMES, App
+from mwpy.store.run_directory import RunDirectory
+
+_CODE_SUFFIXES = ".py", ".so"
+_OURS = "mwpy", "mwpy_apps"  # These always travel, so both ends have the same release.
+
+
+def run_tag(directory: RunDirectory) -> str:
+    """From the path alone, so that it is known before the run begins and no copy shares it."""
+    return hashlib.sha256(os.fsencode(directory.path.resolve())).hexdigest()[:12]
+
+
+def gather_cargo(directory: RunDirectory, connect: Mapping[str, Any]) -> Cargo:
+    """The app must be loaded, and the working directory the run's."""
+    app = App(**connect["app"])
+    code: dict[str, Path] = {}
+    for name, file in _loaded_code(app):
+        folder = FRAMEWORK_FOLDER if name.parts[0] in _OURS else CODE_FOLDER
+        code.setdefault(f"{folder}/{name}", file)
+    for name, file in _sibling_code(app):
+        if name.parts[0] not in _OURS:
+            code.setdefault(f"{CODE_FOLDER}/{name}", file)
+    script = app.script and f"{CODE_FOLDER}/{Path(app.script).name}"
+    if script:
+        code[script] = Path(app.script)
+    carried = dataclasses.replace(app, script=script, paths=[CODE_FOLDER])
+    connect = {**connect, "app": dataclasses.asdict(carried)}
+    return Cargo(run_tag(directory), directory.jobs_folder, connect, code)
+
+
+def _loaded_code(app: App) -> Iterator[tuple[Path, Path]]:
+    """Pairs of a name on the import path and its file. A package travels with its data files."""
+    for name, module in list(sys.modules.items()):
+        if "." in name or name in SCRIPT_NAMES or name in sys.stdlib_module_names:
+            continue
+        fields = getattr(module, "__dict__", {})
+        file = fields.get("__file__")
+        for place in map(Path, fields.get("__path__") or ([file] if isinstance(file, str) else [])):
+            if name not in _OURS and _is_installed(place):
+                continue
+            if place.is_dir():
+                for found in _files_in(place):
+                    if file or found.suffix in _CODE_SUFFIXES:
+                        yield Path(name, found.relative_to(place)), found
+            elif place.is_file() and place.name.partition(".")[0] == name:
+                yield Path(place.name), place
+
+
+def _is_installed(place: Path) -> bool:
+    in_library = place.is_relative_to(Path(os.__file__).parent)
+    return in_library or not {"site-packages", "dist-packages"}.isdisjoint(place.parts)
+
+
+def _sibling_code(app: App) -> Iterator[tuple[Path, Path]]:
+    """The modules and packages beside the app, which a hook may import later."""
+    folder = Path(app.script).parent if app.script else Path.cwd()
+    if not app.script and str(folder) not in app.paths:
+        return
+    for entry in sorted(folder.iterdir()):
+        is_package = os.path.isfile(entry / "__init__.py")
+        for file in _files_in(entry) if is_package else [entry]:
+            if file.suffix in _CODE_SUFFIXES and os.path.isfile(file) and os.access(file, os.R_OK):
+                yield file.relative_to(folder), file
+
+
+def _files_in(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder):
+        if {"run.json", "pyvenv.cfg"} & set(names):  # A run directory holds secrets.
+            folders.clear()
+            continue
+        folders[:] = [each for each in folders if each[0] != "." and each != "__pycache__"]
+        files = (Path(parent, name) for name in names if name[0] != ".")
+        yield from filter(Path.is_file, files)

@@ -1,0 +1,136 @@
+"""From a run's options to its launchers, and between the factory and the scheduler."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from mwpy.errors import AppError, UsageError
+from mwpy.launchers.bundle import job_folder, write_bundle
+from mwpy.launchers.condor import CondorLauncher
+from mwpy.launchers.factory import Factory, Patience
+from mwpy.launchers.host import require_command
+from mwpy.launchers.interface import JOB_ATTRIBUTE, Launcher
+from mwpy.launchers.local import LocalLauncher
+from mwpy.launchers.site import Settings, Site, overlay
+from mwpy.launchers.slurm import SlurmLauncher
+from mwpy.launchers.ssh import SshLauncher
+from mwpy.runtime.app import App
+from mwpy.runtime.cargo import gather_cargo, run_tag
+from mwpy.runtime.driver import Driver
+from mwpy.runtime.options import Options
+from mwpy.store.run_directory import RunDirectory, read_json
+
+AT_LEISURE = Patience(exit_seconds=0.5, drain_seconds=10.0)
+IN_A_HURRY = Patience(exit_seconds=0.5, drain_seconds=1.0)
+AT_ONCE = Patience(exit_seconds=0.0, drain_seconds=0.0, command_seconds=0.2)
+
+_COMMANDS = {"condor": "condor_submit", "slurm": "sbatch", "ssh": "ssh"}
+_MEMBERS_SURVEYED_A_SECOND = 5000
+
+
+def _sites(options: Options) -> Iterator[tuple[str, Site]]:
+    """A scheduler with a target of 0 counts too: an earlier master's jobs are to be removed."""
+    asked = {"condor": options.condor, "slurm": options.slurm, "ssh": options.ssh or None}
+    for kind, target in asked.items():
+        if target is not None:
+            yield kind, Site.of(options.site, kind)
+
+
+def check_commands(options: Options) -> None:
+    for kind, site in _sites(options):
+        if getattr(options, kind):
+            require_command("ssh" if site.submit_host else _COMMANDS[kind], f"--{kind}")
+
+
+def make_factory(directory: RunDirectory, options: Options, say: Callable[[str], None]) -> Factory:
+    remote: list[Launcher] = []
+    for kind, site in _sites(options):
+        folder = job_folder(directory.jobs_folder, kind, site)
+        if kind == "ssh":
+            for number, host in enumerate(options.ssh):
+                again = "+" * options.ssh[:number].count(host)
+                remote.append(SshLauncher(f"ssh {host}{again}", host, site, folder))
+        else:
+            launcher = CondorLauncher if kind == "condor" else SlurmLauncher
+            remote.append(launcher(getattr(options, kind), site, folder, run_tag(directory), say))
+    local = LocalLauncher(directory.workers_folder, directory.connect_file, options.local_cores)
+    return Factory([local], remote)
+
+
+def end_leftover_workers(
+    directory: RunDirectory, options: Options, say: Callable[[str], None]
+) -> None:
+    """End the workers and jobs of a master that has died."""
+    for remark in make_factory(directory, options, say).close(
+        AT_LEISURE._replace(exit_seconds=0.0)
+    ):
+        say(remark)
+
+
+def prepare_by_hand(
+    directory: RunDirectory, kind: str, settings: Settings, say: Callable[[str], None]
+) -> tuple[Site, Path]:
+    """Write a job's folder for a run that another process owns, with that run's settings."""
+    description = directory.description()
+    options = Options(**description["options"])
+    if not directory.connect_file.exists():
+        raise UsageError(f"the run in {directory.path} takes no workers, or has not begun to")
+    if not os.path.isdir(description["cwd"]):
+        raise UsageError(f"the run's working directory {description['cwd']} is gone")
+    site = Site.of(overlay(options.site, settings), kind)
+    connect = read_json(directory.connect_file)
+    with contextlib.chdir(description["cwd"]):
+        App(**connect["app"]).load()
+        cargo = gather_cargo(directory, connect)
+    if options.transport == "zeromq" and options.address is None:
+        say("the master listens on loopback; for other machines, resume it with --listen 0.0.0.0")
+    return site, write_bundle(cargo, kind, site, say)
+
+
+class Launching:
+    def __init__(
+        self, driver: Driver, directory: RunDirectory, options: Options, say: Callable[[str], None]
+    ) -> None:
+        self._driver = driver
+        self._say = say
+        self._survey_at = 0.0
+        self._workers: dict[str, str] = {}  # The worker of each job, at the last survey.
+        self._directory = directory
+        self._options = options
+        self._factory = make_factory(directory, options, say)
+
+    def prepare(self) -> None:
+        """Write what the jobs carry. The run's connect.json must be up to date."""
+        sites = [pair for pair in _sites(self._options) if getattr(self._options, pair[0])]
+        if sites:
+            cargo = gather_cargo(self._directory, read_json(self._directory.connect_file))
+            for kind, site in sites:
+                write_bundle(cargo, kind, site, self._say)
+
+    def tend(self) -> None:
+        scheduler, now = self._driver.scheduler, time.monotonic()
+        members = scheduler.pool.members
+        if now >= self._survey_at:
+            self._survey_at = now + len(members) / _MEMBERS_SURVEYED_A_SECOND
+            by_job = {str(each.attributes.get(JOB_ATTRIBUTE)): each for each in members.values()}
+            self._workers = {job: member.id for job, member in by_job.items()}
+            open_tasks = scheduler.frontier.open - len(scheduler.given_up)
+            self._factory.on_pool(((job, not m.leases) for job, m in by_job.items()), open_tasks)
+        hopeless = self._factory.has_given_up  # Read first, so that its reason is in the news.
+        news = self._factory.tend()
+        for remark in news.remarks:
+            self._say(remark)
+        for job in news.ended:
+            # A local worker goes by its job's id, which a resumed master may be waiting to hear.
+            self._driver.on_worker_died(self._workers.get(job, job))
+        if hopeless and not members:
+            raise AppError("no worker could be started, for the reasons above")
+
+    def stop_submitting(self) -> None:
+        self._factory.stop_submitting()
+
+    def close(self, patience: Patience) -> None:
+        for remark in self._factory.close(patience):
+            self._say(remark)
