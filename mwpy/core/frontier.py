@@ -15,9 +15,10 @@ from mwpy.core.pages import ENTRY_OVERHEAD_BYTES, Page, Pages, Shelf
 from mwpy.core.placement import Placement
 from mwpy.core.queue import BOUND, ID, PLACEMENT, WORK, Entry, Queue
 
-# An id is a serial number above the epoch, which is random for each start of the master. A task
-# born after the last checkpoint therefore shares its id with no task born after the restart.
+# An id is a serial number times a step, plus the epoch, which is random for each start of the
+# master. A task born after the last checkpoint thus shares its id with none born after the restart.
 EPOCH_BITS = 24
+ID_STEP = 2**EPOCH_BITS + 1  # Odd: ids that shared their low bits would collide in every dict.
 _CHANGES_KEPT = 2**19  # More than gather between two checkpoints.
 
 
@@ -26,7 +27,7 @@ class Frontier:
         self.held: dict[int, Entry] = {}  # The open tasks that are in memory.
         self.out: set[int] = set()
         self.abandoned_bounds: list[Any] = []  # The least bound of tasks closed without a result.
-        self._next_id = serial << EPOCH_BITS | epoch
+        self._next_id = serial * ID_STEP + epoch
         self._queues: dict[Placement | None, Queue] = {}
         self._pages = Pages(shelf, memory_bytes // 32)
         self._changed: list[int] = []
@@ -37,7 +38,7 @@ class Frontier:
 
     @property
     def serial(self) -> int:
-        return self._next_id >> EPOCH_BITS
+        return self._next_id // ID_STEP
 
     @property
     def open(self) -> int:
@@ -57,7 +58,7 @@ class Frontier:
         (self._queues.get(placement) or self._queue(placement)).push(entry)
         if self._bounds is not None:
             self._note_bound(bound, id_)
-        self._next_id = id_ + (1 << EPOCH_BITS)
+        self._next_id = id_ + ID_STEP
         self.held[id_] = entry
         self._changed.append(id_)
         self._held_bytes += len(work) + ENTRY_OVERHEAD_BYTES

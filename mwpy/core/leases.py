@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from mwpy.core.frontier import EPOCH_BITS, Frontier
+from mwpy.core.frontier import ID_STEP, Frontier
 from mwpy.core.placement import Placement
 from mwpy.core.policy import DEATHS_BEFORE_RUNNING_ALONE
 from mwpy.core.pool import Lease, Member, Pool
@@ -35,9 +35,9 @@ class Leases:
     def grant(
         self, member: Member, ids: list[int], now: float, *, duplicate: bool = False
     ) -> Lease:
-        self._last_number += 1 << EPOCH_BITS
+        self._last_number += ID_STEP
         while self._last_number in member.leases:  # It has claimed a lease that it never got.
-            self._last_number += 1 << EPOCH_BITS
+            self._last_number += ID_STEP
         return self._register(Lease(self._last_number, member, set(ids), now, duplicate))
 
     def adopt(self, member: Member, number: int, ids: list[int], now: float) -> Lease:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from mwpy.core import wire
 from mwpy.core.commands import Command, Forget, Say, Send
-from mwpy.core.frontier import EPOCH_BITS
+from mwpy.core.frontier import ID_STEP
 from mwpy.core.messages import (
     Fetch,
     Hello,
@@ -131,7 +131,7 @@ class Roster:
         if reason := self._objection(hello):
             self._refuse(peer, f"a worker on {hello.attributes.get('host')}", reason)
             return None
-        self._last_session += 1 << EPOCH_BITS
+        self._last_session += ID_STEP
         channel = wire.Channel(self._last_session)
         silent_at = self._clock + self._policy.silence_seconds
         if member is None:

@@ -5,7 +5,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from mwpy.core.frontier import EPOCH_BITS, Frontier
+from mwpy.core.frontier import ID_STEP, Frontier
 from mwpy.core.placement import Placement
 from mwpy.core.queue import BOUND, ID, KEY, PLACEMENT, WORK
 from tests.core.rig import Shelf
@@ -38,7 +38,7 @@ class FrontierModel(RuleBasedStateMachine):
     @rule(tasks=st.lists(st.tuples(small, small, st.sampled_from(PLACEMENTS)), min_size=4))
     def add(self, tasks):
         for key, bound, placement in tasks:
-            id_ = self.frontier.serial << EPOCH_BITS | self.epoch
+            id_ = self.frontier.serial * ID_STEP + self.epoch
             assert id_ not in self.ever
             self.ever.append(id_)
             work = bytes([len(self.ever) % 256]) * (1 + key * bound)

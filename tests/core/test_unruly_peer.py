@@ -7,13 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mwpy.core import messages, wire
-from mwpy.core.frontier import EPOCH_BITS
+from mwpy.core.frontier import ID_STEP
 from tests.core.rig import Rig
 from tests.core.strategies import any_message, repeatable
 
 TASKS = list("abcdefgh")
 # Task ids, lease numbers and sessions all have this form, so these hit real and future ones.
-numbers = st.integers(0, 9).map(lambda serial: serial << EPOCH_BITS | 1) | st.just(2**64 - 1)
+numbers = st.integers(0, 9).map(lambda serial: serial * ID_STEP + 1) | st.just(2**64 - 1)
 weighty = [messages.Ready, messages.Report, messages.Returned, messages.Failure]
 steps = st.one_of(
     st.tuples(st.just("send"), any_message(numbers, weighty)),
@@ -65,7 +65,7 @@ def test_nonsense_loses_no_task_and_applies_none_twice(steps, task_seconds, cram
 def test_a_claim_on_a_lease_not_yet_granted_loses_no_task():
     rig = Rig()
     rig.add("a", "b")
-    next_lease, first_task = 1 << EPOCH_BITS | 1, 1
+    next_lease, first_task = ID_STEP + 1, 1
     worker = rig.join("w", cores=2, claims={next_lease: [first_task]})
     assert worker.tasks == ["b"]
     worker.die()
