@@ -12,6 +12,7 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import repeat
+from operator import itemgetter
 from typing import Any, Protocol
 
 from mwpy import codec
@@ -166,7 +167,8 @@ class Pages:
                 yield self._write_page(placement, run), run
 
     def _write_page(self, placement: Placement | None, entries: list[Entry]) -> Page:
-        keys, ids, works, bounds, _ = map(list, zip(*entries, strict=True))
+        # Not zip(*entries): its iterator for each entry sets off the garbage collector.
+        keys, ids, works, bounds = (list(map(itemgetter(each), entries)) for each in range(4))
         memory_bytes = sum(map(len, works)) + ENTRY_OVERHEAD_BYTES * len(ids)
         head = (keys[0], ids[0]), len(ids), memory_bytes, min(bounds), max(bounds)
         page = Page(self._last_number + 1, placement, *head, min(ids), max(ids))
