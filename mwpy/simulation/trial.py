@@ -74,11 +74,19 @@ def run_trial(seed: int, log: Callable[[str], None] | None = None) -> Verdict:
     return _Trial(seed, log).run()
 
 
+def workload_of(seed: int) -> str:
+    return _draw_workload(random.Random(seed))
+
+
+def _draw_workload(rng: random.Random) -> str:
+    return rng.choice([*WORKLOADS, "search", "search"])
+
+
 class _Trial:
     def __init__(self, seed: int, log: Callable[[str], None] | None) -> None:
         self._seed, self._log = seed, log
         self._rng = rng = random.Random(seed)
-        self._workload = rng.choice([*WORKLOADS, "search", "search"])
+        self._workload = _draw_workload(rng)
         self._timeline = Timeline()
         self._network = Network(self._timeline, rng, rng.choice([0.0002, 0.005, 0.05]))
         self._policy = Policy(

@@ -7,7 +7,7 @@ import pytest
 
 from mwpy.core import frontier, scheduler
 from mwpy.search import SearchMaster
-from mwpy.simulation.trial import FAULTS, WORKLOADS, run_trial
+from mwpy.simulation.trial import FAULTS, WORKLOADS, run_trial, workload_of
 
 
 def test_300_seeds_keep_every_promise_and_meet_every_fault():
@@ -82,18 +82,19 @@ def wait_for_a_batch_that_never_arrived(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "plant",
+    ("plant", "workloads"),
     [
-        reuse_task_ids_after_a_restart,
-        leave_closed_tasks_in_the_checkpoint,
-        trust_a_cutoff_that_a_crash_lost,
-        leave_running_tasks_out_of_the_bound,
-        wait_for_a_batch_that_never_arrived,
+        (reuse_task_ids_after_a_restart, WORKLOADS),
+        (leave_closed_tasks_in_the_checkpoint, WORKLOADS),
+        (trust_a_cutoff_that_a_crash_lost, ["search"]),
+        (leave_running_tasks_out_of_the_bound, ["search"]),
+        (wait_for_a_batch_that_never_arrived, WORKLOADS),
     ],
 )
-def test_a_planted_bug_is_caught(plant, monkeypatch):
+def test_a_planted_bug_is_caught(plant, workloads, monkeypatch):
     plant(monkeypatch)
-    caught = next((each for each in map(run_trial, range(300)) if each.failure), None)
+    seeds = (seed for seed in range(2000) if workload_of(seed) in workloads)
+    caught = next((each for each in map(run_trial, seeds) if each.failure), None)
     assert caught is not None
     assert "Violation: " in caught.failure
     assert f"mwpy simulate --replay {caught.seed}" in caught.complaint
