@@ -18,7 +18,7 @@ from mwpy.core.queue import BOUND, ID, PLACEMENT, WORK, Entry, Queue
 # An id is a serial number times a step, plus the epoch, which is random for each start of the
 # master. A task born after the last checkpoint thus shares its id with none born after the restart.
 EPOCH_BITS = 24
-ID_STEP = 2**EPOCH_BITS + 1  # Odd: ids that shared their low bits would collide in every dict.
+ID_STEP: int = 2**EPOCH_BITS + 1  # Odd: ids that shared their low bits would collide in every dict.
 _CHANGES_KEPT = 2**19  # More than gather between two checkpoints.
 
 
