@@ -19,7 +19,7 @@ from mwpy.core.queue import BOUND, ID, PLACEMENT, WORK, Entry, Queue
 # master. A task born after the last checkpoint thus shares its id with none born after the restart.
 EPOCH_BITS = 24
 ID_STEP: int = 2**EPOCH_BITS + 1  # Odd: ids that shared their low bits would collide in every dict.
-_CHANGES_KEPT = 2**19  # More than gather between two checkpoints.
+_CHANGE_BYTES = 1000  # Of the budget for each change tracked, which then take about a fifth of it.
 
 
 class Frontier:
@@ -31,7 +31,7 @@ class Frontier:
         self._queues: dict[Placement | None, Queue] = {}
         self._pages = Pages(shelf, memory_bytes // 32)
         self._changed: list[int] = []
-        self._changes_allowed = _CHANGES_KEPT
+        self._changes_allowed = self._changes_kept = min(memory_bytes // _CHANGE_BYTES, 2**19)
         self._bounds: list[tuple[Any, int]] | None = None  # A heap, once someone asks for it.
         self._budget_bytes = self._spill_at_bytes = memory_bytes
         self._held_bytes = 0
@@ -178,10 +178,9 @@ class Frontier:
             self._pages.write_warm([self.held[id_] for id_ in unsaved])
 
     def forget_moot_changes(self) -> None:
-        """Drop the tasks born and closed since the last save, which may never come."""
-        changed = set(self._changed)
-        self._changed = [*(changed & self.held.keys() | self._pages.on_warm_pages(changed))]
-        self._changes_allowed = 4 * len(self._changed) + _CHANGES_KEPT
+        """Stop tracking closed tasks. The next save may be far off, or never come."""
+        self._changed = self._pages.dissolve(self.held, self._changed)
+        self._changes_allowed = 2 * len(self._changed) + self._changes_kept
 
     def _queue(self, placement: Placement | None) -> Queue:
         return self._queues.get(placement) or self._queues.setdefault(placement, Queue())

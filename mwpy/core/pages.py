@@ -120,14 +120,11 @@ class Pages:
         for page, members in self._write(entries):
             self._note_warm(page.number, members)
 
-    def on_warm_pages(self, ids: set[int]) -> set[int]:
-        return ids & self._page_of.keys()
-
     def dissolve(self, held: Mapping[int, Entry], changed: Iterable[int]) -> list[int]:
         """Delete the warm pages with a changed id, and return the held ids left without a page."""
         loose = set(changed)
         # Short pages go too, or a long run would gather one for each checkpoint.
-        stale = {self._page_of[id_] for id_ in self.on_warm_pages(loose)} | self._short
+        stale = {self._page_of[id_] for id_ in loose & self._page_of.keys()} | self._short
         self._short = set()
         for number in sorted(stale):
             members = self._warm.pop(number)

@@ -172,9 +172,8 @@ def test_a_save_writes_the_changes_and_not_the_queue():
     assert 0 < shelf.bytes_written < whole / 20
 
 
-def test_a_frontier_that_is_never_saved_does_not_remember_every_task(monkeypatch):
-    monkeypatch.setattr("mwpy.core.frontier._CHANGES_KEPT", 1000)
-    frontier = Frontier(Shelf(), 2**30, 1)
+def test_a_frontier_that_is_never_saved_does_not_remember_every_task():
+    frontier = Frontier(Shelf(), 2**20, 1)
     blocks = sys.getallocatedblocks()
     for _ in range(300):
         for _ in range(100):
