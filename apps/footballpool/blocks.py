@@ -21,8 +21,8 @@ from mwpy_apps.footballpool.space import Array, Space
 
 _ROOTS_A_CASE = 256
 _THRESHOLD = 0.02  # The margin at which rounding seldom loses the proof.
-_MIN_ROUNDS, _MAX_ROUNDS = 3, 100
-_HORIZON_ROUNDS = 12  # Give up on a margin that would not reach 0 in so many, at its present rate.
+_MIN_ROUNDS, _MAX_ROUNDS = 4, 100
+_HORIZON_ROUNDS = 18  # Give up on a margin that would not reach 0 in so many, at its present rate.
 _FINEST_SCALE, _SCALE_BY_MARGIN = 16384.0, 500.0  # Coarse multipliers make short certificates.
 _GROWTH = 2.0  # A subtree's size goes roughly as exp(-_GROWTH * margin).
 _ONE_SHARE, _TABLE_SHARE = 0.2, 0.2  # Of a case's mass.
@@ -254,7 +254,7 @@ def _preferences(space: Space) -> Array:
     """Filling in one small cell beside the root raises the bound far faster than spreading out."""
     first, second = space.digits[:, 0], space.digits[:, 1]
     choices = [(first == 0) & (second == 1), first == 0, second == 0]
-    return np.select(choices, [1.0, 0.5, 0.25], 0.1).astype(np.float32)
+    return np.select(choices, [1.0, 0.2, 0.12], 0.05).astype(np.float32)
 
 
 @compiled

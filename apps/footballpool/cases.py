@@ -1,8 +1,9 @@
 """The nodes of the smallest-block search.
 
-A *block* is the words with two coordinates fixed. The blocks of the first two coordinates are the
-*cells*, and cell 0 is the words from 0 up. Every code is equivalent to one in which cell 0 is a
-smallest block, holds a root, and has an oriented table of counts around it.
+A *slab* is the words with one coordinate fixed, and a *block* those with two. The blocks of the
+first two coordinates are the *cells*, and cell 0 is the words from 0 up. Every code is equivalent
+to one in which cell 0 is a smallest block, has the fewest codewords beside it of all such blocks,
+holds a root, and lies in an oriented table of counts.
 """
 
 from dataclasses import dataclass, field
@@ -25,7 +26,7 @@ class Case:
     roots: Array | None = None
     """Cell 0 holds one of these rows."""
     tables: Array | None = None
-    """The cells' counts are one of these rows. Set only under a single root."""
+    """One of these rows has the cells' counts, then a slab's least. Only under one root."""
     fixings: Array | None = None
     """ZERO, ONE or FREE for each word, ZERO in cell 0. Set only under at most one table."""
     depth: int = 0

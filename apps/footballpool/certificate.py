@@ -116,9 +116,12 @@ def verify(folder: Path, say: Callable[[str], None] = print) -> dict[str, Any]:
     if code is not None:
         _check_code(code, symbols, length, radius)
     name = f"K_{symbols}({length},{radius})"
-    proved = f"{name} >= {size + 1}"
-    if code is not None:
-        proved = f"{name} = {len(code)}" if len(code) == size + 1 else f"{proved}, <= {len(code)}"
+    if code is None:
+        proved = f"{name} >= {size + 1}"
+    elif len(code) == size + 1:
+        proved = f"{name} = {len(code)}"
+    else:
+        proved = f"{size + 1} <= {name} <= {len(code)}"
     return {"proved": proved, "bound": size + 1, "pieces": pieces, "inequalities": bounds}
 
 

@@ -133,8 +133,10 @@ class Checker:
             for pair in itertools.combinations(range(length), 2)
             for values in itertools.product(range(symbols), repeat=2)
         ]
+        slabs = [self._digits[:, c] == a for c in range(2, length) for a in range(symbols)]
+        self._first_slab = self._words + len(blocks)
         # One row for each word, and one column for each multiplier but the last.
-        self._columns = csr_array(np.vstack([self._covers, blocks]).T.astype(np.int64))
+        self._columns = csr_array(np.vstack([self._covers, blocks, slabs]).T.astype(np.int64))
         self._unfixed = np.where(np.arange(self._words) < self._block, _ZERO, _FREE).astype("u1")
         self._tables = functools.lru_cache(4)(self._oriented_tables)
 
@@ -187,7 +189,7 @@ class Checker:
             None if least == _UNSET else least,
             depth,
             None if roots == _UNSET else reader.array(roots, least),
-            None if tables == _UNSET else reader.array(tables, self._cells),
+            None if tables == _UNSET else reader.array(tables, self._cells + 1),
             None if fixings == _UNSET else reader.array(fixings),
         )
         require(statement.roots is None or (statement.roots < self._block).all(), "a bad root")
@@ -240,12 +242,14 @@ class Checker:
     def _margins(self, case: Statement, row: Array, costs: Array, lambda_sum: int) -> Array:
         assert case.least is not None
         fixings = self._unfixed if case.fixings is None else case.fixings
-        mu, nu = row[self._words : -1], int(row[-1])
+        mu, nu = row[self._words : self._first_slab], int(row[-1])
         margin = lambda_sum + int(mu.sum()) * case.least - nu * case.size
         margin += int(costs @ (fixings == _ONE)) + int(np.minimum(costs, 0) @ (fixings == _FREE))
         margins: Array = margin + costs[case.roots].sum(axis=1)
         if case.tables is not None:
-            margins = margins + (case.tables.astype(np.int64) - case.least) @ mu[: self._cells]
+            tables = case.tables.astype(np.int64)
+            margins = margins + (tables[:, :-1] - case.least) @ mu[: self._cells]
+            margins += tables[:, -1] * row[self._first_slab : -1].sum()
         return margins
 
     def _branches(self, case: Statement, reader: _Reader) -> list[Statement]:
@@ -259,7 +263,7 @@ class Checker:
             marks = fixings.astype(np.int64)  # All that the statement says of each word.
             marks[case.roots[0]] = _ONE
             if case.tables is not None:
-                marks += 4 * np.repeat(case.tables[0].astype(np.int64), self._block)
+                marks += 4 * np.repeat(case.tables[0, :-1].astype(np.int64), self._block)
         for _ in range(witnesses):
             order, renaming = reader.array(self._length), reader.array(self._length, self._symbols)
             require(
@@ -334,6 +338,14 @@ class Checker:
         for image in self._equivalences(2):
             lead = keys(tables[:, image]) - keys(tables)
             tables = tables[lead[np.arange(len(lead)), (lead != 0).argmax(axis=1)] >= 0]
+        # The least count of a slab: the first that the ties among smallest blocks allow.
+        crossing, floor = tables[:, beside].sum(axis=1) + 2 * least, self._symbols * (least + 1)
+        floors = np.full(len(tables), floor)
+        for tied in range(1, self._symbols + 1):
+            slab = floor - tied
+            across = tied * np.maximum(crossing - slab, slab) + (self._symbols - tied) * slab
+            floors[across <= size] = slab
+        tables = np.column_stack([tables, floors])
         require((tables < 256).all(), "a count is too large")
         return np.array(tables, np.uint8)
 

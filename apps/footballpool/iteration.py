@@ -38,6 +38,7 @@ def round_for(width: int) -> Callable[..., None]:
         near: Array,
         parts: Array,
         block_parts: Array,
+        slab_parts: Array,
         steps: Array,
         cells: int,
         free: Array,
@@ -51,15 +52,16 @@ def round_for(width: int) -> Callable[..., None]:
         sums: Array,
         outputs: Array,
     ) -> None:
-        words, blocks, tiles = len(x), len(mu), len(near)
+        words, blocks, tiles = len(x), len(block_parts), len(near)
         # Constants for the wide tiles, so that their loops unroll.
         neighbours = 8 if width == 9 else near.shape[1]
         parts_a_block = 9 if width == 9 else block_parts.shape[1]
         zero, one, floor = splat(0), splat(1), splat(_FLOOR)
         primal_step, relaxation = splat(PRIMAL_STEP), splat(_OVER_RELAXATION)
-        cover_step, block_step = splat(steps[0]), splat(steps[1])
-        cover_centring, block_centring = splat(steps[2]), splat(steps[3])
-        size, share = load(least, blocks), splat(_SAMPLE_EVERY / ROUND)
+        cover_step, block_step = splat(steps[0]), splat(steps[2])
+        cover_centring, block_centring = splat(steps[1]), splat(steps[3])
+        slab_step, slab_centring = splat(steps[4]), splat(steps[5])
+        size, share = load(least, len(mu)), splat(_SAMPLE_EVERY / ROUND)
         lam_sum = mean_sum = zero
         for tile in range(tiles):
             lam_sum += fold(load_tile(lam, tile * width, width))
@@ -79,6 +81,13 @@ def round_for(width: int) -> Callable[..., None]:
                     part = block_parts[block, k]
                     store(sums, part, load(sums, part) + value)
             nu += block_centring * mu_sum
+            for slab in range(len(slab_parts)):
+                value = load(row_mu, blocks + slab)
+                nu += slab_centring * value
+                margin += value * load(least, blocks + slab)
+                for k in range(slab_parts.shape[1]):
+                    part = slab_parts[slab, k]
+                    store(sums, part, load(sums, part) + value)
             excess = zero - size
             for tile in range(tiles):
                 word = tile * width
@@ -138,13 +147,20 @@ def round_for(width: int) -> Callable[..., None]:
                 else:
                     value = maximum(value, floor)
                 store(mu, block, last + relaxation * (value - last))
+            for slab in range(len(slab_parts)):
+                value = load(least, blocks + slab) + slab_centring * excess
+                for k in range(slab_parts.shape[1]):
+                    value -= load(sums, slab_parts[slab, k])
+                last = load(mu, blocks + slab)
+                value = maximum(last + slab_step * value, floor)
+                store(mu, blocks + slab, last + relaxation * (value - last))
             # A table's rows add up to sum(x) = M. Left alone their multipliers would take over
             # `nu`, and every open node would end with `lam` = 0, which is no start for a child. So
             # they are kept at a sum of 0, and may be negative.
             shift = choose(free, words, cell_sum * splat(1 / (cells - 1)), zero)
             for block in range(1, cells):
                 store(mu, block, load(mu, block) - shift)
-            for block in range(blocks if sampling else 0):
+            for block in range(len(mu) if sampling else 0):
                 value = maximum(load(mu, block), zero)
                 if 0 < block < cells:
                     value = choose(free, words, load(mu, block), value)

@@ -33,7 +33,10 @@ class NormalForm:
         self._classes = functools.lru_cache(4)(self._oriented_classes)
 
     def tables(self, size: int, least: int) -> Array | None:
-        """The oriented tables whose smallest cell is `least`, sorted; None if they are too many."""
+        """The oriented tables whose smallest cell is `least`, sorted; None if they are too many.
+
+        After its cells, each row has the least count of any slab.
+        """
         spare = size - self.cells * least
         if math.comb(spare + self.cells - 2, spare) > MAX_LABELLED_TABLES:
             return None
@@ -50,13 +53,29 @@ class NormalForm:
 
     def _oriented_classes(self, size: int) -> Array:
         tables = [self.oriented(each).tolist() for each in Refiner(self._space).classes(size, 2)]
-        return np.array(sorted(tables), np.uint8).reshape(-1, self.cells)
+        listed = [[*table, self.least_slab(table)] for table in sorted(tables)]
+        return np.array(listed, np.uint8).reshape(-1, self.cells + 1)
+
+    def least_slab(self, table: list[int]) -> int:
+        """How few codewords can share a symbol at a coordinate, if cell 0 wins every tie.
+
+        Take a smallest slab, and cut it into blocks by another coordinate. If it is small, some of
+        them are smallest blocks. The slab across each of those must then be large, or that block
+        would have fewer codewords beside it than cell 0. But the slabs across hold only the code.
+        """
+        symbols, least = self._space.symbols, table[0]
+        crossing = sum(table[:symbols]) + sum(table[::symbols])
+        for slab in range(symbols * least, symbols * (least + 1)):
+            smallest = symbols * (least + 1) - slab
+            if smallest * max(crossing - slab, slab) + (symbols - smallest) * slab <= sum(table):
+                return slab
+        return symbols * (least + 1)
 
     def symmetries(self, root: Array, table: Array) -> Array:
         """Equivalences that keep cell 0 with its root, and the table unless that is empty."""
         outer = self.cell_maps[self.cell_maps[:, 0] == 0]
         if len(table):
-            outer = outer[(table[outer] == table).all(axis=1)]
+            outer = outer[(table[outer] == table[:-1]).all(axis=1)]
         inner = self.roots.stabiliser(root, _MAX_ROOT_SYMMETRIES)
         maps = outer[:, None, :, None] * inner.shape[1] + inner[None, :, None, :]
         return np.array(maps, np.int16).reshape(-1, self._space.words)

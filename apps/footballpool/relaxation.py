@@ -1,8 +1,8 @@
 """The node LP, solved by a primal-dual iteration for sixteen nodes side by side.
 
-With A the covering matrix, G the blocks' matrix and b their least counts, a code of M words has
-Ax >= 1, Gx >= b and sum(x) <= M. Multipliers for those rows, `lam`, `mu` and `nu`, refute a node
-when its *margin* is positive:
+With A the covering matrix, G that of the blocks and slabs, and b their least counts, a code of M
+words has Ax >= 1, Gx >= b and sum(x) <= M. Multipliers for those rows, `lam`, `mu` and `nu`, refute
+a node when its *margin* is positive:
 
     sum(lam) + b.mu - nu*M + the least r.x within the node's fixings,  r = nu - A'lam - G'mu.
 
@@ -21,8 +21,8 @@ from mwpy_apps.footballpool.space import Array, Space, places
 
 # The all-ones direction has by far the largest singular value, in A and in G. Taking this much of
 # the row sum(x) = M out of each of their rows allows steps that are half as long again.
-_COVER_CENTRING, _BLOCK_CENTRING = 0.35, 0.45
-_BLOCK_SHARE = 0.45  # Of A's squared norm, which the scaled G has.
+_CENTRINGS = 0.35, 0.45, 0.8  # For balls, blocks and slabs.
+_SHARES = 1.0, 0.45, 0.15  # Their squared norms after scaling, over that of A.
 _MAX_MULTIPLIER = 2**16 - 1
 
 
@@ -46,49 +46,27 @@ class Relaxation:
             ],
             np.uint32,
         )
-        parts, block_parts = _partial_sums(space, pairs, self.members)
-        blocks, block_words = self.members.shape
-        self._structure = near, parts[::width].copy(), block_parts
-        self._x, self._lam, self._mu = rows(words), rows(words), rows(blocks)
-        self._mean_lam, self._mean_mu = rows(words), rows(blocks)
-        self._least = rows(blocks + 1)  # Its last row is M.
+        slabs = itertools.product(range(2, space.matches), range(symbols))
+        self._slabs = np.array([np.flatnonzero(digits[:, c] == a) for c, a in slabs], np.uint32)
+        parts, *set_parts = _partial_sums(space, self.members, self._slabs)
+        self._structure = near, parts[::width].copy(), *set_parts
+        sets = len(self.members) + len(self._slabs)
+        self._x, self._lam, self._mu = rows(words), rows(words), rows(sets)
+        self._mean_lam, self._mean_mu = rows(words), rows(sets)
+        self._least = rows(sets + 1)  # Its last row is M.
         self._scratch = rows(words), rows(int(parts.max()) + 1)
         self._free = np.zeros(words + 1, np.uint16)  # A bit a lane. The last entry: has a table.
         self._outputs = rows(2)
         self.margins, self._nu = self._outputs
-        block_weight = _BLOCK_SHARE * space.ball**2 / (block_words * len(pairs))
-        dual_step = 1 / (PRIMAL_STEP * self._squared_norm(space, block_weight))
-        self._steps = np.array(
-            [
-                dual_step,
-                dual_step * block_weight,
-                _COVER_CENTRING * space.ball / words,
-                _BLOCK_CENTRING / self._cells,
-            ],
-            np.float32,
-        )
-        self.cold = np.repeat(
-            np.array([1, 1.3, 0], np.float32) / space.ball, [words, words, blocks]
-        )
-
-    def _squared_norm(self, space: Space, block_weight: float) -> float:
-        """Of the centred and scaled rows, by power iteration, over the columns outside cell 0."""
-        covering = np.full((space.words, space.words), -_COVER_CENTRING * space.ball / space.words)
-        covering[np.arange(space.words)[:, None], space.balls] += 1
-        blocks = np.full((len(self.members), space.words), -_BLOCK_CENTRING / self._cells)
-        blocks[np.arange(len(blocks))[:, None], self.members] += 1
-        matrix = np.vstack([covering, blocks * block_weight**0.5])[:, self.members.shape[1] :]
-        vector = np.random.default_rng(0).normal(size=matrix.shape[1])
-        for _ in range(40):
-            vector = matrix.T @ (matrix @ (vector / np.linalg.norm(vector)))
-        return float(np.linalg.norm(vector))
+        self._steps = _steps(space, self._balls, self.members, self._slabs)
+        self.cold = np.repeat(np.array([1, 1.3, 0], np.float32) / space.ball, [words, words, sets])
 
     def put(
         self, lane: int, size: int, root: Array, table: Array, fixings: Array, warm: Array
     ) -> None:
         """Start a node in a lane. `table` is empty for a node that has none."""
         _put(
-            lane, size, root, table, fixings, warm,
+            lane, size, root, table, fixings, warm, len(self.members),
             self._x, self._lam, self._mu, self._least, self._free,
         )  # fmt: skip
 
@@ -112,30 +90,40 @@ class Relaxation:
         self, multipliers: Array, size: int, roots: Array, tables: Array, fixings: Array
     ) -> Array:
         """The exact margin for each pair of a root and a table. A table may be an empty row."""
-        return _margins(multipliers, size, roots, tables, fixings, self._balls, self.members)
+        sets = self._balls, self.members, self._slabs
+        return _margins(multipliers, size, roots, tables, fixings, *sets)
 
 
-def _partial_sums(
-    space: Space, pairs: list[tuple[int, int]], members: Array
-) -> tuple[Array, Array]:
+def _steps(space: Space, balls: Array, blocks: Array, slabs: Array) -> Array:
+    """The dual step and the centring of each kind of row, as long as convergence allows."""
+    scaled, steps = [], []
+    for sets, share, centring in zip((balls, blocks, slabs), _SHARES, _CENTRINGS, strict=True):
+        density = sets.shape[1] / space.words
+        weight = share * space.ball**2 / (sets.size * density)
+        matrix = np.full((len(sets), space.words), -centring * density)
+        matrix[np.arange(len(sets))[:, None], sets] += 1
+        scaled.append(matrix[:, blocks.shape[1] :] * weight**0.5)  # Cell 0 never moves.
+        steps.append([weight, centring * density])
+    matrix = np.vstack(scaled)
+    vector = np.random.default_rng(0).normal(size=matrix.shape[1])
+    for _ in range(40):  # Its length tends to the matrix's squared norm.
+        vector = matrix.T @ (matrix @ (vector / np.linalg.norm(vector)))
+    return np.array(np.divide(steps, [PRIMAL_STEP * np.linalg.norm(vector), 1]), np.float32).ravel()
+
+
+def _partial_sums(space: Space, *families: Array) -> list[Array]:
     """Factor G through three smaller tables, each of which sums out a third of the coordinates.
 
-    Returns each word's entry in the three, and each block's entries in one that keeps its pair.
+    Returns each word's entry in the three. Then, for each family of sets of words, each set's
+    entries in a table that keeps the coordinates which define it.
     """
     third = space.matches // 3
-    kept = [
-        [c for c in range(space.matches) if not start <= c < start + third]
-        for start in (0, third, 2 * third)
-    ]
-    entries = space.symbols ** len(kept[0])
-    values = places(space.symbols, len(kept[0]))
-    parts = np.stack([n * entries + space.digits[:, each] @ values for n, each in enumerate(kept)])
-    holders = [next(n for n in range(3) if set(pair) <= set(kept[n])) for pair in pairs]
-    block_parts = [
-        np.unique(parts[holders[block // space.symbols**2], words])
-        for block, words in enumerate(members)
-    ]
-    return np.ascontiguousarray(parts.T, np.uint32), np.array(block_parts, np.uint32)
+    entries = space.symbols ** (space.matches - third)
+    values = places(space.symbols, space.matches - third)
+    kept = [np.delete(space.digits, range(n * third, (n + 1) * third), axis=1) for n in range(3)]
+    parts = np.stack([n * entries + digits @ values for n, digits in enumerate(kept)], axis=1)
+    lists = [[min(map(np.unique, parts[words].T), key=len) for words in sets] for sets in families]
+    return [np.array(each, np.uint32) for each in (parts, *lists)]
 
 
 @compiled
@@ -146,13 +134,14 @@ def _put(
     table: Array,
     fixings: Array,
     warm: Array,
+    blocks: int,
     x: Array,
     lam: Array,
     mu: Array,
     least: Array,
     free: Array,
 ) -> None:
-    words, blocks = len(x), len(mu)
+    words, cells = len(x), len(table) - 1
     others = (1 << LANES) - 1 - (1 << lane)
     for word in range(words):
         is_free = fixings[word] == FREE
@@ -162,10 +151,13 @@ def _put(
     free[words] = free[words] & others | (len(table) > 0) << lane
     for word in root:
         x[word, lane] = 1
-    for block in range(blocks):
-        mu[block, lane] = warm[2 * words + block]
-        least[block, lane] = table[block] if block < len(table) else len(root)
-    least[blocks, lane] = size
+    for row in range(len(mu)):
+        mu[row, lane] = warm[2 * words + row]
+        if row < blocks:
+            least[row, lane] = table[row] if row < cells else len(root)
+        else:
+            least[row, lane] = table[cells] if len(table) else 0
+    least[len(mu), lane] = size
 
 
 @compiled
@@ -205,8 +197,9 @@ def _margins(
     fixings: Array,
     balls: Array,
     members: Array,
+    slabs: Array,
 ) -> Array:
-    words, least = len(balls), roots.shape[1]
+    words, least, cells = len(balls), roots.shape[1], tables.shape[1] - 1
     nu = np.int64(multipliers[-1])
     costs = np.empty(words, np.int64)
     common = -nu * size
@@ -219,9 +212,15 @@ def _margins(
     for block in range(len(members)):
         mu = np.int64(multipliers[words + block])
         if mu:
-            common += mu * least if block >= tables.shape[1] else 0
+            common += mu * least if block >= cells else 0
             for k in range(members.shape[1]):
                 costs[members[block, k]] -= mu
+    slab_sum = np.int64(0)
+    for slab in range(len(slabs)):
+        mu = np.int64(multipliers[words + len(members) + slab])
+        slab_sum += mu
+        for k in range(slabs.shape[1] if mu else 0):
+            costs[slabs[slab, k]] -= mu
     for word in range(words):
         common += costs[word] * (fixings[word] == ONE)
         common += min(costs[word], 0) * (fixings[word] == FREE)
@@ -231,8 +230,8 @@ def _margins(
         for k in range(least):
             with_root += costs[roots[root, k]]
         for table in range(len(tables)):
-            margin = with_root
-            for cell in range(tables.shape[1]):
+            margin = with_root + (slab_sum * tables[table, cells] if cells > 0 else 0)
+            for cell in range(cells):
                 margin += np.int64(multipliers[words + cell]) * np.int64(tables[table, cell])
             margins[root * len(tables) + table] = margin
     return margins

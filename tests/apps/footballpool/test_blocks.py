@@ -36,11 +36,20 @@ def in_normal_form(space, code):
     cube = np.isin(np.arange(space.words), code).reshape([symbols] * space.matches)
     pairs = itertools.combinations(range(space.matches), 2)
     views = [np.moveaxis(cube, pair, (0, 1)).reshape(form.cells, -1) for pair in pairs]
-    view = min(views, key=lambda cells: cells.sum(axis=1).min())
+    view = min(views, key=lambda cells: tie_break(form.oriented(cells.sum(axis=1)), symbols))
     table = form.oriented(view.sum(axis=1))
     view = next(view[at] for at in form.cell_maps if (view[at].sum(axis=1) == table).all())
     block = Space(symbols, space.matches - 2, 0)
     return max((view[:, at] for at in equivalences(block)), key=lambda each: each[0].tobytes())
+
+
+def tie_break(table, symbols):
+    return table[0], table[:symbols].sum() + table[::symbols].sum()
+
+
+def table_row(space, cells):
+    counts = cells.sum(axis=1).tolist()
+    return np.uint8([*counts, form_of(space).least_slab(counts)])
 
 
 @functools.cache
@@ -86,7 +95,7 @@ def test_the_search_reaches_real_codes_of_73_words(seed):
     while not (code := hunter.hunt(0.01, 74)):
         pass
     cells, form = in_normal_form(SIX, code), form_of(SIX)
-    root, table = np.flatnonzero(cells[0]).astype(np.uint8), cells.sum(axis=1).astype(np.uint8)
+    root, table = np.flatnonzero(cells[0]).astype(np.uint8), table_row(SIX, cells)
     # A root of 8 words is one of 7 and one more. Listing them all would take too long here.
     roots = form.roots.of_size(len(root) - 1)
     parents = roots[(roots == root[:-1]).all(axis=1)]
@@ -107,7 +116,7 @@ def test_every_class_of_optimal_code_is_found_under_its_root_and_table(shape, si
         Refiner(space).classes(size, space.matches), 17 if size < 32 else 1
     ):
         cells = in_normal_form(space, np.flatnonzero(code))
-        root, table = np.uint8([np.flatnonzero(cells[0])]), np.uint8([cells.sum(axis=1)])
+        root, table = np.uint8([np.flatnonzero(cells[0])]), table_row(space, cells)[None]
         assert root[0].tolist() in form.roots.of_size(root.shape[1]).tolist()
         assert table[0].tolist() in form.tables(size, root.shape[1]).tolist()
         assert codes_found(space, Case(size, root.shape[1], root, table))
@@ -126,6 +135,24 @@ def test_the_search_refutes_below_the_optimum_and_not_at_it(shape, optimum, spli
         monkeypatch.setattr(normal_form, "MAX_LABELLED_TABLES", 0)
     assert not codes_found(Space(*shape), Case(optimum - 1))
     assert codes_found(Space(*shape), Case(optimum))
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 1), (3, 4, 1), (2, 5, 1), (4, 3, 1)])
+def test_no_set_of_words_has_a_slab_below_its_tables_bound(shape):
+    space, rng, sharp = Space(*shape), np.random.default_rng(0), 0
+    for _ in range(200):
+        words = rng.permutation(space.words)[: rng.integers(space.words // 3, space.words)]
+        cube = np.isin(np.arange(space.words), words).reshape([space.symbols] * space.matches)
+        counts = [
+            form_of(space).oriented(cube.sum(axis=others).ravel())
+            for others in itertools.combinations(range(space.matches), space.matches - 2)
+        ]
+        table = min(counts, key=lambda each: tie_break(each, space.symbols)).tolist()
+        slabs = [np.bincount(column, minlength=space.symbols) for column in space.digits[words].T]
+        bound = form_of(space).least_slab(table)
+        assert np.min(slabs) >= bound
+        sharp += np.min(slabs) == bound > space.symbols * table[0]
+    assert sharp
 
 
 def test_no_prune_rests_on_floating_point(monkeypatch):

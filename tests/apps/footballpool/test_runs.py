@@ -159,7 +159,7 @@ def test_the_command_line(shell):
 
 def test_a_proof_survives_a_killed_worker_and_a_killed_master(shell):
     options = "--workers", 0, "--task-grain", 0.05, "--checkpoint-interval", 0.05
-    job = "--matches", 6, "--refute", 64, "--certificate", "--check"
+    job = "--matches", 6, "--refute", 63, "--certificate", "--check"
     master = shell.run("footballpool", *job, *options, "--worker-timeout", 2)
     volume = shell.run_dir / "certificate" / "pieces-00000.bin"
 
@@ -171,15 +171,15 @@ def test_a_proof_survives_a_killed_worker_and_a_killed_master(shell):
     wait_for_pieces(10_000)
     doomed.end_all()
     shell.worker("--cores", 1)
-    wait_for_pieces(1_500_000)
+    wait_for_pieces(400_000)
     master.kill()
     with open(volume, "ab") as file:
         file.write(b"half of a piece")
     outcome = shell.resume().outcome(seconds=120)
-    assert answer(outcome["result"]) == ("infeasible", None, 65)
+    assert answer(outcome["result"]) == ("infeasible", None, 64)
     assert outcome["stats"]["restarts"] == 1
     verdict = verify(shell.run_dir / "certificate")
-    assert verdict["proved"] == "K_3(6,1) >= 65"
+    assert verdict["proved"] == "K_3(6,1) >= 64"
     assert verdict["inequalities"] == outcome["result"]["checked"]["inequalities"]
 
 
