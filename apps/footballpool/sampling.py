@@ -2,7 +2,7 @@
 
 Every root is tried in full, so none is missed. Below the roots that survive, the tree is walked
 level by level, and each level is thinned to a few cases, which take on the weight of those dropped.
-A case is kept in proportion to a guess at its size. The estimate is unbiased whatever the guess.
+Cases that look large are kept more often. The estimate is unbiased however wrong that look is.
 """
 
 import dataclasses
@@ -19,7 +19,7 @@ from mwpy_apps.footballpool.space import Array
 
 ROOTS_A_SAMPLE = 4096
 _WALKS = 4
-_WIDTH = 16
+_WIDTH = 32
 
 _Family = tuple[list[Case], float]  # The children of one case, and the guess at their size.
 
@@ -71,7 +71,8 @@ def _level(search: BlockSearch, cases: list[Case]) -> tuple[list[_Family], Array
 
 def _thinned(families: list[_Family], rng: np.random.Generator) -> list[Case]:
     """Copies of the children of about `_WIDTH` families, drawn at even steps along the list."""
-    worth = np.array([children[0].weight * guess for children, guess in families])
+    # The guesses are rough. Trusting them in full leaves rare cases with enormous weights.
+    worth = np.array([children[0].weight * guess**0.5 for children, guess in families])
     chances = np.ones(len(worth))
     if len(worth) > _WIDTH:
         # The largest are kept for certain, and the others share the places that are left.

@@ -17,7 +17,7 @@ def run(arguments, master_class=FootballPool, **options):
 
 def test_thinning_keeps_each_cases_weight_on_average():
     rng = np.random.default_rng(0)
-    guesses = np.geomspace(1, 300, 60)
+    guesses = np.geomspace(1, 3000, 100)
     families = [([Case(size, weight=2.0)], guess) for size, guess in enumerate(guesses)]
     weights = np.zeros(len(families))
     for _ in range(1000):
