@@ -158,9 +158,16 @@ class Master(ABC):
         """Name an input file, so that a resume is refused if its content has changed."""
         self._mwpy.declare_input(path)
 
-    def stop(self) -> None:
-        """End the run as `finished` when this hook returns, leaving the open tasks undone."""
-        self._mwpy.complete = True
+    def stop(self, *, resumable: bool = False) -> None:
+        """End the run as `finished` when this hook returns, leaving the open tasks undone.
+
+        With `resumable` it ends as `stopped`, as at a time limit: running tasks hand back what
+        they have, and a resume goes on from there.
+        """
+        if resumable:
+            self._mwpy.wants_to_stop = True
+        else:
+            self._mwpy.complete = True
 
     # What hooks can read.
 
@@ -186,6 +193,13 @@ class Master(ABC):
     def memory_pressure(self) -> float:
         """The open tasks' size over the memory they may take. Past 1, some wait on disk."""
         return self._mwpy.scheduler.frontier.pressure
+
+    @Reading
+    def stop_reason(self) -> str:
+        """For `result`: why the run is ending. It is "finished", "time_limit", "signal",
+        "request" (`mwpy stop`), "app" (a resumable `stop`) or "error", and empty until then.
+        """
+        return self._mwpy.stop_reason
 
     @Reading
     def run_dir(self) -> Path:

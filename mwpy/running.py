@@ -19,11 +19,11 @@ from mwpy.store.run_directory import RunDirectory
 from mwpy.task import Task
 from mwpy.worker import Worker
 
-__all__ = ["Outcome", "check_classes", "resume", "run"]
+__all__ = ["Outcome", "master_of", "resume", "run"]
 
 
 def run(
-    master_class: type[Master],
+    master_class: type[Any],
     argv: Sequence[object] = (),
     *,
     workers: int | None = None,
@@ -49,7 +49,7 @@ def run(
     input raises `UsageError`.
 
     Args:
-        master_class: The app's subclass of `Master`.
+        master_class: The app's subclass of `Master`, or of `mwpy.search.Problem`.
         argv: What `get_userinfo` gets, as strings.
         workers: Local executors. The default is the usable cores; 0 waits for `mwpy worker`.
         transport: "zeromq"; "files", through the run directory; or "inline", in this process.
@@ -71,7 +71,7 @@ def run(
             `{"memory": "2G", "slurm": {"partition": "short"}}`.
     """
     refuse_run_on_import()
-    check_classes(master_class)
+    master_class = master_of(master_class)
     if isinstance(argv, str):
         raise UsageError(f"argv is a list of arguments, not one string; try {argv.split()}")
     options = Options(
@@ -93,12 +93,7 @@ def run(
     )
     check_commands(options)
     arguments = [str(argument) for argument in argv]
-    try:
-        app = App.of(master_class)
-    except UsageError:
-        if transport != "inline":
-            raise
-        app = App(master_class.__qualname__)  # It runs here, and resumes if it is given again.
+    app = _locate(master_class, options)
     directory = (
         RunDirectory.fresh(master_class.__name__) if run_dir is None else RunDirectory(run_dir)
     )
@@ -123,7 +118,7 @@ def run(
 
 
 def resume(
-    run_dir: str | os.PathLike[str], master_class: type[Master] | None = None, **options: Any
+    run_dir: str | os.PathLike[str], master_class: type[Any] | None = None, **options: Any
 ) -> Outcome:
     """Go on with a run that stopped, failed or crashed. A finished run returns its outcome again.
 
@@ -152,10 +147,9 @@ def resume(
         chosen = dataclasses.replace(saved, site=site, **options)
         check_commands(chosen)
         if master_class is not None:
-            app = App.of(master_class)
+            app = _locate(master_of(master_class), chosen)
         cleanup.enter_context(contextlib.chdir(cwd))
-        master_class = master_class or app.load()
-        check_classes(master_class)
+        master_class = master_of(master_class or app.load())
         if chosen.lasting() != saved.lasting() or dataclasses.asdict(app) != description["app"]:
             directory.describe(
                 description | {"app": dataclasses.asdict(app), "options": chosen.lasting()}
@@ -163,8 +157,21 @@ def resume(
         return Invocation(master_class, app, directory, database, chosen).run(argv)
 
 
-def check_classes(master_class: Any) -> None:
-    """Refuse an app that lacks a class or a hook, before anything starts."""
+def _locate(master_class: type[Master], options: Options) -> App:
+    try:
+        return App.of(master_class)
+    except UsageError:
+        if options.transport != "inline":
+            raise
+        return App(master_class.__qualname__)  # It runs here, and resumes if it is given again.
+
+
+def master_of(app: Any) -> type[Master]:
+    """An app's master. One that lacks a class or a hook is refused, before anything starts."""
+    if isinstance(app, type) and hasattr(app, "_mwpy_master"):  # Such as a search's `Problem`.
+        _check_class(app, object, "the app")
+        app = app._mwpy_master
+    master_class: type[Master] = app
     _check_class(master_class, Master, "the app")
     name = master_class.__name__
     _check_class(getattr(master_class, "task_class", None), Task, f"{name}.task_class")
@@ -172,6 +179,7 @@ def check_classes(master_class: Any) -> None:
     writes = master_class.write_master_state is not Master.write_master_state
     if writes != (master_class.read_master_state is not Master.read_master_state):
         raise UsageError(f"{name} needs both write_master_state and read_master_state, or neither")
+    return master_class
 
 
 def _check_class(candidate: Any, base: type, role: str) -> None:

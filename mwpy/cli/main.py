@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 
 from mwpy.cli.grid import condor_command, slurm_command
+from mwpy.cli.new import new_command
 from mwpy.cli.run import resume_command, run_command
 from mwpy.cli.simulate import simulate_command
 from mwpy.cli.stop import stop_command
@@ -20,6 +21,7 @@ _COMMANDS: dict[str, tuple[Callable[[list[str]], int], str]] = {
     "resume": (resume_command, "go on after a stop or a crash"),
     "worker": (worker_command, "add a worker to a run"),
     "stop": (stop_command, "checkpoint and stop a run"),
+    "new": (new_command, "write a working solver to edit, with its test"),
     "condor": (condor_command, "print HTCondor submit files, or submit glide-ins"),
     "slurm": (slurm_command, "print a Slurm batch script"),
     "verify": (verify_command, "check a run's certificate"),

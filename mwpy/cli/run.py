@@ -7,7 +7,7 @@ from mwpy.cli.arguments import add_run_options, option_actions, split_arguments
 from mwpy.cli.output import run_and_print
 from mwpy.cli.site_arguments import take_settings
 from mwpy.errors import UsageError
-from mwpy.running import check_classes, resume, run
+from mwpy.running import master_of, resume, run
 from mwpy.runtime.app import find_master_class
 from mwpy.runtime.outcome import Outcome
 from mwpy.store.run_directory import RunDirectory
@@ -49,8 +49,7 @@ def run_command(words: list[str]) -> int:
 
     def start() -> Outcome:
         # In here, so that with --json even what an app prints on import is kept off the output.
-        master_class = find_master_class(rest[0])
-        check_classes(master_class)
+        master_class = master_of(find_master_class(rest[0]))
         app_parser = _app_parser(master_class, rest[0])
         ours, (_, *argv) = split_arguments(words, parser, option_actions(app_parser))
         if "-h" in ours or "--help" in ours:

@@ -138,7 +138,8 @@ def _reachable(master_class: Any, module: ModuleType) -> bool:
             return False
     except UsageError:
         return False
-    return module.__name__ != "__main__" or not _defined_under_guard(master_class)
+    outermost = _attribute(module, master_class.__qualname__.partition(".")[0])
+    return module.__name__ != "__main__" or not _defined_under_guard(outermost)
 
 
 def _defined_under_guard(script_class: type) -> bool:
@@ -147,7 +148,7 @@ def _defined_under_guard(script_class: type) -> bool:
         lines, _ = inspect.getsourcelines(script_class)
     except (OSError, TypeError):
         return True
-    return "." not in script_class.__qualname__ and lines[0][0].isspace()
+    return lines[0][0].isspace()
 
 
 def _importable(name: str, file: str) -> bool:

@@ -59,7 +59,8 @@ class Driver:
     ) -> None:
         self.master = master
         self.run_dir = run_dir
-        self.complete = False
+        self.complete = self.wants_to_stop = False
+        self.stop_reason = ""
         self.halt_at = math.inf  # From then on no further result of a batch is applied.
         self.first_failure = ""  # Of the tasks that were given up and no hook took.
         self._database = database

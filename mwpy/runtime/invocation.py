@@ -62,8 +62,8 @@ class Invocation:
 
     def run(self, argv: list[str]) -> Outcome:
         if self._options.time_limit is not None:
-            self._loop.request_stop(time.monotonic() + self._options.time_limit)
-        with Interrupts(lambda: self._loop.request_stop(time.monotonic())) as interrupts:
+            self._loop.request_stop(time.monotonic() + self._options.time_limit, "time_limit")
+        with Interrupts(lambda: self._loop.request_stop(time.monotonic(), "signal")) as interrupts:
             try:
                 status = self._work(argv, interrupts)
                 interrupts.interruptible = False
@@ -117,6 +117,7 @@ class Invocation:
         tally = driver.scheduler.tally
         stats = Stats(dataclasses.asdict(tally) | tally.derived())
         stats["tasks_failed"] += len(driver.scheduler.given_up)
+        driver.stop_reason = self._stop_reason(status)
         if self._error:
             driver.on_broken_off()
             # The console has shown a failed task's traceback already.
@@ -137,6 +138,11 @@ class Invocation:
         if status != "finished" and self.worth_resuming and self._options.checkpoint:
             say(f"go on with: mwpy resume {shlex.quote(str(self._directory.path))}")
         return Outcome(status, result, stats, self._directory.path, self._error)
+
+    def _stop_reason(self, status: Status) -> str:
+        if status == "stopped" and self._loop.stop_at <= time.monotonic():
+            return self._loop.stop_reason
+        return "finished" if status == "finished" else "error"
 
     def _store(self, result: Any, stats: Stats) -> None:
         with contextlib.suppress(StoreError):  # A resume would then call `result` again.

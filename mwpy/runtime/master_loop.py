@@ -29,7 +29,7 @@ class MasterLoop:
     def __init__(
         self, driver: Driver, directory: RunDirectory, app: App, options: Options, console: Console
     ) -> None:
-        self.stop_at = math.inf
+        self.stop_at, self.stop_reason = math.inf, ""
         self._driver = driver
         self._directory = directory
         self._app = app
@@ -43,8 +43,9 @@ class MasterLoop:
         self._ticked_at = time.monotonic()
         self._waited_seconds = self._load = 0.0
 
-    def request_stop(self, at: float) -> None:
-        self.stop_at = min(self.stop_at, at)
+    def request_stop(self, at: float, reason: str) -> None:
+        if at < self.stop_at:
+            self.stop_at, self.stop_reason = at, reason
         self._driver.halt_at = self.stop_at + STOP_GRACE_SECONDS
 
     def run(self) -> None:
@@ -64,7 +65,7 @@ class MasterLoop:
         if self._listener is None:
             return
         listener, self._listener = self._listener, None
-        seconds = 0.0 if at_once else _PARTING_SECONDS
+        seconds = 0.0 if at_once or self._inline else _PARTING_SECONDS
         try:
             self._driver.dismiss_workers()
             deadline = time.monotonic() + seconds
@@ -104,6 +105,8 @@ class MasterLoop:
 
     def _has_stopped(self) -> bool:
         now = time.monotonic()
+        if self._driver.wants_to_stop:
+            self.request_stop(now, "app")
         if now < self.stop_at:
             return False
         if not self._released:
@@ -140,7 +143,7 @@ class MasterLoop:
         for complaint in self._listener.complaints():
             self._console.remark(complaint)
         if self._directory.stop_file.exists():
-            self.request_stop(now)
+            self.request_stop(now, "request")
         if now >= self.stop_at:
             self._launching.stop_submitting()
         self._launching.tend()

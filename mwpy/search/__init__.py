@@ -1,11 +1,14 @@
 """Distributed branch-and-bound, built on mwpy's public API.
 
-A solver supplies a `Kernel`, a `SearchWorker` that makes it, and a `SearchMaster` that gives the
-roots and checks solutions. The search minimizes; to maximize, negate the objective.
+For a problem in plain Python, subclass `Problem` and pass an instance to `solve`.
+
+A compiled solver supplies a `Kernel`, a `SearchWorker` that makes it, and a `SearchMaster` that
+gives the roots and checks solutions.
 """
 
 from mwpy.search.kernel import Kernel, Node, Progress
 from mwpy.search.master import SearchMaster
+from mwpy.search.problem import Problem, solve
 from mwpy.search.worker import SearchWorker
 
-__all__ = ["Kernel", "Node", "Progress", "SearchMaster", "SearchWorker"]
+__all__ = ["Kernel", "Node", "Problem", "Progress", "SearchMaster", "SearchWorker", "solve"]

@@ -9,8 +9,8 @@ from typing import Any
 
 from mwpy.master import Master
 from mwpy.search.kernel import Node
-from mwpy.search.tolerances import Pruning, same_objective
-from mwpy.search.worker import CUTOFF, Subtrees
+from mwpy.search.tolerances import Pruning, just_below, same_objective
+from mwpy.search.worker import CUTOFF, NODE_LIMIT, Subtrees
 
 _STATE_FORMAT = 1
 _DEEPEST_FIRST_ABOVE, _BEST_FIRST_BELOW = 0.8, 0.4  # Memory pressure.
@@ -23,17 +23,21 @@ class _State:
     nodes: int = 0
     rooted: bool = False  # Until every root is queued, an empty queue proves nothing.
     deepest_first: bool = False
+    open_share: float = 0.0  # Of the open nodes whose bounds are below `counted_below`.
+    counted_below: float = math.inf
+    tasks_to_recount: int = -1
 
 
 class SearchMaster(Master):
     """Minimizes over a tree that workers search.
 
     A subclass sets `worker_class` to its `SearchWorker`, and defines `get_userinfo`, `root_nodes`,
-    `pack_kernel_data` and `evaluate`. The four settings below may be set in `get_userinfo`.
+    `pack_kernel_data` and `evaluate`. The settings below may be set in `get_userinfo`.
     Checkpoints hold the search's state alone; extend `write_master_state` to keep more.
     """
 
     task_class = Subtrees
+    __recounting = False
 
     ceiling: float = math.inf
     """Only lower objectives count. With none, the search ends `infeasible` with this bound."""
@@ -43,6 +47,10 @@ class SearchMaster(Master):
     """Nodes that cannot improve the incumbent by more than this are pruned."""
     relative_gap: float = 0.0
     """The same, as a share of the incumbent's objective, below 1."""
+    node_limit: float = math.inf
+    """The run stops, ready to be resumed, after that many nodes. A resume has no limit."""
+    maximize: bool = False
+    """Whether results show objectives and bounds negated. Everything else still minimizes."""
 
     @abstractmethod
     def root_nodes(self) -> Iterable[Node]:
@@ -65,12 +73,21 @@ class SearchMaster(Master):
         A task's report comes before those of the nodes that it handed back.
         """
 
+    def node_share(self, node: Node) -> float:
+        """Return the share of the whole tree that is under a node, if the solver can guess it.
+
+        The roots' shares add up to 1, and a node's children's to its own. The result and the
+        progress lines then show the share done.
+        """
+        return 0.0
+
     def add_nodes(self, nodes: Sequence[Node]) -> None:
         """Queue open subtrees, as many tasks while workers lack work and as two otherwise."""
         cutoff = self.__cutoff()
         ordered = sorted(
             (node for node in nodes if not node.bound >= cutoff), key=lambda node: node[:2]
         )
+        self.__state.open_share += self.__share(ordered)
         wanted = 2 * self.pool_size - self.queue_length
         if wanted > 2:  # Dealt like cards, so that each task gets some of the large subtrees.
             count = min(wanted, _MAX_PIECES)
@@ -86,7 +103,8 @@ class SearchMaster(Master):
         self.__improve(type(self).evaluate(self, solution), solution)
 
     def result(self) -> dict[str, Any]:
-        """Return `status`, `objective`, `bound`, `solution` and the count of `nodes`.
+        """Return `status`, `objective`, `bound`, `solution`, the count of `nodes`, the `reason`
+        for stopping and, with `node_share`, the `share_done`.
 
         The status is `optimal` or `infeasible` only if no open or given-up node is below the
         cutoff, and otherwise `feasible` or `unknown`.
@@ -94,32 +112,47 @@ class SearchMaster(Master):
         objective, solution = self.__state.incumbent
         found = objective < math.inf
         open_bound = self.best_bound if self.__state.rooted else -math.inf
-        if open_bound >= self.__cutoff():
+        if objective == -math.inf:
+            status = "unbounded"
+        elif open_bound >= self.__cutoff():
             status = "optimal" if found else "infeasible"
         else:
             status = "feasible" if found else "unknown"
-        return {
+        bound = min(open_bound, self.__cutoff())
+        closed = open_bound >= self.__cutoff()
+        result = {
             "status": status,
-            "objective": objective if found else None,
-            "bound": min(open_bound, self.__cutoff()),
+            "objective": self.__shown(objective) if found else None,
+            "bound": self.__shown(bound),
             "solution": solution,
             "nodes": self.__state.nodes,
+            "reason": self.__reason(closed, within_gap=found and bound < objective),
         }
+        if self.__has_shares:
+            done = 1 - self.__state.open_share if self.__state.rooted else 0.0
+            result["share_done"] = 1.0 if closed else min(max(done, 0.0), 1.0)
+        return result
 
     def progress_figures(self) -> Mapping[str, Any]:
         result = SearchMaster.result(self)
         figures = {"nodes": result["nodes"], "best": result["objective"], "bound": result["bound"]}
+        if "share_done" in result:
+            figures["done"] = f"{100 * result['share_done']:.3g}%"
         return {name: value for name, value in figures.items() if value is not None}
 
     def setup_initial_tasks(self) -> Iterator[Subtrees]:
         if not (self.absolute_gap >= 0 and 0 <= self.relative_gap < 1):
             raise ValueError("absolute_gap must be 0 or more, and relative_gap from 0 to below 1")
+        if self.node_limit < math.inf:
+            self.publish(NODE_LIMIT, self.node_limit)
         for node in type(self).root_nodes(self):
+            self.__state.open_share += self.__share([node])
             yield Subtrees([node])
         self.__state.rooted = True
 
     def pack_worker_init_data(self) -> Any:
-        return {"pruning": self.__pruning(), "kernel": type(self).pack_kernel_data(self)}
+        kernel = type(self).pack_kernel_data(self)
+        return {"pruning": self.__pruning(), "kernel": kernel}
 
     def act_on_completed_task(self, task: Subtrees) -> None:
         for found in task.solutions:
@@ -131,7 +164,13 @@ class SearchMaster(Master):
         self.__state.nodes += task.processed
         if task.report is not None:
             type(self).act_on_report(self, task.report)
+        self.__state.open_share -= self.__share(task.nodes)
         self.add_nodes(task.open_nodes)
+        if self.__state.nodes >= self.node_limit:
+            self.stop(resumable=True)
+        self.__state.tasks_to_recount -= self.__state.tasks_to_recount >= 0
+        if self.__state.tasks_to_recount == 0:
+            self.__recount_share()
         threshold = _BEST_FIRST_BELOW if self.__state.deepest_first else _DEEPEST_FIRST_ABOVE
         if (self.memory_pressure > threshold) != self.__state.deepest_first:
             self.__state.deepest_first = not self.__state.deepest_first
@@ -149,6 +188,8 @@ class SearchMaster(Master):
             self.__improve(claimed, solution)
 
     def task_key(self, task: Subtrees) -> Any:
+        if self.__recounting:
+            self.__state.open_share += self.__share(task.nodes)
         bound, depth = self.task_bound(task), max(node.depth for node in task.nodes)
         return (-depth, bound) if self.__state.deepest_first else (bound, -depth)
 
@@ -162,11 +203,43 @@ class SearchMaster(Master):
         return {"format": _STATE_FORMAT, **vars(self.__state)}
 
     def read_master_state(self, data: Any) -> None:
-        vars(self.__state).update({name: data[name] for name in vars(self.__state)})
+        vars(self.__state).update({name: data[name] for name in vars(self.__state).keys() & data})
+        if self.node_limit < math.inf:
+            self.node_limit = math.inf
+            self.publish(NODE_LIMIT, math.inf)
 
     @functools.cached_property
     def __state(self) -> _State:
         return _State()
+
+    @functools.cached_property
+    def __has_shares(self) -> bool:
+        return type(self).node_share is not SearchMaster.node_share
+
+    def __share(self, nodes: Sequence[Node]) -> float:
+        if not self.__has_shares:
+            return 0.0
+        counted = (node for node in nodes if node.bound < self.__state.counted_below)
+        return sum(type(self).node_share(self, node) for node in counted)
+
+    def __recount_share(self) -> None:
+        self.__state.open_share, self.__state.counted_below = 0.0, self.__cutoff()
+        self.__recounting = True
+        try:
+            self.reorder_tasks()  # It asks `task_key` about every open task.
+        finally:
+            self.__recounting = False
+
+    def __shown(self, value: float) -> float:
+        return 0 - value if self.maximize else value  # Not -value, which makes -0.0.
+
+    def __reason(self, closed: bool, *, within_gap: bool) -> str:
+        if closed:
+            return "gap" if within_gap else "proved"
+        if self.__state.incumbent[0] <= self.target:
+            return "target"
+        at_limit = self.stop_reason == "app" and self.__state.nodes >= self.node_limit
+        return "node_limit" if at_limit else self.stop_reason
 
     def __pruning(self) -> Pruning:
         return Pruning(self.ceiling, self.absolute_gap, self.relative_gap)
@@ -178,6 +251,9 @@ class SearchMaster(Master):
         if objective < min(self.__state.incumbent[0], self.ceiling):
             self.__state.incumbent = objective, solution
             self.publish(CUTOFF, self.__cutoff())
-            self.delete_tasks_worse_than(math.nextafter(self.__cutoff(), -math.inf))
+            self.delete_tasks_worse_than(just_below(self.__cutoff()))
+            if self.__has_shares and self.__state.tasks_to_recount <= 0:
+                # A recount reads the whole queue, so a long queue gets one more seldom.
+                self.__state.tasks_to_recount = 1 + self.queue_length // 100
             if objective <= self.target:
                 self.stop()

@@ -4,6 +4,9 @@ import math
 from typing import NamedTuple
 
 _OBJECTIVE_TOLERANCE = 1e-9
+_BOUND_TOLERANCE = 1e-6
+_ROUNDING_A_UNIT = 1e-12
+_EXACT_FLOATS = 2**53
 
 
 class Pruning(NamedTuple):
@@ -13,14 +16,42 @@ class Pruning(NamedTuple):
 
     def cutoff(self, objective: float) -> float:
         """The bound from which a node is not worth searching, given a solution's objective."""
-        if objective == math.inf:
-            return self.ceiling
+        if not math.isfinite(objective):
+            return min(objective, self.ceiling)
         gap = max(self.absolute_gap, self.relative_gap * abs(objective))
-        return min(objective - gap, self.ceiling)
+        # Without a gap no arithmetic is done, so that a large int stays exact.
+        return min(objective - gap if gap else objective, self.ceiling)
 
 
 def same_objective(claimed: float, checked: float) -> bool:
     """Whether a kernel and the master agree on a solution, but for rounding."""
+    if isinstance(claimed, int) and isinstance(checked, int):
+        return claimed == checked
     return math.isclose(
         claimed, checked, rel_tol=_OBJECTIVE_TOLERANCE, abs_tol=_OBJECTIVE_TOLERANCE
+    )
+
+
+def just_below(cutoff: float) -> float:
+    """A value that no bound lies above unless it is `cutoff` or more."""
+    return math.nextafter(cutoff, -math.inf) if abs(cutoff) < _EXACT_FLOATS else cutoff
+
+
+def round_up(bound: float) -> float:
+    """The bound on an integral objective. A float that is barely over an integer is not."""
+    if isinstance(bound, int) or not math.isfinite(bound):
+        return bound
+    return math.ceil(bound - _BOUND_TOLERANCE - _ROUNDING_A_UNIT * abs(bound))
+
+
+def is_integral(objective: float) -> bool:
+    return not math.isfinite(objective) or abs(objective - round(objective)) <= _BOUND_TOLERANCE
+
+
+def breaks_bound(objective: float, bound: float) -> bool:
+    """Whether a solution is better than its node's bound by more than rounding explains."""
+    if isinstance(objective, int) and isinstance(bound, int):
+        return objective < bound
+    return objective < bound and not math.isclose(
+        objective, bound, rel_tol=_BOUND_TOLERANCE, abs_tol=_BOUND_TOLERANCE
     )

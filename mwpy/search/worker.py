@@ -10,7 +10,7 @@ from mwpy.search.tolerances import Pruning
 from mwpy.task import Task
 from mwpy.worker import Worker
 
-CUTOFF = "mwpy.search.cutoff"
+CUTOFF, NODE_LIMIT = "mwpy.search.cutoff", "mwpy.search.node_limit"
 _STEP_SECONDS = 0.02
 
 
@@ -63,6 +63,7 @@ class SearchWorker(Worker):
         if not nodes:
             return
         self.__kernel.load(nodes)
+        node_limit = self.published.get(NODE_LIMIT, math.inf)
         while True:
             progress = self.__kernel.advance(_STEP_SECONDS, task.cutoff)
             task.processed += progress.nodes
@@ -73,7 +74,7 @@ class SearchWorker(Worker):
                     self.notify(task.solutions[0])
             if progress.finished:
                 break
-            if self.should_yield():
+            if task.processed >= node_limit or self.should_yield():
                 task.open_nodes = list(self.__kernel.unload())
                 break
             task.cutoff = min(task.cutoff, self.published.get(CUTOFF, math.inf))

@@ -1,0 +1,144 @@
+"""The master and the worker that every `Problem` gets."""
+
+import argparse
+import contextvars
+import io
+import math
+import os
+import pickle
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+from mwpy.errors import UsageError
+from mwpy.search.kernel import Kernel, Node
+from mwpy.search.master import SearchMaster
+from mwpy.search.problem_kernel import Minimized, NodeForm, ProblemKernel
+from mwpy.search.worker import NODE_LIMIT, SearchWorker, Subtrees
+
+STORED = "--stored-problem"  # The arguments of a run that `solve` began.
+_FILE = "problem.pickle"
+_FORMAT = 1
+
+
+class Request(NamedTuple):
+    problem: Any
+    absolute_gap: float
+    relative_gap: float
+    node_limit: int | None
+    incumbent: Any = None
+
+    def checked(self) -> "Request":
+        if not (self.absolute_gap >= 0 and 0 <= self.relative_gap < 1):
+            raise UsageError("the absolute gap is 0 or more, and the relative gap 0 to below 1")
+        if self.node_limit is not None and not self.node_limit >= 1:
+            raise UsageError(f"the node limit must be 1 or more, not {self.node_limit}")
+        return self
+
+
+requested: contextvars.ContextVar[Request | None] = contextvars.ContextVar("solve", default=None)
+
+
+def _dump(value: Any, problem_class: type) -> bytes:
+    """The class itself is left out, so that a resume runs its code as it then is."""
+    import cloudpickle
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def persistent_id(self, item: object) -> str | None:
+            return "problem" if item is problem_class else None
+
+    buffer = io.BytesIO()
+    try:
+        Pickler(buffer).dump(value)
+    except Exception as error:
+        raise UsageError(
+            f"this {problem_class.__name__} cannot be sent to workers ({error}); keep files, "
+            "locks and solver objects out of its attributes until a method needs them"
+        ) from None
+    return buffer.getvalue()
+
+
+def _load(pickled: bytes, problem_class: type) -> Any:
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, _: object) -> type:
+            return problem_class
+
+    return Unpickler(io.BytesIO(pickled)).load()
+
+
+class ProblemWorker(SearchWorker):
+    problem_class: ClassVar[Any]
+
+    def make_kernel(self, data: Any) -> Kernel:
+        self.kernel = ProblemKernel(_load(data, self.problem_class))
+        return self.kernel
+
+    def execute_task(self, task: Subtrees) -> None:
+        self.kernel.nodes_left = self.published.get(NODE_LIMIT, math.inf)
+        super().execute_task(task)
+
+
+class ProblemMaster(SearchMaster):
+    problem_class: ClassVar[Any]
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        gap: dict[str, Any] = {"type": float, "default": 0.0, "metavar": "GAP"}
+        purpose = "skip what cannot beat the best solution by more than this"
+        parser.add_argument("--absolute-gap", help=purpose, **gap)
+        parser.add_argument("--relative-gap", help="the same, as a share", **gap)
+        parser.add_argument(
+            "--node-limit", type=int, metavar="N", help="then stop, ready to be resumed"
+        )
+
+    def get_userinfo(self, argv: list[str]) -> None:
+        request = self._stored_request() if argv == [STORED] else self._parsed_request(argv)
+        self.request, self.minimized = request, Minimized(request.problem)
+        self.maximize = bool(request.problem.maximize)
+        self.absolute_gap, self.relative_gap = request.absolute_gap, request.relative_gap
+        self.node_limit = request.node_limit or math.inf
+
+    def root_nodes(self) -> list[Node]:
+        if self.request.incumbent is not None:
+            self.offer_solution(self.request.incumbent)
+        root = self.request.problem.root()
+        return [Node(self.minimized.bound(root), 0, [1.0, NodeForm(root).pack(root)])]
+
+    def pack_kernel_data(self) -> Any:
+        return _dump(self.request.problem, self.problem_class)
+
+    def evaluate(self, solution: Any) -> float:
+        return self.minimized.objective(solution)
+
+    def node_share(self, node: Node) -> float:
+        return float(node.data[0])
+
+    def _parsed_request(self, argv: list[str]) -> Request:
+        parser = argparse.ArgumentParser("mwpy run", add_help=False, allow_abbrev=False)
+        self.add_arguments(parser)
+        given, rest = parser.parse_known_args(argv)
+        return Request(self.problem_class.from_arguments(rest), **vars(given)).checked()
+
+    def _stored_request(self) -> Request:
+        file = Path(self.run_dir, _FILE)
+        if (request := requested.get()) is not None:
+            pickled = _dump((_FORMAT, *request.checked()), self.problem_class)
+            with open(file, "wb") as output:
+                output.write(pickled)
+                output.flush()
+                os.fsync(output.fileno())
+            return request
+        try:
+            format_, *fields = _load(file.read_bytes(), self.problem_class)
+        except (OSError, EOFError, pickle.UnpicklingError) as error:
+            raise UsageError(f"cannot read the problem from {file}: {error}") from None
+        if format_ != _FORMAT:
+            raise UsageError(f"{file} has format {format_}; use the mwpy that wrote it")
+        return Request(*fields)
+
+
+def master_for(problem_class: type) -> type[ProblemMaster]:
+    """Named as an attribute of the problem's class, so that workers find it as they do any app."""
+    shared = {"problem_class": problem_class, "__module__": problem_class.__module__}
+    name = f"{problem_class.__qualname__}._mwpy_master"
+    worker = type("Worker", (ProblemWorker,), shared | {"__qualname__": f"{name}.worker_class"})
+    own = {"worker_class": worker, "__qualname__": name, "__doc__": problem_class.__doc__}
+    return type(problem_class.__name__, (ProblemMaster,), shared | own)

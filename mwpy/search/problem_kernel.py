@@ -1,0 +1,143 @@
+"""The depth-first search of a `Problem`, in plain Python."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Callable, Hashable, Sequence
+from numbers import Integral, Real
+from operator import itemgetter
+from typing import Any
+
+from mwpy.errors import AppError
+from mwpy.search import tolerances
+from mwpy.search.kernel import Node, Progress
+
+_PLAIN_NUMBERS = int, float
+_BY_BOUND = itemgetter(0)
+
+
+def _number(value: Any, method: str) -> float:
+    if isinstance(value, Real) and value == value:
+        return int(value) if isinstance(value, Integral) else float(value)
+    raise AppError(f"{method} must return a number, not {value!r}")
+
+
+class Minimized:
+    """A problem's values with the sign and the rounding that the search needs."""
+
+    def __init__(self, problem: Any) -> None:
+        self.problem = problem
+        self.sign = -1 if problem.maximize else 1
+        self._bound = problem.bound
+        self._integral = problem.integral
+
+    def bound(self, state: Any) -> float:
+        value = self._bound(state)
+        if type(value) not in _PLAIN_NUMBERS or value != value:
+            value = _number(value, "bound")
+        return tolerances.round_up(self.sign * value) if self._integral else self.sign * value
+
+    def objective(self, solution: Any) -> float:
+        value = _number(self.problem.objective(solution), "objective")
+        if self._integral and math.isfinite(value):
+            if not tolerances.is_integral(value):
+                raise AppError(f"the problem is marked integral, but an objective is {value}")
+            value = round(value)
+        return self.sign * value
+
+
+class NodeForm:
+    """Packs nodes of the root's type. The codec alone would lose a named tuple's names."""
+
+    def __init__(self, root: Any) -> None:
+        self._type = type(root)
+        self._fields: Sequence[str] | None = None
+        if dataclasses.is_dataclass(root):
+            self._fields = [field.name for field in dataclasses.fields(root)]
+        elif isinstance(root, tuple):
+            self._fields = getattr(root, "_fields", None)
+
+    def pack(self, state: Any) -> Any:
+        named = dataclasses.is_dataclass(state) or hasattr(state, "_fields")
+        if type(state) is not self._type and (named or self._fields is not None):
+            raise AppError(
+                f"branch gave a {type(state).__name__}, but root gave a {self._type.__name__}; "
+                "make all nodes of one type"
+            )
+        return state if self._fields is None else [getattr(state, name) for name in self._fields]
+
+    def unpack(self, data: Any) -> Any:
+        if self._fields is None:
+            return data
+        if issubclass(self._type, tuple):
+            return tuple.__new__(self._type, data)
+        state = object.__new__(self._type)
+        for name, value in zip(self._fields, data, strict=True):
+            object.__setattr__(state, name, value)  # It may be frozen.
+        return state
+
+
+class ProblemKernel:
+    """A node's data is its share of the tree and its state. Children split a share evenly."""
+
+    def __init__(self, problem: Any) -> None:
+        self._minimized = Minimized(problem)
+        self._form = NodeForm(problem.root())
+        self.nodes_left = math.inf  # So that even a small node limit is kept.
+        self._stack: list[tuple[float, int, float, Any]] = []
+
+    def load(self, nodes: Sequence[Node]) -> None:
+        self._stack = [
+            (bound, depth, share, self._form.unpack(data))
+            for bound, depth, (share, data) in reversed(nodes)
+        ]
+
+    def unload(self) -> Sequence[Node]:
+        return [
+            Node(bound, depth, [share, self._form.pack(state)])
+            for bound, depth, share, state in self._stack
+        ]
+
+    def advance(self, seconds: float, cutoff: float) -> Progress:
+        stack, problem, clock = self._stack, self._minimized.problem, time.monotonic
+        bound_of: Callable[[Any], float] = self._minimized.bound
+        solution_of, branch = problem.solution, problem.branch
+        deadline, count, most = clock() + seconds, 0, self.nodes_left
+        while stack:
+            bound, depth, share, state = stack.pop()
+            if bound >= cutoff:
+                continue
+            count += 1
+            found: list[tuple[float, Any]] = []
+            if (solution := solution_of(state)) is not None:
+                objective = self._checked_objective(solution, bound, state)
+                if objective < cutoff:
+                    found, cutoff = [(objective, solution)], objective
+            if bound < cutoff:
+                children, last = [], state
+                if (made := branch(state)) is None:  # Taken for a leaf, it could prove nonsense.
+                    raise AppError("branch returned None; for a leaf, return an empty list")
+                for child in made:
+                    if child is state or (child is last and not isinstance(child, Hashable)):
+                        raise AppError("branch must make new nodes, and not change an old one")
+                    last = child
+                    if (own := bound_of(child)) < cutoff:
+                        children.append((own, child))
+                if children:
+                    children.sort(key=_BY_BOUND)
+                    depth, share = depth + 1, share / len(children)
+                    for own, child in reversed(children):
+                        stack.append((own if own > bound else bound, depth, share, child))
+            if found or count >= most or clock() > deadline:
+                self.nodes_left -= count
+                return Progress(count, not stack, found)
+        return Progress(count, True)
+
+    def _checked_objective(self, solution: Any, bound: float, state: Any) -> float:
+        objective, sign = self._minimized.objective(solution), self._minimized.sign
+        if tolerances.breaks_bound(objective, bound):
+            raise AppError(
+                f"bound is wrong, or `maximize` is: the node {state!r:.200} or one above it has "
+                f"the bound {sign * bound}, but holds a solution of {sign * objective}"
+            )
+        return objective
