@@ -100,7 +100,8 @@ class ProblemMaster(SearchMaster):
         if self.request.incumbent is not None:
             self.offer_solution(self.request.incumbent)
         root = self.request.problem.root()
-        return [Node(self.minimized.bound(root), 0, [1.0, NodeForm(root).pack(root)])]
+        bound = self.minimized.as_bound(self.request.problem.bound(root))
+        return [Node(bound, 0, [1.0, NodeForm(root).pack(root)])]
 
     def pack_kernel_data(self) -> Any:
         return _dump(self.request.problem, self.problem_class)

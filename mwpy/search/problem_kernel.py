@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from numbers import Integral, Real
 from operator import itemgetter
 from typing import Any
@@ -12,14 +12,20 @@ from mwpy.errors import AppError
 from mwpy.search import tolerances
 from mwpy.search.kernel import Node, Progress
 
-_PLAIN_NUMBERS = int, float
 _BY_BOUND = itemgetter(0)
 
 
 def _number(value: Any, method: str) -> float:
+    if type(value) is int or (type(value) is float and value == value):
+        return value
     if isinstance(value, Real) and value == value:
         return int(value) if isinstance(value, Integral) else float(value)
     raise AppError(f"{method} must return a number, not {value!r}")
+
+
+def _check_repeat(child: Any, parent: Any) -> None:
+    if child is parent or not isinstance(child, Hashable):
+        raise AppError("branch must make new nodes, and not change an old one")
 
 
 class Minimized:
@@ -28,14 +34,11 @@ class Minimized:
     def __init__(self, problem: Any) -> None:
         self.problem = problem
         self.sign = -1 if problem.maximize else 1
-        self._bound = problem.bound
         self._integral = problem.integral
 
-    def bound(self, state: Any) -> float:
-        value = self._bound(state)
-        if type(value) not in _PLAIN_NUMBERS or value != value:
-            value = _number(value, "bound")
-        return tolerances.round_up(self.sign * value) if self._integral else self.sign * value
+    def as_bound(self, value: Any) -> float:
+        value = self.sign * _number(value, "bound")
+        return tolerances.round_up(value) if self._integral else value
 
     def objective(self, solution: Any) -> float:
         value = _number(self.problem.objective(solution), "objective")
@@ -84,54 +87,60 @@ class ProblemKernel:
         self._minimized = Minimized(problem)
         self._form = NodeForm(problem.root())
         self.nodes_left = math.inf  # So that even a small node limit is kept.
-        self._stack: list[tuple[float, int, float, Any]] = []
+        # Bound, place and state. A place is a depth and a share, in a list that siblings share.
+        self._stack: list[tuple[float, list[Any], Any]] = []
 
     def load(self, nodes: Sequence[Node]) -> None:
         self._stack = [
-            (bound, depth, share, self._form.unpack(data))
+            (bound, [depth, share], self._form.unpack(data))
             for bound, depth, (share, data) in reversed(nodes)
         ]
 
     def unload(self) -> Sequence[Node]:
         return [
             Node(bound, depth, [share, self._form.pack(state)])
-            for bound, depth, share, state in self._stack
+            for bound, (depth, share), state in self._stack
         ]
 
     def advance(self, seconds: float, cutoff: float) -> Progress:
-        stack, problem, clock = self._stack, self._minimized.problem, time.monotonic
-        bound_of: Callable[[Any], float] = self._minimized.bound
-        solution_of, branch = problem.solution, problem.branch
+        stack, minimized, clock = self._stack, self._minimized, time.monotonic
+        problem, as_bound, negated = minimized.problem, minimized.as_bound, minimized.sign < 0
+        solution_of, branch, bound_of = problem.solution, problem.branch, problem.bound
+        ready_type = int if problem.integral else float
         deadline, count, most = clock() + seconds, 0, self.nodes_left
+        found: list[tuple[float, Any]] = []
         while stack:
-            bound, depth, share, state = stack.pop()
+            bound, place, state = stack.pop()
             if bound >= cutoff:
                 continue
             count += 1
-            found: list[tuple[float, Any]] = []
             if (solution := solution_of(state)) is not None:
                 objective = self._checked_objective(solution, bound, state)
                 if objective < cutoff:
                     found, cutoff = [(objective, solution)], objective
             if bound < cutoff:
-                children, last = [], state
                 if (made := branch(state)) is None:  # Taken for a leaf, it could prove nonsense.
                     raise AppError("branch returned None; for a leaf, return an empty list")
+                children, below, last = [], [place[0] + 1, 0.0], state
                 for child in made:
-                    if child is state or (child is last and not isinstance(child, Hashable)):
-                        raise AppError("branch must make new nodes, and not change an old one")
-                    last = child
-                    if (own := bound_of(child)) < cutoff:
-                        children.append((own, child))
+                    if child is last or child is state:
+                        _check_repeat(child, state)
+                    last, own = child, bound_of(child)
+                    if not (type(own) is int or (type(own) is ready_type and own == own)):
+                        own = as_bound(own)
+                    elif negated:
+                        own = -own
+                    if own < cutoff:
+                        children.append((own if own > bound else bound, below, child))
                 if children:
+                    below[1] = place[1] / len(children)
                     children.sort(key=_BY_BOUND)
-                    depth, share = depth + 1, share / len(children)
-                    for own, child in reversed(children):
-                        stack.append((own if own > bound else bound, depth, share, child))
+                    children.reverse()
+                    stack += children
             if found or count >= most or clock() > deadline:
-                self.nodes_left -= count
-                return Progress(count, not stack, found)
-        return Progress(count, True)
+                break
+        self.nodes_left -= count
+        return Progress(count, not stack, found)
 
     def _checked_objective(self, solution: Any, bound: float, state: Any) -> float:
         objective, sign = self._minimized.objective(solution), self._minimized.sign
