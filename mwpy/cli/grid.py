@@ -13,9 +13,9 @@ from mwpy.launchers.condor_files import master_file, worker_file
 from mwpy.launchers.glidein import JOB_NAME, glidein_script
 from mwpy.launchers.host import Host
 from mwpy.launchers.interface import LaunchError
+from mwpy.launchers.ledger import run_tag
 from mwpy.launchers.site import KEYS, Site
 from mwpy.launchers.slurm_files import worker_script
-from mwpy.runtime.cargo import run_tag
 from mwpy.runtime.console import say
 from mwpy.runtime.launching import prepare_by_hand
 from mwpy.runtime.options import MAX_JOBS
@@ -47,7 +47,7 @@ def condor_command(words: list[str]) -> int:
     glidein.add_argument("--count", type=_job_count, default=1, metavar="N", help="(default: 1)")
     glidein.add_argument(
         "--idle",
-        type=KEYS["grace"].read,
+        type=_seconds,
         default=600,
         metavar="SECONDS",
         help="how long one waits for a job (default: %(default)s)",
@@ -119,6 +119,13 @@ def _job_count(text: str) -> int:
     return int(text)
 
 
+def _seconds(text: str) -> int:
+    try:
+        return max(int(KEYS["grace"].read(text)), 1)  # To HTCondor, 0 is for ever.
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
 def _prepare(given: dict[str, Any], kind: str) -> tuple[Site, Path]:
     with contextlib.redirect_stdout(sys.stderr):  # The app may print as it is imported.
         return prepare_by_hand(RunDirectory(given["run_dir"]), kind, take_settings(given), say)
@@ -128,7 +135,7 @@ def _print_master_file(directory: RunDirectory, words: list[str]) -> None:
     command = [sys.executable, "-m", "mwpy", "run", "--run-dir", str(directory.path), "--or-resume"]
     variables = {name: os.environ[name] for name in _MASTER_VARIABLES if name in os.environ}
     text = master_file(
-        [*command, *words], directory.path, Path.cwd(), run_tag(directory), variables
+        [*command, *words], directory.path, Path.cwd(), run_tag(directory.path), variables
     )
     try:
         directory.path.mkdir(parents=True, exist_ok=True)

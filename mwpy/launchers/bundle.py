@@ -78,7 +78,6 @@ exec {command} "$@"
 class Cargo:
     """What all of a run's jobs need."""
 
-    run_tag: str  # Marks the run's jobs in a queue.
     jobs_folder: Path
     connect: Mapping[str, Any]
     code: Mapping[str, Path]  # By its name in the job's folder.
@@ -86,7 +85,13 @@ class Cargo:
 
 def job_folder(jobs_folder: Path, kind: str, site: Site) -> Path:
     """Other settings get another folder, since queued jobs may still need the last."""
-    return jobs_folder / f"{kind}-{hashlib.sha256(repr(site).encode()).hexdigest()[:8]}"
+    digest = hashlib.sha256(json.dumps(vars(site)).encode()).hexdigest()
+    return jobs_folder / f"{kind}-{digest[:8]}"
+
+
+def holds_a_run(folder: Path) -> bool:
+    """A run directory never travels: it has the master's secret key."""
+    return all(os.path.exists(folder / name) for name in ("run.json", "checkpoint.sqlite"))
 
 
 def worker_options(site: Site, job_id: str = "") -> list[str]:
@@ -120,7 +125,7 @@ def write_bundle(cargo: Cargo, kind: str, site: Site, say: Callable[[str], None]
 def _start_script(kind: str, site: Site) -> str:
     unpack, python = "", f'"$PWD/{_PYTHON_FOLDER}/bin/python"'
     if site.environment == BUILT_ENVIRONMENT or site.environment.endswith(".pex"):
-        base = shlex.quote(site.python or "python{}.{}".format(*sys.version_info))
+        base = _quote_path(site.python or "python{}.{}".format(*sys.version_info))
         unpack = (
             f"require {base} 'A pex needs it. Name it with --job-python, or use conda-pack.'\n"
             f'PEX_ROOT="$PWD/.pex" PEX_TOOLS=1 {base} {ENVIRONMENT} venv --collisions-ok '
@@ -132,7 +137,7 @@ def _start_script(kind: str, site: Site) -> str:
             f'PATH="$PWD/{_PYTHON_FOLDER}/bin:$PATH"\n'
         )
     else:
-        python = shlex.quote(site.python or ("python3" if site.image else sys.executable))
+        python = _quote_path(site.python or ("python3" if site.image else sys.executable))
     check = f"require {python} {shlex.quote(_REMEDY)}"
     if site.image and kind != "condor":  # HTCondor enters the container by itself.
         check = "require apptainer 'An image needs it.'"
@@ -145,11 +150,21 @@ def _start_script(kind: str, site: Site) -> str:
     )
 
 
+def _quote_path(path: str) -> str:
+    """A tilde is the job's home. HTCondor gives a job none, so there it is the master's."""
+    if not path.startswith("~/"):
+        return shlex.quote(path)
+    home = f'"${{HOME:-$(printf %s {shlex.quote(os.path.expanduser("~"))})}}"'
+    return home + shlex.quote(path[1:])
+
+
 def _write_archive(output: BinaryIO, members: Mapping[str, Path]) -> None:
     total = 0
 
-    def count(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    def count(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
         nonlocal total
+        if member.isdir() and holds_a_run(file / Path(member.name).relative_to(name)):
+            return None
         total += member.size
         if total > MAX_FILES_BYTES:
             raise UsageError(f"a job's code and files are over 1 GiB, the limit, at {member.name}")

@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from mwpy import posix
 from mwpy.errors import UsageError
 from mwpy.launchers.host import last_lines
 
@@ -45,7 +46,8 @@ def build_pex(say: Callable[[str], None]) -> Path:
         command += ["--include-tools", "--pex-root", scratch, "--runtime-pex-root", ".pex"]
         if sys.prefix != sys.base_prefix:  # Otherwise pex takes the same versions from the index.
             command += ["--venv-repository", sys.prefix]
-        done = subprocess.run([*command, "-o", str(draft)], capture_output=True)
+        # Detached, so that Ctrl-C stops the run and is not taken for a failure of pex.
+        done = subprocess.run([*command, "-o", str(draft)], capture_output=True, **posix.DETACHED)
         if done.returncode:
             raise UsageError(f"pex could not pack the environment:\n{last_lines(done.stderr)}")
         draft.replace(pex)

@@ -4,13 +4,15 @@ import contextlib
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from mwpy.launchers.interface import OVER, Job, Launcher, LaunchError
 from mwpy.launchers.keeper import Keeper, Plan
+from mwpy.launchers.ledger import Ledger
 
 _WAKE_SECONDS = 0.25
+_SOON_SECONDS = 1.0
 _POLL_SHARE = 0.1  # Of the time, that a slow scheduler spends answering.
 
 
@@ -24,18 +26,26 @@ class Patience(NamedTuple):
 
     exit_seconds: float  # For local workers to leave by themselves.
     drain_seconds: float  # For cancelled jobs to leave their queues.
-    command_seconds: float = 150.0  # For all that, and the schedulers' answers.
+    command_seconds: float = 150.0  # For the schedulers to answer.
+    submit_seconds: float = 150.0  # For a submission under way, whose jobs would be left.
 
 
 def _name(jobs: Sequence[Job]) -> str:
     return f"job {jobs[0].id}" + (f" and {len(jobs) - 1:,} more" if jobs[1:] else "")
 
 
+def _left(seconds: float, since: float) -> float:
+    return max(since + seconds - time.monotonic(), 0.0)
+
+
 class _Line:
     """One launcher with its keeper."""
 
-    def __init__(self, launcher: Launcher) -> None:
+    def __init__(self, launcher: Launcher, ledger: Ledger | None = None) -> None:
         self.launcher = launcher
+        self._ledger = ledger
+        self.cancelling, self.answered = threading.Event(), threading.Event()
+        self.cancelled = False
         self.remarks: deque[str] = deque()
         self.ended: deque[str] = deque()
         self.closing = threading.Event()
@@ -60,8 +70,12 @@ class _Line:
             self.gave_up = True
 
     def step(self) -> None:
+        on_error = self._keeper.on_poll_failed
         try:
             jobs = self.launcher.poll()
+            on_error = self._keeper.on_error
+            if self._take_over(jobs):
+                return
             with self._keeping:
                 plan = self._keeper.on_polled(jobs, time.monotonic())
             self._carry_out(plan)
@@ -70,7 +84,7 @@ class _Line:
                 return
             self._say(str(error))
             with self._keeping:
-                self._retry_from = self._keeper.on_error(time.monotonic())
+                self._retry_from = on_error(time.monotonic())
         if self._keeper.gave_up and not self.gave_up:
             self._say("giving up, since no worker has been able to connect")
         self.gave_up = self._keeper.gave_up
@@ -79,11 +93,30 @@ class _Line:
         self.closing.set()
         try:
             with self._submitting:
+                self.cancelling.set()
                 self.launcher.cancel_all()
-            # A cancelled job stays in its queue until its process has gone.
-            self.await_no_jobs(drain_seconds)
+                if self._ledger is not None:
+                    self._ledger.close()
+            self.cancelled = True
         except LaunchError as error:
             self._say(f"jobs may be left in the queue; `mwpy stop` removes them: {error}")
+            return
+        finally:
+            self.answered.set()
+        # A cancelled job stays in its queue until its process has gone.
+        with contextlib.suppress(LaunchError):
+            self.await_no_jobs(drain_seconds)
+
+    def await_answer(self, patience: Patience, since: float, say: Callable[[str], None]) -> None:
+        """Wait for `close`, in another thread. A command that is not waited for runs to its end."""
+        name = self.launcher.name
+        if not self.cancelling.wait(_left(min(patience.submit_seconds, _SOON_SECONDS), since)):
+            if patience.submit_seconds > _SOON_SECONDS:
+                say(f"{name}: waiting for a submission to end, to remove its jobs too")
+            self.cancelling.wait(_left(patience.submit_seconds, since))
+            since = time.monotonic() if self.cancelling.is_set() else since
+        if not self.answered.wait(_left(patience.command_seconds, since)):
+            say(f"{name}: no answer yet; if jobs are left in the queue, `mwpy stop` removes them")
 
     def await_no_jobs(self, seconds: float) -> None:
         started = time.monotonic()
@@ -92,6 +125,12 @@ class _Line:
             if waited_seconds >= seconds:
                 return
             time.sleep(max(0.005, waited_seconds / 4))
+
+    def _take_over(self, jobs: Sequence[Job]) -> bool:
+        if self._ledger is None:
+            return False
+        with self._submitting:
+            return self.closing.is_set() or self._ledger.take_over(jobs)
 
     def _rest(self, started: float, least_seconds: float) -> None:
         while not self.closing.wait(_WAKE_SECONDS):
@@ -133,9 +172,11 @@ class _Line:
 class Factory:
     """`prompt` launchers never block, so they are served in `tend`. Each other gets a thread."""
 
-    def __init__(self, prompt: Sequence[Launcher], slow: Sequence[Launcher]) -> None:
+    def __init__(
+        self, prompt: Sequence[Launcher], slow: Sequence[tuple[Launcher, Ledger | None]]
+    ) -> None:
         self._prompt = [_Line(launcher) for launcher in prompt]
-        self._slow = [_Line(launcher) for launcher in slow]
+        self._slow = [_Line(*pair) for pair in slow]
         self._lines = self._prompt + self._slow
         self._unstarted = list(self._slow)
 
@@ -164,8 +205,9 @@ class Factory:
         for line in self._lines:
             line.closing.set()
 
-    def close(self, patience: Patience) -> list[str]:
-        """End every job. Returns the last remarks."""
+    def close(self, patience: Patience, say: Callable[[str], None]) -> bool:
+        """End every job. Returns whether every scheduler has confirmed that."""
+        started = time.monotonic()
         self.stop_submitting()
         closers = [
             threading.Thread(target=line.close, args=[patience.drain_seconds], daemon=True)
@@ -176,10 +218,13 @@ class Factory:
         for line in self._prompt:
             line.await_no_jobs(patience.exit_seconds)
             line.close(1.0)
-        deadline = time.monotonic() + patience.command_seconds
-        for closer in closers:  # A command that is not waited for still runs to its end.
-            closer.join(max(deadline - time.monotonic(), 0.0))
-        return self._news().remarks
+        for line in self._slow:
+            line.await_answer(patience, started, say)
+        for closer in closers:
+            closer.join(_left(patience.drain_seconds, started))
+        for remark in self._news().remarks:
+            say(remark)
+        return all(line.cancelled for line in self._lines)
 
     def _news(self) -> News:
         news = News([], [])

@@ -6,6 +6,7 @@ The rules:
 - A job has failed if it ends or is held before its worker ever connects. Failures count in
   rounds, since one mistake fails every job of a submission. After a round, one job at a time is
   tried, at growing intervals, until a worker connects.
+- A poll that fails says nothing of the jobs, and is forgotten once one is answered.
 - The launcher is given up after several rounds, but never while one of its workers is connected.
 """
 
@@ -42,6 +43,10 @@ class _Record:
     cancelled: bool = False
 
 
+def _backoff_seconds(failures: int) -> float:
+    return min(3.0 ** min(failures - 1, 9), _LONGEST_BACKOFF_SECONDS)
+
+
 class Keeper:
     def __init__(self, terms: Terms, now: float) -> None:
         self.gave_up = False
@@ -49,7 +54,7 @@ class Keeper:
         self._records: dict[str, _Record] = {}
         self._idle: Mapping[str, bool] = {}  # Of the jobs whose workers are connected now.
         self._demands: deque[tuple[float, int]] = deque()  # Falling, so the first is the peak.
-        self._round = self._failed_rounds = 0
+        self._round = self._failed_rounds = self._failed_polls = 0
         self._any_connected = self._has_polled = False
         self._submit_from = self._changed_at = self._queued_since = now
         self._ask_after_seconds = _ASK_WHY_SECONDS
@@ -78,8 +83,17 @@ class Keeper:
         self._fail_round(now)
         return self._submit_from
 
+    def on_poll_failed(self, now: float) -> float:
+        """Returns when to poll again."""
+        self._failed_polls += 1
+        tries = self._terms.later_tries if self._has_polled else self._terms.first_tries
+        self.gave_up = self.gave_up or (self._failed_polls >= tries and not self._idle)
+        return now + _backoff_seconds(self._failed_polls)
+
     def on_polled(self, jobs: Iterable[Job], now: float) -> Plan:
         plan, listed = Plan(), {job.id: job for job in jobs}
+        self._failed_polls = 0
+        self.gave_up = self.gave_up and self._failed_rounds >= self._tries()
         for id_, job in listed.items():
             if id_ in self._records:
                 continue
@@ -128,10 +142,12 @@ class Keeper:
 
     def _fail_round(self, now: float) -> None:
         self._round += 1
-        self._submit_from = now + min(3.0 ** min(self._failed_rounds, 9), _LONGEST_BACKOFF_SECONDS)
         self._failed_rounds += 1
-        tries = self._terms.later_tries if self._any_connected else self._terms.first_tries
-        self.gave_up = self._failed_rounds >= tries and not self._idle
+        self._submit_from = now + _backoff_seconds(self._failed_rounds)
+        self.gave_up = self._failed_rounds >= self._tries() and not self._idle
+
+    def _tries(self) -> int:
+        return self._terms.later_tries if self._any_connected else self._terms.first_tries
 
     def _live(self) -> list[_Record]:
         records = self._records.values()

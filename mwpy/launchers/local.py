@@ -50,7 +50,8 @@ class LocalLauncher:
         self._folder = folder
         self._connect_file = connect_file
         self._workers: dict[str, _Worker] = {}
-        for file in sorted(folder.glob("*.json")):
+        # The run's directory may be a user's own, with other files in a folder of this name.
+        for file in sorted(folder.glob("[0-9a-f]" * 8 + ".json")):
             self._adopt(file)
 
     def submit(self, count: int) -> list[Job]:
@@ -114,9 +115,16 @@ class LocalLauncher:
         with contextlib.suppress(psutil.Error, OSError, ValueError, KeyError, TypeError):
             note = json.loads(file.read_bytes())
             process = psutil.Process(note["pid"])
-            # The id may since have gone to another process, or the directory have been copied.
-            if {id_, str(self._connect_file)} <= set(process.cmdline()):
+            words = process.cmdline()
+            if id_ not in words:  # The process id has gone to another program.
+                return
+            its_file = Path(words[words.index("worker") + 1])
+            # A worker of a directory that was copied is the original's.
+            moved = not (its_file.parent / file.parent.name / file.name).exists()
+            if moved or its_file.samefile(self._connect_file):
                 self._workers[id_] = _Worker(note["cores"], process, log, log.stat().st_size)
+            if moved:  # It could not follow its master to another port or mailbox.
+                self.cancel([id_])
 
     def _clean_up(self, worker: _Worker) -> None:
         self._relay(worker)

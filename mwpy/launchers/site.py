@@ -64,10 +64,19 @@ class Site:
 def _text(value: Any) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int | os.PathLike):
         raise ValueError("it must be text")
-    text = str(value).strip()
-    if not text.isprintable():
+    text = str(value).replace("\N{NO-BREAK SPACE}", " ").strip()  # As pasted from a web page.
+    if re.search(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]", text):
         raise ValueError("it must be one line, without control characters")
     return text
+
+
+def _tag(value: Any) -> str:
+    name, equals, text = _text(value).partition("=")
+    if not name:
+        raise ValueError("it must be NAME or NAME=VALUE")
+    if name.strip() == "memory":
+        parse_size(text)
+    return name.strip() + equals + text.strip()
 
 
 def _count(value: Any) -> int:
@@ -78,7 +87,7 @@ def _count(value: Any) -> int:
 
 def _size(value: Any) -> int:
     size = parse_size(value)
-    if not 2**20 <= size < 2**60:
+    if size and not 2**20 <= size < 2**60:
         raise ValueError("it must be 1M or more; give a unit, as in 2G")
     return size
 
@@ -93,9 +102,10 @@ def _seconds(value: Any) -> int:
 
 def _minutes(value: Any) -> int:
     """A time with a unit, or in any of Slurm's spellings, in which a bare number is minutes."""
-    match = re.fullmatch(r"(?:([0-9]{1,4})-)?([0-9]{1,7}(?::[0-9]{1,2}){0,2})", str(value).strip())
+    text = str(value).strip()
+    match = re.fullmatch(r"(?:([0-9]{1,4})-)?([0-9]{1,7}(?::[0-9]{1,2}){0,2})", text)
     if match is None:
-        return math.ceil(_seconds(value) / 60)
+        return math.ceil(_seconds(f"{text}m" if text[-1:].isdigit() else text) / 60)
     parts = [int(part) for part in match[2].split(":")]
     units = (3600, 60, 1) if match[1] or len(parts) == 3 else (60, 1)
     seconds = sum(part * unit for part, unit in zip(parts, units, strict=False))
@@ -103,14 +113,18 @@ def _minutes(value: Any) -> int:
 
 
 def _path(value: Any) -> str:
-    path = Path(_text(value)).expanduser().absolute()
-    if not path.exists():
+    path = os.path.abspath(os.path.expanduser(_text(value)))
+    if not os.path.exists(path):
         raise ValueError(f"there is no {path}")
-    return str(path)
+    return path
 
 
 def _environment(value: Any) -> str:
-    return BUILT_ENVIRONMENT if _text(value).lower() == BUILT_ENVIRONMENT else _path(value)
+    if _text(value).lower() == BUILT_ENVIRONMENT:
+        return BUILT_ENVIRONMENT
+    if os.path.isdir(path := _path(value)):
+        raise ValueError("it must be pex or an archive, not a folder; pack it with conda-pack")
+    return path
 
 
 def check_host(value: Any) -> str:
@@ -142,7 +156,7 @@ KEYS = {
     ),
     "image": Key(_text, KINDS, "IMAGE", "a container image in which to run"),
     "files": Key(_path, KINDS, "PATH", "a file or folder to put beside each worker", many=True),
-    "tags": Key(_text, KINDS, "NAME[=VALUE]", "an attribute for the workers", many=True),
+    "tags": Key(_tag, KINDS, "NAME[=VALUE]", "an attribute for the workers", many=True),
     "grace": Key(_seconds, KINDS, "SECONDS", "how long an evicted task has to yield (default: 20)"),
     "submit_host": Key(check_host, _BATCH, "HOST", "submit from this login node, over ssh"),
     "lines": Key(_text, _BATCH, "TEXT", "one more line of the submit file, as it is", many=True),
@@ -200,13 +214,15 @@ def _check(table: Mapping[str, Any], kind: str, source: str, folder: Path) -> Se
             continue
         key = _find_key(name, kind, where)
         values = value if key.many and isinstance(value, list | tuple) else [value]
-        if key.read in (_path, _environment):
-            values = [_beside(folder, each) for each in values]
+        # An empty value takes back a setting of the file, or of the run that is resumed.
+        values = [each for each in values if not isinstance(each, str) or each.strip()]
+        if key.read in (_path, _environment) or name == "image":
+            values = [_beside(folder, each, if_there=name == "image") for each in values]
         try:
             read = [key.read(each) for each in values]
         except (ValueError, UsageError) as error:
             raise UsageError(f"{where} cannot be {value!r}: {error}") from None
-        checked[name] = read if key.many else read[0]
+        checked[name] = read if key.many else read[0] if read else getattr(Site, name)
     return checked
 
 
@@ -214,7 +230,8 @@ def _find_key(name: str, kind: str, where: str) -> Key:
     key = KEYS.get(name)
     if key is None:
         known = [each for each in KEYS if not kind or kind in KEYS[each].kinds]
-        near = difflib.get_close_matches(name, [*known, *(() if kind else KINDS)], n=1)
+        meant = "cores" if "cpu" in name else name  # Or the nearest would be gpus.
+        near = difflib.get_close_matches(meant, [*known, *(() if kind else KINDS)], n=1)
         hint = f"did you mean {near[0]}?" if near else f"the keys are {', '.join(known)}"
         raise UsageError(f"{where} is not a setting; {hint}")
     if kind not in key.kinds and (kind or name in OWN_KEYS):
@@ -223,8 +240,9 @@ def _find_key(name: str, kind: str, where: str) -> Key:
     return key
 
 
-def _beside(folder: Path, value: Any) -> Any:
-    """A relative path in a site file is relative to that file."""
+def _beside(folder: Path, value: Any, *, if_there: bool) -> Any:
+    """A relative path in a site file is relative to that file. An image may be no path at all."""
     if not isinstance(value, str) or value.strip().lower() == BUILT_ENVIRONMENT:
         return value
-    return folder / Path(value.strip()).expanduser()
+    path = os.path.abspath(folder / os.path.expanduser(value.strip()))
+    return value if if_there and not os.path.exists(path) else path

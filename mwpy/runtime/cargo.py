@@ -1,24 +1,18 @@
 """Which code a job must carry: mwpy, and whatever the app imports that no environment holds."""
 
 import dataclasses
-import hashlib
 import os
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from mwpy.launchers.bundle import CODE_FOLDER, FRAMEWORK_FOLDER, Cargo
+from mwpy.launchers.bundle import CODE_FOLDER, FRAMEWORK_FOLDER, Cargo, holds_a_run
 from mwpy.runtime.app import SCRIPT_NAMES, App
 from mwpy.store.run_directory import RunDirectory
 
 _CODE_SUFFIXES = ".py", ".so"
 _OURS = "mwpy", "mwpy_apps"  # These always travel, so both ends have the same release.
-
-
-def run_tag(directory: RunDirectory) -> str:
-    """From the path alone, so that it is known before the run begins and no copy shares it."""
-    return hashlib.sha256(os.fsencode(directory.path.resolve())).hexdigest()[:12]
 
 
 def gather_cargo(directory: RunDirectory, connect: Mapping[str, Any]) -> Cargo:
@@ -36,7 +30,7 @@ def gather_cargo(directory: RunDirectory, connect: Mapping[str, Any]) -> Cargo:
         code[script] = Path(app.script)
     carried = dataclasses.replace(app, script=script, paths=[CODE_FOLDER])
     connect = {**connect, "app": dataclasses.asdict(carried)}
-    return Cargo(run_tag(directory), directory.jobs_folder, connect, code)
+    return Cargo(directory.jobs_folder, connect, code)
 
 
 def _loaded_code(app: App) -> Iterator[tuple[Path, Path]]:
@@ -75,10 +69,15 @@ def _sibling_code(app: App) -> Iterator[tuple[Path, Path]]:
 
 
 def _files_in(folder: Path) -> Iterator[Path]:
-    for parent, folders, names in os.walk(folder):
-        if {"run.json", "pyvenv.cfg"} & set(names):  # A run directory holds secrets.
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        here = Path(parent)
+        is_loop = here != folder and here.parent.resolve().is_relative_to(here.resolve())
+        if is_loop or "pyvenv.cfg" in names or (here != folder and holds_a_run(here)):
             folders.clear()
             continue
+        if holds_a_run(here):  # The package is its own run's directory.
+            folders[:] = [each for each in folders if (here / each / "__init__.py").exists()]
+            names[:] = [name for name in names if name.endswith(_CODE_SUFFIXES)]
         folders[:] = [each for each in folders if each[0] != "." and each != "__pycache__"]
         files = (Path(parent, name) for name in names if name[0] != ".")
         yield from filter(Path.is_file, files)

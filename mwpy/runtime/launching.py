@@ -1,72 +1,100 @@
 """From a run's options to its launchers, and between the factory and the scheduler."""
 
 import contextlib
+import dataclasses
+import hashlib
 import os
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from mwpy.errors import AppError, UsageError
+from mwpy.errors import AppError, DamageError, UsageError
 from mwpy.launchers.bundle import job_folder, write_bundle
 from mwpy.launchers.condor import CondorLauncher
+from mwpy.launchers.condor_files import worker_file
 from mwpy.launchers.factory import Factory, Patience
 from mwpy.launchers.host import require_command
 from mwpy.launchers.interface import JOB_ATTRIBUTE, Launcher
+from mwpy.launchers.ledger import Ledger, Order, run_tag
 from mwpy.launchers.local import LocalLauncher
 from mwpy.launchers.site import Settings, Site, overlay
 from mwpy.launchers.slurm import SlurmLauncher
 from mwpy.launchers.ssh import SshLauncher
 from mwpy.runtime.app import App
-from mwpy.runtime.cargo import gather_cargo, run_tag
+from mwpy.runtime.cargo import gather_cargo
 from mwpy.runtime.driver import Driver
 from mwpy.runtime.options import Options
 from mwpy.store.run_directory import RunDirectory, read_json
 
 AT_LEISURE = Patience(exit_seconds=0.5, drain_seconds=10.0)
-IN_A_HURRY = Patience(exit_seconds=0.5, drain_seconds=1.0)
-AT_ONCE = Patience(exit_seconds=0.0, drain_seconds=0.0, command_seconds=0.2)
+IN_A_HURRY = Patience(exit_seconds=0.5, drain_seconds=1.0, command_seconds=1.0)
+AT_ONCE = Patience(exit_seconds=0.0, drain_seconds=0.0, command_seconds=0.2, submit_seconds=0.2)
 
+_SCHEDULERS: dict[str, type[CondorLauncher | SlurmLauncher]] = {
+    "condor": CondorLauncher,
+    "slurm": SlurmLauncher,
+}
 _COMMANDS = {"condor": "condor_submit", "slurm": "sbatch", "ssh": "ssh"}
 _MEMBERS_SURVEYED_A_SECOND = 5000
 
 
 def _sites(options: Options) -> Iterator[tuple[str, Site]]:
-    """A scheduler with a target of 0 counts too: an earlier master's jobs are to be removed."""
-    asked = {"condor": options.condor, "slurm": options.slurm, "ssh": options.ssh or None}
-    for kind, target in asked.items():
-        if target is not None:
-            yield kind, Site.of(options.site, kind)
+    """Of the launchers that are asked for jobs."""
+    return ((kind, Site.of(options.site, kind)) for kind in _COMMANDS if getattr(options, kind))
 
 
 def check_commands(options: Options) -> None:
     for kind, site in _sites(options):
-        if getattr(options, kind):
-            require_command("ssh" if site.submit_host else _COMMANDS[kind], f"--{kind}")
+        require_command("ssh" if site.submit_host else _COMMANDS[kind], f"--{kind}")
+        if kind == "condor":  # Text that HTCondor cannot take is refused before the set-up.
+            worker_file(site, Path(), 1)
 
 
 def make_factory(directory: RunDirectory, options: Options, say: Callable[[str], None]) -> Factory:
-    remote: list[Launcher] = []
-    for kind, site in _sites(options):
-        folder = job_folder(directory.jobs_folder, kind, site)
-        if kind == "ssh":
-            for number, host in enumerate(options.ssh):
-                again = "+" * options.ssh[:number].count(host)
-                remote.append(SshLauncher(f"ssh {host}{again}", host, site, folder))
-        else:
-            launcher = CondorLauncher if kind == "condor" else SlurmLauncher
-            remote.append(launcher(getattr(options, kind), site, folder, run_tag(directory), say))
+    """The run's connect.json must be up to date."""
+    remote: list[tuple[Launcher, Ledger | None]] = []
+    for kind in _SCHEDULERS:
+        remote += _batch_launcher(directory, options, kind, say)
+    site = Site.of(options.site, "ssh")
+    folder = job_folder(directory.jobs_folder, "ssh", site)
+    for number, host in enumerate(options.ssh):
+        again = "+" * options.ssh[:number].count(host)
+        remote.append((SshLauncher(f"ssh {host}{again}", host, site, folder), None))
     local = LocalLauncher(directory.workers_folder, directory.connect_file, options.local_cores)
     return Factory([local], remote)
 
 
+def _batch_launcher(
+    directory: RunDirectory, options: Options, kind: str, say: Callable[[str], None]
+) -> Iterator[tuple[Launcher, Ledger]]:
+    """There is one if jobs are asked for, or if an earlier master's are to be removed."""
+    target, wanted = getattr(options, kind) or 0, None
+    if target:
+        digest = hashlib.sha256(directory.connect_file.read_bytes()).hexdigest()[:16]
+        wanted = Order(str(directory.path.resolve()), Site.of(options.site, kind), digest)
+
+    def make(order: Order) -> Launcher:
+        folder = job_folder(directory.jobs_folder, kind, order.site)
+        return _SCHEDULERS[kind](target, order.site, folder, run_tag(order.run_dir), say)
+
+    ledger = Ledger(directory.jobs_folder / f"{kind}.json", wanted, make, say)
+    if ledger.order is not None:
+        yield make(ledger.order), ledger
+
+
 def end_leftover_workers(
     directory: RunDirectory, options: Options, say: Callable[[str], None]
-) -> None:
-    """End the workers and jobs of a master that has died."""
-    for remark in make_factory(directory, options, say).close(
-        AT_LEISURE._replace(exit_seconds=0.0)
-    ):
-        say(remark)
+) -> bool:
+    """End the workers and jobs of a master that has died. Returns whether that is confirmed."""
+    no_more = dataclasses.replace(options, condor=None, slurm=None, ssh=())
+    return make_factory(directory, no_more, say).close(AT_LEISURE._replace(exit_seconds=0.0), say)
+
+
+def saved_options(directory: RunDirectory) -> Options:
+    try:
+        return Options(**directory.description()["options"])
+    except (KeyError, TypeError) as error:
+        raise DamageError(f"{directory.description_file} is damaged: {error!r}") from None
 
 
 def prepare_by_hand(
@@ -74,7 +102,7 @@ def prepare_by_hand(
 ) -> tuple[Site, Path]:
     """Write a job's folder for a run that another process owns, with that run's settings."""
     description = directory.description()
-    options = Options(**description["options"])
+    options = saved_options(directory)
     if not directory.connect_file.exists():
         raise UsageError(f"the run in {directory.path} takes no workers, or has not begun to")
     if not os.path.isdir(description["cwd"]):
@@ -103,8 +131,7 @@ class Launching:
 
     def prepare(self) -> None:
         """Write what the jobs carry. The run's connect.json must be up to date."""
-        sites = [pair for pair in _sites(self._options) if getattr(self._options, pair[0])]
-        if sites:
+        if sites := list(_sites(self._options)):
             cargo = gather_cargo(self._directory, read_json(self._directory.connect_file))
             for kind, site in sites:
                 write_bundle(cargo, kind, site, self._say)
@@ -132,5 +159,4 @@ class Launching:
         self._factory.stop_submitting()
 
     def close(self, patience: Patience) -> None:
-        for remark in self._factory.close(patience):
-            self._say(remark)
+        self._factory.close(patience, self._say)

@@ -111,3 +111,26 @@ def test_polls_are_gentle():
 def test_the_scheduler_is_seldom_asked_why_nothing_runs():
     queue = Queue(3)
     assert [round(queue.now) for _ in range(1000) if queue.step().ask_why] == [12, 62, 362]
+
+
+def test_a_scheduler_that_is_down_now_and_then_is_not_given_up():
+    queue = Queue(30)
+    queue.step()
+    for _ in range(20):
+        assert [queue.keeper.on_poll_failed(0.0) for _ in range(5)] == [1, 3, 9, 27, 81]
+        assert not queue.keeper.gave_up
+        queue.step(100)
+    queue.connect(*queue.jobs)
+    queue.step()
+    queue.keeper.on_poll_failed(queue.now)
+    queue.end(*queue.jobs)
+    assert queue.step().submit == 30
+
+
+def test_a_scheduler_that_never_answers_is_given_up_until_it_does():
+    queue = Queue(3)
+    for _ in range(4):
+        assert not queue.keeper.gave_up
+        queue.keeper.on_poll_failed(0.0)
+    assert queue.keeper.gave_up
+    assert queue.step().submit == 3

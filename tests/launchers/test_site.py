@@ -43,6 +43,7 @@ def test_settings_read_back_as_themselves():
     {
         "90": 90,
         "90m": 90,
+        "89.5": 90,
         "1.5 H": 90,
         "1:30:00": 90,
         "89:30": 90,
@@ -56,17 +57,25 @@ def test_wall_times(text, minutes):
 
 def test_a_file_as_people_type_it():
     typed = (
-        '\ufeffMemory = "2 GB"\r\n\r\n[Slurm]\r\nSubmit-Host = " login "\r\nlines = "--qos=x"\r\n'
+        '\ufeffMemory = "2 GB"\r\n\r\n[Slurm]\r\nSubmit-Host = " login "\r\nlines = "-q\xa0x"\r\n'
     )
-    clean = 'memory = "2G"\n[slurm]\nsubmit_host = "login"\nlines = ["--qos=x"]\n'
+    clean = 'memory = "2G"\n[slurm]\nsubmit_host = "login"\nlines = ["-q x"]\n'
     assert read(typed) == read(clean)
 
 
 def test_paths_are_relative_to_the_site_file():
     Path("site").mkdir()
     Path("site/data").touch()
-    Path("site/site.toml").write_text('files = ["data"]')
-    assert read_settings("site/site.toml") == {"files": [str(Path("site/data").absolute())]}
+    Path("site/site.toml").write_text('files = ["data", ".."]\nimage = "data"')
+    data, remote = str(Path("site/data").absolute()), {"image": "docker://python:3.12"}
+    assert read_settings("site/site.toml") == {"files": [data, str(Path.cwd())], "image": data}
+    assert read_settings(remote) == remote
+
+
+def test_an_empty_value_takes_a_setting_back():
+    older = read('environment = "pex"\nfiles = "."\nmemory = "1G"\nsubmit_host = "login"')
+    settings = overlay(older, read_settings(dict.fromkeys(older, "")))
+    assert Site.of(read_settings(settings), "slurm") == Site(files=[])
 
 
 @pytest.mark.parametrize(
@@ -85,6 +94,11 @@ def test_paths_are_relative_to_the_site_file():
         ('python = "a\\nqueue 1000"', "one line"),
         ('submit_host = "-oProxyCommand=x"', "host's name"),
         ('files = ["absent"]', "there is no"),
+        ('files = ["~no such user/a"]', "there is no"),
+        pytest.param(f'files = ["{"a" * 300}"]', "there is no", id="long"),
+        ('environment = "."', "not a folder"),
+        ('tags = ["memory=lots"]', "not a size"),
+        ("cpus = 2", "did you mean cores?"),
         ("cores = 1".encode("utf-16"), "not UTF-8"),
         pytest.param("#" * 2**21, "over 1 MiB", id="large"),
         pytest.param("tags = " + "[" * 10_000, "not TOML", id="deep"),
