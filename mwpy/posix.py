@@ -48,6 +48,13 @@ def spawn_with(
     return subprocess.Popen(command, pass_fds=descriptors, **options)
 
 
+def is_in_my_session(pid: int) -> bool:
+    try:
+        return os.getsid(pid) == os.getsid(0)
+    except OSError:
+        return False
+
+
 def let_forks_be_terminated() -> None:
     """A task's forked children must not inherit a handler that ignores SIGTERM."""
     os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))

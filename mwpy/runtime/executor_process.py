@@ -3,6 +3,7 @@
 import contextlib
 import mmap
 import os
+import secrets
 import socket
 import subprocess
 from collections import deque
@@ -17,6 +18,7 @@ from mwpy.runtime.execution import INTERRUPTED, POSITION, PUBLICATIONS
 from mwpy.runtime.executor import CELL_BYTES, LENGTH
 
 _READ_BYTES = 2**17
+_MARK = "MWPY_EXECUTOR"  # The programs that a task starts inherit this variable.
 _ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"], "1"
 )
@@ -30,6 +32,7 @@ class ExecutorProcess:
         self._crash_log = posix.memory_file()
         self._unsent: deque[memoryview] = deque()
         self._unread = bytearray()
+        self._mark = secrets.token_hex(8)
         with theirs, posix.memory_file() as shared:
             shared.truncate(CELL_BYTES)
             self._cells = memoryview(mmap.mmap(shared.fileno(), CELL_BYTES)).cast("q")
@@ -39,7 +42,7 @@ class ExecutorProcess:
                 descriptors,
                 stdin=subprocess.DEVNULL,
                 stdout=2,
-                env=_ONE_THREAD | os.environ,
+                env=_ONE_THREAD | os.environ | {_MARK: self._mark},
             )
 
     @property
@@ -110,10 +113,21 @@ class ExecutorProcess:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(wait_seconds)
         self._process.kill()
-        for descendant in descendants:
+        code = self._process.wait()
+        for descendant in descendants + (self._orphans() if code else []):
             with contextlib.suppress(psutil.Error):
                 descendant.kill()
-        how = posix.describe_exit(self._process.wait())
+        how = posix.describe_exit(code)
         with self.pipe, self._crash_log:
             self._crash_log.seek(0)
             return how, self._crash_log.read(20_000).decode(errors="replace").rstrip()
+
+    def _orphans(self) -> list[psutil.Process]:
+        """After a crash, what its tasks started is no longer among its descendants."""
+        found = []
+        for pid in filter(posix.is_in_my_session, psutil.pids()):
+            with contextlib.suppress(psutil.Error):
+                process = psutil.Process(pid)
+                if process.environ().get(_MARK) == self._mark:
+                    found.append(process)
+        return found

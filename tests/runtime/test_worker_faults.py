@@ -1,5 +1,6 @@
 """What can go wrong on a worker, with real processes."""
 
+import contextlib
 import signal
 from pathlib import Path
 
@@ -162,3 +163,11 @@ def test_tasks_batched_with_a_long_one_do_not_wait_for_it(shell):
     Path("go").touch()
     assert master.outcome()["result"]["all_once"]
     assert len(starts(3000)) == len(starts(3052)) == 1
+
+
+def test_a_task_that_crashes_leaves_no_program_running(shell):
+    shell.run(SCRIPTED, "orphan", "--workers", 1, "--task-tries", 1).outcome(code=1)
+    pid = int(Path("orphan").read_text())
+    with contextlib.suppress(psutil.NoSuchProcess):
+        orphan = psutil.Process(pid)
+        wait_until(lambda: not is_alive(orphan), "its program to end")

@@ -7,6 +7,7 @@ starts, and the waiting actions go on once the file `go` exists.
 import ctypes
 import dataclasses
 import os
+import subprocess
 import time
 from pathlib import Path
 
@@ -53,6 +54,9 @@ class Actor(mwpy.Worker):
             raise ZeroDivisionError("the user's own mistake")
         elif action == "segfault":
             ctypes.string_at(0)
+        elif action == "orphan":
+            Path("orphan").write_text(str(subprocess.Popen(["sleep", "600"]).pid))
+            os._exit(7)
         elif action == "exit":
             os._exit(7)
         elif action == "gil":
