@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from mwpy import posix
-from mwpy.errors import DamageError, UsageError
+from mwpy.errors import DamageError, StoreError, UsageError
 from mwpy.store.database import Database
 from mwpy.version import RUN_FORMAT_VERSION, VERSION
 
@@ -75,16 +75,24 @@ class RunDirectory:
             self._made = self._made or not self.path.exists()
             self.path.mkdir(parents=True, exist_ok=True)
             self._take_lock()
+            # Until run.json is there, this marks the database as one that holds nothing yet.
+            unborn = self.path / ".mwpy-unborn"
+            if unborn.exists() and not self.description_file.exists():
+                self.database_file.unlink(missing_ok=True)
             if self.description_file.exists() or self.database_file.exists():
                 raise UsageError(
                     f"{self.path} already holds a run; go on with `mwpy resume`, "
                     "or choose another directory"
                 )
             self.stop_file.unlink(missing_ok=True)
+            unborn.touch()
             database = Database(self.database_file, create=True)
             self.describe(description)
+            unborn.unlink()
         except OSError as error:
             raise UsageError(f"cannot use {self.path} for a run: {error.strerror}") from None
+        except StoreError as error:
+            raise UsageError(str(error)) from None
         return database
 
     def open(self) -> Database:
