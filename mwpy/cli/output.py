@@ -4,28 +4,39 @@ import contextlib
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TextIO
 
+from mwpy.errors import UsageError
 from mwpy.runtime.outcome import Outcome, as_json
+from mwpy.runtime.tracebacks import user_traceback
 
 _EXIT_CODES = {"finished": 0, "failed": 1, "stopped": 3}
 
 
 def run_and_print(start: Callable[[], Outcome], *, in_json: bool) -> int:
-    if in_json:
-        with output_for_json_alone() as output:
+    if not in_json:
+        outcome = start()
+        sys.set_int_max_str_digits(0)
+        _write(_result_lines(as_json(outcome.result)), sys.stdout)
+        return _EXIT_CODES[outcome.status]
+    with output_for_json_alone() as output:
+        try:
             outcome = start()
             sys.set_int_max_str_digits(0)
             whole = {"status": outcome.status, "result": outcome.result, "stats": outcome.stats}
             whole["run_dir"] = outcome.run_dir
             if outcome.error:
                 whole["error"] = outcome.error
-            print(json.dumps(as_json(whole), allow_nan=False), file=output)
-    else:
-        outcome = start()
-        sys.set_int_max_str_digits(0)
-        _print_result(as_json(outcome.result))
+            text = json.dumps(as_json(whole), allow_nan=False)
+        except UsageError:
+            raise
+        except (Exception, KeyboardInterrupt) as error:  # Exit codes 1 and 3 have an object too.
+            status = "failed" if isinstance(error, Exception) else "stopped"
+            whole = {"status": status, "result": None, "stats": {}, "error": user_traceback(error)}
+            _write([json.dumps(whole)], output)
+            raise
+        _write([text], output)
     return _EXIT_CODES[outcome.status]
 
 
@@ -39,8 +50,18 @@ def output_for_json_alone() -> Iterator[TextIO]:
             yield output
 
 
-def _print_result(result: Any) -> None:
+def _result_lines(result: Any) -> Iterator[str]:
     if not isinstance(result, dict):
         result = {} if result is None else {"result": result}
     for name, value in result.items():
-        print(f"{name}: {value if isinstance(value, str) else json.dumps(value)}")
+        yield f"{name}: {value if isinstance(value, str) else json.dumps(value)}"
+
+
+def _write(lines: Iterable[str], output: TextIO) -> None:
+    encoding = output.encoding or "utf-8"
+    try:
+        for line in lines:
+            print(line.encode(encoding, "backslashreplace").decode(encoding), file=output)
+        output.flush()
+    except BrokenPipeError:  # As into `head`. What is still buffered must have somewhere to go.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), output.fileno())

@@ -86,7 +86,10 @@ def worker_command(words: list[str]) -> int:
 
 
 def _cores(text: str) -> int:
-    return posix.usable_cores() if text.lower() == "all" else int(text)
+    try:
+        return posix.usable_cores() if text.lower() == "all" else int(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"it must be a number or `all`, not {text!r}") from None
 
 
 def _leave_at_end_of_input() -> None:
@@ -101,6 +104,8 @@ def _attribute(tag: str) -> tuple[str, Attribute]:
     name, equals, text = tag.partition("=")
     if not equals:
         return name, True
+    if text.lower() in ("true", "false"):
+        return name, text.lower() == "true"
     if name == "memory":
         return name, float(parse_size(text))
     try:

@@ -1,5 +1,6 @@
 """How a run ended."""
 
+import copy
 import dataclasses
 import math
 import sys
@@ -38,9 +39,18 @@ class Outcome:
 
 def without_proof(result: Any) -> Any:
     """The result of a run that gave up on a task, which cannot have proved anything."""
-    status = result.get("status") if isinstance(result, dict) else None
-    if isinstance(status, str) and status in ("optimal", "infeasible"):
-        return result | {"status": "feasible" if status == "optimal" else "unknown"}
+    status = result.get("status") if isinstance(result, Mapping) else getattr(result, "status", "")
+    if not (isinstance(status, str) and status in ("optimal", "infeasible")):
+        return result
+    weaker = "feasible" if status == "optimal" else "unknown"
+    if isinstance(result, Mapping):
+        return {**result, "status": weaker}
+    if isinstance(result, tuple):
+        return result._replace(status=weaker)  # type: ignore[attr-defined]
+    try:
+        object.__setattr__(result := copy.copy(result), "status", weaker)  # It may be frozen.
+    except (AttributeError, TypeError):
+        return {"status": weaker}
     return result
 
 
