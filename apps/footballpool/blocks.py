@@ -11,9 +11,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from mwpy_apps.compiling import compiled
 from mwpy_apps.footballpool import steps
 from mwpy_apps.footballpool.cases import FREE, ONE, ZERO, Case
-from mwpy_apps.footballpool.compiling import compiled
 from mwpy_apps.footballpool.normal_form import NormalForm
 from mwpy_apps.footballpool.relaxation import Relaxation
 from mwpy_apps.footballpool.simd import LANES
@@ -48,7 +48,7 @@ class BlockSearch:
         self._unfixed[self._lp.members[0]] = ZERO
         self._preference = _preferences(space)
         self.divert: Callable[[list[Case], float], None] | None = None
-        """Takes the children that an open LP calls for, and a guess at their size, in place of
+        """Takes the cases that an open LP leads to, and a guess at their size, in place of
         `waiting`."""
         self.reset()
 
@@ -126,6 +126,11 @@ class BlockSearch:
             half = len(case.roots) // 2
             halves = [case.child(roots=roots) for roots in np.split(case.roots, [half])]
             self._settle(case, steps.part_step(0, half), halves)
+        elif case.screened and case.tables is None and case.fixings is None:
+            tables = self._form.tables(case.size, case.least)
+            assert tables is not None
+            children = [case.child(tables=tables, warm=case.warm)] if len(tables) else []
+            self._settle(case, steps.TABLES, children)
         else:
             return False
         return True
@@ -147,7 +152,8 @@ class BlockSearch:
         return self._unfixed if case.fixings is None else case.fixings
 
     def _settle(self, case: Case, step: bytes, children: list[Case]) -> None:
-        case.step, case.children, case.symmetries = step, children, None
+        case.step, case.children = step, children
+        case.warm = case.symmetries = None
         self.settled += 1
         if not children:
             self.mass_closed[case.size] += case.mass
@@ -198,20 +204,17 @@ class BlockSearch:
         if is_root:
             case.mass = guess
             self.mass_made[case.size] += guess
-        tables = self._form.tables(case.size, case.least or 0) if is_root else None
-        if tables is None:
+        if is_root and self._form.tables(case.size, case.least or 0) is not None:
+            case.warm, following = warm, [case]  # Its tables take room, so they wait for its turn.
+        else:
             self._branch(case, warm)
-        else:
-            children = [case.child(tables=tables, warm=warm)] if len(tables) else []
-            self._settle(case, steps.TABLES, children)
-        if not case.children:
-            return
-        if self.divert is not None:
-            self.divert(case.children, guess)
+            following = case.children
+        if following and self.divert is not None:
+            self.divert(following, guess)
         elif is_root:  # Every root is seen before any is searched, so that the whole is known.
-            self.waiting.extendleft(case.children)
+            self.waiting.extendleft(following)
         else:
-            self.waiting += reversed(case.children)
+            self.waiting += reversed(following)
 
     def _branch(self, case: Case, warm: Array) -> None:
         assert case.roots is not None

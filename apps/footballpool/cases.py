@@ -31,7 +31,7 @@ class Case:
     """ZERO, ONE or FREE for each word, ZERO in cell 0. Set only under at most one table."""
     depth: int = 0
     mass: float = 0.0
-    """A guess at the work below, which the children share."""
+    """A guess at the work below, which the children share. 0 until a root survives its LP."""
 
     # The rest stays with one worker.
     warm: Array | None = None
@@ -48,8 +48,8 @@ class Case:
 
     @property
     def screened(self) -> bool:
-        """Whether it lies below a root that has survived its LP."""
-        return self.tables is not None or self.fixings is not None
+        """Whether it is, or lies below, a root that has survived its LP."""
+        return self.mass > 0 or self.tables is not None or self.fixings is not None
 
     def child(self, **changes: Any) -> "Case":
         child = Case(

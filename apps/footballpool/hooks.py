@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import math
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -85,10 +86,9 @@ class FootballPool(SearchMaster):
     def result(self) -> dict[str, Any]:
         result = self._answer()
         if self.mps_file is not None:
-            unsolved = {"status": "unknown", "bound": self.space.sphere_bound}
-            return result | unsolved | {"written": self.mps_file}
+            return result | {"written": self.mps_file}
         refuted = result["bound"] - 1
-        if self.job.goal == "estimate" and self.best_bound > self.job.size:
+        if self.job.goal == "estimate" and self.best_bound == math.inf and not result["solution"]:
             result["estimate"] = estimate.summarize(self.samples)
         if self.job.check:
             if refuted >= self.space.sphere_bound and not self.tally.closes(refuted):
@@ -112,14 +112,16 @@ class FootballPool(SearchMaster):
     def _answer(self) -> dict[str, Any]:
         result, least = SearchMaster.result(self), self.space.sphere_bound
         proved = result["status"] == "infeasible" and (
-            self.job.goal == "refute" or self.job.size < least
+            self.job.goal == "refute" or self.ceiling <= least
         )
-        if self.job.goal == "optimum":
+        if self.job.goal == "optimum" and self.mps_file is None:
             result["bound"] = int(min(max(result["bound"], least), self.space.words))
         elif not proved:
             # These runs look at one size, or at a sample, so their open nodes bound nothing.
             result["status"] = "feasible" if result["solution"] else "unknown"
             result["bound"] = least
+            if result.get("reason") == "proved":
+                result["reason"] = "target" if result["solution"] else "finished"
         return result
 
     def write_master_state(self) -> Any:

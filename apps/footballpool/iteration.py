@@ -7,7 +7,7 @@ within its own tile, and its own place in a few other tiles. A width of 1 suits 
 import functools
 from collections.abc import Callable
 
-from mwpy_apps.footballpool.compiling import compiled
+from mwpy_apps.compiling import compiled
 from mwpy_apps.footballpool.simd import (
     choose,
     cross,

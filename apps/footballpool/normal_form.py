@@ -41,8 +41,7 @@ class NormalForm:
         if math.comb(spare + self.cells - 2, spare) > MAX_LABELLED_TABLES:
             return None
         classes = self._classes(size)
-        tables: Array = classes[classes[:, 0] == least]
-        return tables
+        return classes[slice(*np.searchsorted(classes[:, 0], [least, least + 1]))]
 
     def oriented(self, table: Array) -> Array:
         """The image with the least cell 0, then the least sum beside it, then the least list."""

@@ -13,8 +13,8 @@ import itertools
 
 import numpy as np
 
+from mwpy_apps.compiling import compiled
 from mwpy_apps.footballpool.cases import FREE, ONE
-from mwpy_apps.footballpool.compiling import compiled
 from mwpy_apps.footballpool.iteration import PRIMAL_STEP, round_for
 from mwpy_apps.footballpool.simd import LANES, rows
 from mwpy_apps.footballpool.space import Array, Space, places

@@ -20,6 +20,7 @@ from mwpy_apps.footballpool.certificate import Writer, verify
 from mwpy_apps.footballpool.checker import Checker, Rejected, Tally
 from mwpy_apps.footballpool.hooks import FootballPool
 from mwpy_apps.footballpool.normal_form import NormalForm
+from mwpy_apps.footballpool.relaxation import Relaxation
 from mwpy_apps.footballpool.space import Space
 
 SPACE, SIZE = Space(2, 7, 2), 6
@@ -290,6 +291,17 @@ def test_mwpy_verify_accepts_a_run(arguments, proved, tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["proved"] == proved
     assert main(["verify", "run/certificate"]) == 0
     assert proved in capsys.readouterr().out
+
+
+def test_checking_as_it_goes_catches_a_search_that_prunes_too_much(monkeypatch):
+    confirm, iterate = Relaxation.confirm, Relaxation.iterate
+    monkeypatch.setattr(Relaxation, "confirm", lambda *arguments: abs(confirm(*arguments)) + 1)
+    monkeypatch.setattr(Relaxation, "iterate", lambda self: iterate(self) or self.margins.fill(1))
+    arguments = "--symbols 2 --matches 7 --radius 2 --refute 6 --method blocks"
+    assert run(arguments).result["status"] == "infeasible"
+    checked = run(f"{arguments} --check")
+    assert (checked.status, checked.result["status"]) == ("failed", "unknown")
+    assert "the inequality leaves" in checked.error
 
 
 def test_mwpy_verify_tells_a_bad_certificate_from_none(tmp_path, capsys):
