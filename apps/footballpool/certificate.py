@@ -134,7 +134,7 @@ def _read_claim(path: Path) -> dict[str, Any]:
     require(isinstance(claim, dict), f"{CLAIM}: it holds no JSON object")
     found = claim.get("format")
     require(found == FORMAT, f"{CLAIM}: its format is {found!r:.20}, and {FORMAT} is known")
-    limits = {"symbols": (2, 4), "matches": (3, 8), "radius": (0, 2**63), "refuted": (0, 729)}
+    limits = {"symbols": (2, 4), "matches": (3, 8), "radius": (0, math.inf), "refuted": (0, 729)}
     for name, (low, high) in limits.items():
         fits = type(claim.get(name)) is int and low <= claim[name] <= high
         require(fits, f"{CLAIM}: {name} must be a whole number from {low} to {high}")

@@ -326,6 +326,7 @@ class Checker:
         places = np.fromiter(itertools.chain.from_iterable(bars), np.int16).reshape(-1, others - 1)
         gaps = np.diff(places, prepend=np.int16(-1), append=np.int16(spare + others - 1)) - 1
         tables = np.pad(gaps, ((0, 0), (1, 0))) + np.int16(least)
+        tables = tables[(tables <= self._block).all(axis=1)]
         for cell in self._covers.reshape(self._cells, self._block, -1):
             # How many words of this cell one word of each cell covers; any word will do.
             reach = cell[:, :: self._block].sum(axis=0)
@@ -346,7 +347,6 @@ class Checker:
             across = tied * np.maximum(crossing - slab, slab) + (self._symbols - tied) * slab
             floors[across <= size] = slab
         tables = np.column_stack([tables, floors])
-        require((tables < 256).all(), "a count is too large")
         return np.array(tables, np.uint8)
 
 

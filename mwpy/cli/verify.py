@@ -53,7 +53,7 @@ def _checker(folder: Path) -> Any:
             "writes one when it finishes or is stopped"
         ) from None
     except (ValueError, TypeError, KeyError, RecursionError) as error:
-        raise ValueError(f"{_CLAIM}: it names no app: {error!r:.100}") from None
+        raise ValueError(f"{_CLAIM}: it is damaged, or names no app: {error}") from None
     for app in entry_points(group="mwpy.apps"):
         if app.name == name and (verify := getattr(app.load(), "verify_certificate", None)):
             return verify

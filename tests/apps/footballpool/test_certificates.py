@@ -262,6 +262,7 @@ def test_scrambled_steps_are_rejected_or_harmless_and_never_crash(top):
         ((3, 5, 1), 27, 2),
         ((2, 8, 1), 32, 7),
         ((4, 3, 1), 8, 0),
+        ((3, 3, 1), 12, 0),
     ],
 )
 def test_the_checker_and_the_search_list_the_same_tables(shape, size, least):
