@@ -97,10 +97,14 @@ class _Layout:
 @functools.cache
 def _layout(task_class: Any) -> _Layout:
     # Not in __init_subclass__: that runs before a decorator, which would then find no field marks.
+    inherited = {}  # A decorated class has missed the fields of an undecorated base.
     for ancestor in reversed(task_class.__mro__[: task_class.__mro__.index(DataTask)]):
-        if issubclass(ancestor, DataTask) and "__dataclass_fields__" not in vars(ancestor):
-            dataclasses.dataclass(ancestor)
-    fields = dataclasses.fields(task_class)
+        if issubclass(ancestor, DataTask):
+            if "__dataclass_fields__" not in vars(ancestor):
+                dataclasses.dataclass(ancestor)
+            inherited |= {field.name: field for field in dataclasses.fields(ancestor)}
+    own = {field.name: field for field in dataclasses.fields(task_class)}
+    fields = [*own.values(), *(field for name, field in inherited.items() if name not in own)]
     return _Layout(
         work=[field.name for field in fields if _RESULT not in field.metadata],
         results={field.name: _maker(field) for field in fields if _RESULT in field.metadata},
@@ -108,6 +112,6 @@ def _layout(task_class: Any) -> _Layout:
 
 
 def _maker(field: "dataclasses.Field[Any]") -> Callable[[], Any]:
-    if field.default_factory is not dataclasses.MISSING:
+    if callable(field.default_factory):  # A class sent by value has its own copy of MISSING.
         return field.default_factory
     return lambda: field.default

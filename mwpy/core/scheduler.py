@@ -108,7 +108,8 @@ class Scheduler:
         """Put the open tasks on the shelf, and return the rest of a checkpoint."""
         self.frontier.save()
         self.account(now)
-        supervisors = [] if self._release else [*self.pool.members, *self._awaited]
+        ending = self._release or (self.given_up and self.exhausted)
+        supervisors = [] if ending else [*self.pool.members, *self._awaited]
         return Saved(
             self.frontier.serial,
             self.frontier.abandoned_bounds,

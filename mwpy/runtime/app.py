@@ -108,9 +108,11 @@ def refuse_run_on_import() -> None:
         )
 
 
-def code_digests(master_class: Any) -> dict[str, str]:
+def code_digests(app: App, master_class: Any) -> dict[str, str]:
     """A digest of each loaded source file in or below the folders of the app's classes."""
     digests: dict[str, str] = {}
+    if app.pickled:  # A resume may be given an edited class, which surviving workers lack.
+        digests["the class sent by value"] = hashlib.sha256(app.pickled.encode()).hexdigest()[:16]
     files = {
         Path(file).absolute()
         for module in list(sys.modules.values())

@@ -1,5 +1,6 @@
 """Code that no import can reach, as bytes. It only ever goes from a master to its workers."""
 
+import dataclasses
 import io
 import linecache
 import marshal
@@ -17,6 +18,8 @@ def pack(value: object, modules: Collection[ModuleType]) -> tuple[bytes, dict[st
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, item: object) -> Any:
+            if item is dataclasses.MISSING:  # Fields are compared with it by identity.
+                return getattr, (dataclasses, "MISSING")
             if not isinstance(item, CodeType):
                 return super().reducer_override(item)
             # cloudpickle would drop the file's name, and tracebacks their lines.

@@ -99,7 +99,7 @@ class MasterLoop:
         self._launching.prepare()
         if not (options.local_cores or options.launches_elsewhere or self._inline):
             self._console.inform(f"start workers with: mwpy worker {directory.connect_file}")
-        self._driver.open(listener, code_digests(master_class))
+        self._driver.open(listener, code_digests(self._app, master_class))
         self._checkpoint_at = time.monotonic() + options.checkpoint_interval
         self._ticked_at = time.monotonic() - TICK_SECONDS
 

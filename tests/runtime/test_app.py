@@ -68,3 +68,42 @@ def test_a_worker_finds_the_app_beside_a_copied_connect_file(shell):
     Path("away/connect.json").write_bytes((shell.run_dir / "connect.json").read_bytes())
     assert shell.mwpy("worker", "away/connect.json").wait() == 0
     assert master.outcome()["result"] == {"total": TOTAL}
+
+
+CELL = """
+import dataclasses, os, time, mwpy
+
+class Note(mwpy.DataTask):
+    edition: int = mwpy.result_field(0)
+
+@dataclasses.dataclass
+class Question(Note):
+    asked: bool = mwpy.result_field(False)
+
+class Reader(mwpy.Worker):
+    def unpack_worker_init_data(self, data): pass
+    def execute_task(self, task): task.edition = EDITION + Note().edition
+
+class Author(mwpy.Master):
+    task_class, worker_class = Question, Reader
+    def get_userinfo(self, argv): self.editions = []
+    def setup_initial_tasks(self): return [Question()]
+    def pack_worker_init_data(self): pass
+    def result(self): return self.editions
+    def act_on_completed_task(self, task):
+        if EDITION == 1:
+            os._exit(9)
+        self.editions.append(task.edition)
+        if len(self.editions) < 3:
+            self.add_task(Question())
+"""
+
+
+def test_data_tasks_in_a_notebook_and_an_edit_after_a_crash(shell):
+    first = f"EDITION = 1{CELL}mwpy.run(Author, workers=1, run_dir='run')"
+    crashed = shell.start(sys.executable, "-c", first)
+    wait_until(lambda: len(crashed.descendants()) == 2 or crashed.popen.poll(), "a worker")
+    assert crashed.wait() == 9, crashed.stderr
+    second = f"EDITION = 2{CELL}print(mwpy.resume('run', Author).result)"
+    resumed = shell.start(sys.executable, "-c", second)
+    assert (resumed.wait(), resumed.stdout) == (0, "[2, 2, 2]\n"), resumed.stderr
