@@ -97,7 +97,8 @@ class _Layout:
 @functools.cache
 def _layout(task_class: Any) -> _Layout:
     # Not in __init_subclass__: that runs before a decorator, which would then find no field marks.
-    inherited = {}  # A decorated class has missed the fields of an undecorated base.
+    # A decorated class has missed the fields of an undecorated base.
+    inherited: dict[str, dataclasses.Field[Any]] = {}
     for ancestor in reversed(task_class.__mro__[: task_class.__mro__.index(DataTask)]):
         if issubclass(ancestor, DataTask):
             if "__dataclass_fields__" not in vars(ancestor):

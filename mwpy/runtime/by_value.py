@@ -1,6 +1,7 @@
 """Code that no import can reach, as bytes. It only ever goes from a master to its workers."""
 
 import dataclasses
+import functools
 import io
 import linecache
 import marshal
@@ -15,11 +16,16 @@ def pack(value: object, modules: Collection[ModuleType]) -> tuple[bytes, dict[st
     import cloudpickle
 
     sources: dict[str, str] = {}
+    unreachable = {"__main__", *(module.__name__ for module in modules)}
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, item: object) -> Any:
             if item is dataclasses.MISSING:  # Fields are compared with it by identity.
                 return getattr, (dataclasses, "MISSING")
+            if isinstance(item, functools._lru_cache_wrapper) and (
+                item.__module__ in unreachable or "<locals>" in item.__wrapped__.__qualname__
+            ):  # It would be pickled by its name.
+                return _cached, (item.__wrapped__, item.cache_parameters())
             if not isinstance(item, CodeType):
                 return super().reducer_override(item)
             # cloudpickle would drop the file's name, and tracebacks their lines.
@@ -35,6 +41,10 @@ def pack(value: object, modules: Collection[ModuleType]) -> tuple[bytes, dict[st
         for module in modules:
             cloudpickle.unregister_pickle_by_value(module)
     return buffer.getvalue(), sources
+
+
+def _cached(function: Any, parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
 
 
 def unpack(pickled: bytes, sources: dict[str, str]) -> Any:

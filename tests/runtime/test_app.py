@@ -71,7 +71,10 @@ def test_a_worker_finds_the_app_beside_a_copied_connect_file(shell):
 
 
 CELL = """
-import dataclasses, os, time, mwpy
+import dataclasses, functools, os, mwpy
+
+@functools.cache
+def paths(steps): return 1 if steps < 2 else paths(steps - 1) + paths(steps - 2)
 
 class Note(mwpy.DataTask):
     edition: int = mwpy.result_field(0)
@@ -82,7 +85,7 @@ class Question(Note):
 
 class Reader(mwpy.Worker):
     def unpack_worker_init_data(self, data): pass
-    def execute_task(self, task): task.edition = EDITION + Note().edition
+    def execute_task(self, task): task.edition = EDITION + Note().edition * paths(80)
 
 class Author(mwpy.Master):
     task_class, worker_class = Question, Reader
