@@ -400,7 +400,9 @@ def test_a_mistake_in_a_worker_s_start_fails_the_run(transport, capfd):
             self.size = data["size"]
 
     master_class = type("Doomed", (Squares,), {"worker_class": Broken})
-    assert mwpy.run(master_class, [1], workers=2, transport=transport).status == "failed"
+    outcome = mwpy.run(master_class, [1], workers=2, transport=transport)
+    assert outcome.status == "failed"
+    assert transport == "inline" or outcome.stats.wall_seconds > 0.05  # Two processes started.
     errors = capfd.readouterr().err
     assert 'self.size = data["size"]' in errors, errors
 

@@ -48,6 +48,8 @@ def worker_file(
     inputs = [bundle.CONNECT, bundle.FILES, *([bundle.ENVIRONMENT] if site.environment else [])]
     cores = site.cores or 1
     lines = ["# Workers for an mwpy run. Each works until the run ends or it is evicted."]
+    if grid_resource and site.image:
+        raise UsageError("the grid universe runs no image; send an environment instead")
     if grid_resource:
         lines += ["universe = grid", f"grid_resource = {literal(grid_resource)}"]
     elif site.image:

@@ -20,6 +20,7 @@ from mwpy.launchers.interface import JOB_ATTRIBUTE, Job, LaunchError, State, Ter
 from mwpy.launchers.python import python_command
 
 _MAX_LOG_BYTES = 16 * 2**20
+_IMPATIENT_SECONDS = 5
 
 
 @dataclass
@@ -44,10 +45,12 @@ class _Worker:
 class LocalLauncher:
     name = "local"
 
-    def __init__(self, folder: Path, connect_file: Path, cores: int) -> None:
+    def __init__(self, folder: Path, connect_file: Path, cores: int, *, patient: bool) -> None:
+        """Workers that are not `patient` leave soon after their master, which cannot return."""
         # If the first worker fails, the fault is the app's, and a second try would repeat it.
         self.terms = Terms(cores, batch=False, first_tries=1, later_tries=3, output_shown=True)
         self._folder = folder
+        self._options = [] if patient else ["--master-timeout", _IMPATIENT_SECONDS]
         self._connect_file = connect_file
         self._workers: dict[str, _Worker] = {}
         # The run's directory may be a user's own, with other files in a folder of this name.
@@ -57,7 +60,7 @@ class LocalLauncher:
     def submit(self, count: int) -> list[Job]:
         log = self._folder / f"{secrets.token_hex(4)}.log"
         id_ = f"{self.name}/{log.stem}"
-        options = "--cores", count, "--name", id_, "--tag", f"{JOB_ATTRIBUTE}={id_}"
+        options = "--cores", count, "--name", id_, f"--tag={JOB_ATTRIBUTE}={id_}", *self._options
         try:
             self._folder.mkdir(exist_ok=True)
             with open(log, "ab") as output:

@@ -66,6 +66,8 @@ class Invocation:
         with Interrupts(lambda: self._loop.request_stop(time.monotonic(), "signal")) as interrupts:
             try:
                 status = self._work(argv, interrupts)
+                if self._error:  # No last checkpoint has brought the clocks up to now.
+                    self._driver.scheduler.account(time.monotonic())
                 interrupts.interruptible = False
                 self.worth_resuming = self.worth_resuming or status != "failed"
                 self._loop.close(hurried=interrupts.signalled)

@@ -18,6 +18,13 @@ _LOCK_WAIT_SECONDS = 0.5  # `is_live` holds the lock for an instant.
 
 def write_json(path: Path, value: Any) -> None:
     """Replace a file whole or not at all, readable by its owner alone."""
+    try:
+        _replace_with_json(path, value)
+    except OSError as error:
+        raise StoreError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _replace_with_json(path: Path, value: Any) -> None:
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with open(descriptor, "w", encoding="utf-8") as file:
@@ -106,9 +113,11 @@ class RunDirectory:
         return Database(self.database_file)
 
     def describe(self, description: dict[str, Any]) -> None:
-        write_json(
-            self.description_file, {"format": RUN_FORMAT_VERSION, "mwpy": VERSION, **description}
-        )
+        versions = {"format": RUN_FORMAT_VERSION, "mwpy": VERSION}
+        try:
+            write_json(self.description_file, versions | description)
+        except StoreError as error:  # Nothing has run yet.
+            raise UsageError(str(error)) from None
 
     def description(self) -> dict[str, Any]:
         if not self.description_file.exists():

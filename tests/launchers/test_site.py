@@ -144,6 +144,11 @@ def test_text_that_htcondor_would_act_on_is_refused(site):
         condor_files.worker_file(site, PurePath("/run"), 1)
 
 
+def test_an_image_is_not_dropped_for_the_grid_universe():
+    with pytest.raises(mwpy.UsageError, match="runs no image"):
+        condor_files.worker_file(Site(image="a"), PurePath("/run"), 1, grid_resource="batch slurm")
+
+
 def test_text_in_a_slurm_script_stays_text():
     odd = 'it\'s "$(touch pwned)" `touch pwned` \\ é; #'
     folder = Path(odd).absolute()

@@ -1,7 +1,12 @@
+import errno
+import os
+
 import pytest
 
+import mwpy
 from mwpy.errors import UsageError
 from mwpy.store.run_directory import RunDirectory
+from tests.support.scripted import Scripted
 
 
 def create(directory):
@@ -20,3 +25,18 @@ def test_a_crash_before_a_run_is_described_does_not_block_its_directory(monkeypa
     directory.description_file.unlink()
     with pytest.raises(UsageError, match="already holds a run"):
         create(directory)
+
+
+def test_a_disk_with_no_room_for_a_small_file_stops_the_run_cleanly(monkeypatch):
+    def full(_descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    mwpy.run(Scripted, ["quick"], workers=0, run_dir="run", time_limit=0.1)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", full)
+        outcome = mwpy.resume("run")
+        assert outcome.status == "stopped"
+        assert "No space left" in outcome.error
+        with pytest.raises(UsageError, match="No space left"):
+            mwpy.resume("run", transport="inline")
+    assert mwpy.resume("run", transport="inline").result["all_once"]
