@@ -46,6 +46,7 @@ class Options:
             raise UsageError(f"the transport is one of {known}, not {self.transport!r}")
         if self.workers is not None and self.workers not in range(MAX_LOCAL_WORKERS + 1):
             raise UsageError(f"workers must be 0 to {MAX_LOCAL_WORKERS}, not {self.workers!r}")
+        object.__setattr__(self, "workers", None if self.workers is None else int(self.workers))
         if not isinstance(self.task_tries, int) or self.task_tries < 1:
             raise UsageError(f"task tries must be 1 or more, not {self.task_tries!r}")
         least_seconds = {"time_limit": 0, "checkpoint_interval": 0.01, "worker_timeout": 0.5}

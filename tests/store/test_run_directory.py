@@ -1,11 +1,15 @@
 import errno
 import os
+import shutil
+from pathlib import Path
 
+import numpy
 import pytest
 
 import mwpy
 from mwpy.errors import UsageError
 from mwpy.store.run_directory import RunDirectory
+from mwpy.version import RUN_FORMAT_VERSION
 from tests.support.scripted import Scripted
 
 
@@ -40,3 +44,18 @@ def test_a_disk_with_no_room_for_a_small_file_stops_the_run_cleanly(monkeypatch)
         with pytest.raises(UsageError, match="No space left"):
             mwpy.resume("run", transport="inline")
     assert mwpy.resume("run", transport="inline").result["all_once"]
+
+
+@pytest.mark.parametrize("version", range(1, RUN_FORMAT_VERSION + 1))
+def test_a_stored_run_of_each_format_resumes(version):
+    """Each was stopped with three of its five tasks done. Never write one again."""
+    shutil.copytree(Path(__file__).parent / "formats" / str(version), "run")
+    Path("go").touch()
+    outcome = mwpy.resume("run")
+    assert (outcome.result["all_once"], outcome.result["done"]) == (True, 5)
+    assert outcome.stats.restarts == 1
+
+
+def test_any_whole_number_of_workers_can_be_stored():
+    mwpy.run(Scripted, ["quick"], workers=numpy.int64(1), transport="inline", run_dir="run")
+    assert RunDirectory("run").description()["options"]["workers"] == 1
