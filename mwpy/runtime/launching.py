@@ -60,7 +60,12 @@ def make_factory(directory: RunDirectory, options: Options, say: Callable[[str],
     for number, host in enumerate(options.ssh):
         again = "+" * options.ssh[:number].count(host)
         remote.append((SshLauncher(f"ssh {host}{again}", host, site, folder), None))
-    local = LocalLauncher(directory.workers_folder, directory.connect_file, options.local_cores)
+    local = LocalLauncher(
+        directory.workers_folder,
+        directory.connect_file,
+        options.local_cores,
+        patient=options.checkpoint,
+    )
     return Factory([local], remote)
 
 
