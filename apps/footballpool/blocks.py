@@ -19,7 +19,7 @@ from mwpy_apps.footballpool.relaxation import Relaxation
 from mwpy_apps.footballpool.simd import LANES
 from mwpy_apps.footballpool.space import Array, Space
 
-_ROOTS_A_CASE = 256
+_ROOTS_A_CASE, _MIN_TO_HALVE = 256, 8
 _THRESHOLD = 0.02  # The margin at which rounding seldom loses the proof.
 _MIN_ROUNDS, _MAX_ROUNDS = 4, 100
 _HORIZON_ROUNDS = 18  # Give up on a margin that would not reach 0 in so many, at its present rate.
@@ -84,7 +84,7 @@ class BlockSearch:
                 case = self.waiting.pop()
                 if case.size >= cutoff:
                     continue
-                if self.unfold(case, _ROOTS_A_CASE):
+                if self.unfold(case, _ROOTS_A_CASE) or (self._starved() and self._halve(case)):
                     self.waiting += case.children
                 else:
                     self._start(lanes.index(None), case)
@@ -123,9 +123,7 @@ class BlockSearch:
             roots = self._form.roots.of_size(case.least)
             self._settle(case, steps.roots_step(roots), [case.child(roots=roots)])
         elif len(case.roots) > most_roots:
-            half = len(case.roots) // 2
-            halves = [case.child(roots=roots) for roots in np.split(case.roots, [half])]
-            self._settle(case, steps.part_step(0, half), halves)
+            self._halve(case)
         elif case.screened and case.tables is None and case.fixings is None:
             tables = self._form.tables(case.size, case.least)
             assert tables is not None
@@ -133,6 +131,23 @@ class BlockSearch:
             self._settle(case, steps.TABLES, children)
         else:
             return False
+        return True
+
+    def _starved(self) -> bool:
+        """Whether lanes would stay empty. A sample must not change the tree to fill them."""
+        return len(self.waiting) + 1 < self._lanes.count(None) and self.divert is None
+
+    def _halve(self, case: Case) -> bool:
+        """Settle a case by parting its roots or tables, if they are many."""
+        axis, members = case.members
+        if len(members) < _MIN_TO_HALVE:
+            return False
+        half = len(members) // 2
+        halves = [
+            case.child(mass=case.mass / 2, warm=case.warm, **{axis: part})
+            for part in (members[:half], members[half:])
+        ]
+        self._settle(case, steps.part_step(0, half), halves)
         return True
 
     def _start(self, number: int, case: Case) -> None:
@@ -189,8 +204,7 @@ class BlockSearch:
 
     def _divide(self, case: Case, warm: Array, margin: float) -> None:
         """Settle a case whose member the LP does not refute."""
-        assert case.roots is not None and case.least is not None
-        axis, members = ("roots", case.roots) if case.tables is None else ("tables", case.tables)
+        axis, members = case.members
         if len(members) > 1:
             at, others = case.member, np.delete(members, case.member, axis=0)
             alone = case.child(mass=case.mass * _TABLE_SHARE, **{axis: members[at : at + 1]})

@@ -51,6 +51,12 @@ class Case:
         """Whether it is, or lies below, a root that has survived its LP."""
         return self.mass > 0 or self.tables is not None or self.fixings is not None
 
+    @property
+    def members(self) -> tuple[str, Array]:
+        """The field that may have several rows, and its rows."""
+        assert self.roots is not None
+        return ("roots", self.roots) if self.tables is None else ("tables", self.tables)
+
     def child(self, **changes: Any) -> "Case":
         child = Case(
             self.size,
