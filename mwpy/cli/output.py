@@ -32,8 +32,9 @@ def run_and_print(start: Callable[[], Outcome], *, in_json: bool) -> int:
         except UsageError:
             raise
         except (Exception, KeyboardInterrupt) as error:  # Exit codes 1 and 3 have an object too.
-            status = "failed" if isinstance(error, Exception) else "stopped"
-            whole = {"status": status, "result": None, "stats": {}, "error": user_traceback(error)}
+            whole = {"status": "stopped", "result": None, "stats": {}, "error": "interrupted"}
+            if isinstance(error, Exception):
+                whole |= {"status": "failed", "error": user_traceback(error)}
             _write([json.dumps(whole)], output)
             raise
         _write([text], output)

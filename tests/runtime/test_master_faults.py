@@ -70,8 +70,8 @@ def test_an_interrupted_hook_is_never_checkpointed(shell, signals):
     master.popen.send_signal(signal.SIGINT)
     if signals == 2:
         master.popen.send_signal(signal.SIGTERM)  # Two of a kind could merge into one.
-    assert master.wait() == 3
-    assert bool(master.stdout) == (signals == 1)
+    outcome = master.outcome(code=3)
+    assert (outcome["status"], outcome["result"] is None) == ("stopped", signals == 2)
     assert "the last checkpoint stands" in master.stderr
     wait_until(lambda: not any(map(is_alive, workers)), "the workers to leave")
     Path("go").touch()
