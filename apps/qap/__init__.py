@@ -1,0 +1,1 @@
+"""The quadratic assignment problem, by branch-and-bound on a dual ascent."""

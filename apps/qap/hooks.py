@@ -1,0 +1,88 @@
+"""The quadratic assignment problem on `mwpy.search`."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from mwpy import UsageError
+from mwpy.search import Kernel, Node, Progress, SearchMaster, SearchWorker
+from mwpy_apps.qap.gilmore_lawler import quick_bound
+from mwpy_apps.qap.instance import MAX_SIZE, Instance, InstanceError, read_instance
+from mwpy_apps.qap.nodes import FORMAT, Branch, check_format
+
+
+def _node(branch: Branch) -> Node:
+    return Node(branch.bound, len(branch.facilities), branch.pack())
+
+
+class _TreeKernel:
+    def __init__(self, instance: Instance) -> None:
+        from mwpy_apps.qap.tree import Tree  # The master does without numba.
+
+        self.tree = Tree(instance)
+
+    def load(self, nodes: Sequence[Node]) -> None:
+        self.tree.load(Branch.unpack(node.bound, node.data) for node in nodes)
+
+    def advance(self, seconds: float, cutoff: float) -> Progress:
+        nodes, solutions = self.tree.advance(seconds, cutoff)
+        return Progress(nodes, self.tree.finished, solutions)
+
+    def unload(self) -> Sequence[Node]:
+        return [_node(branch) for branch in self.tree.unload()]
+
+
+class QapWorker(SearchWorker):
+    def make_kernel(self, data: Any) -> Kernel:
+        return _TreeKernel(Instance(**data))
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}; see `mwpy run qap --help`")
+
+
+class QuadraticAssignment(SearchMaster):
+    """Give each facility a location, for the least sum of flow times distance, and prove it."""
+
+    worker_class = QapWorker
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument(
+            "file",
+            metavar="FILE",
+            help=f"as in QAPLIB: the size n, up to {MAX_SIZE}, and two n by n matrices of integers",
+        )
+
+    def get_userinfo(self, argv: list[str]) -> None:
+        parser = _Parser(add_help=False, allow_abbrev=False)
+        self.add_arguments(parser)
+        path = parser.parse_args(argv).file
+        try:
+            self.instance = read_instance(path)
+        except InstanceError as error:
+            raise UsageError(str(error)) from None
+        self.declare_input(path)
+
+    def root_nodes(self) -> list[Node]:
+        self.offer_solution(list(range(self.instance.size)))
+        return [_node(Branch(quick_bound(self.instance.flow, self.instance.distance)))]
+
+    def pack_kernel_data(self) -> Any:
+        return {"flow": self.instance.flow, "distance": self.instance.distance}
+
+    def evaluate(self, solution: Any) -> float:
+        return self.instance.cost(solution)
+
+    def node_share(self, node: Node) -> float:
+        return Branch.unpack(node.bound, node.data).share
+
+    def write_master_state(self) -> Any:
+        return {"format": FORMAT, "search": super().write_master_state()}
+
+    def read_master_state(self, data: Any) -> None:
+        try:
+            check_format(data["format"])
+        except ValueError as error:
+            raise UsageError(str(error)) from None
+        super().read_master_state(data["search"])
