@@ -1,0 +1,173 @@
+"""The knapsack on `mwpy.search`, which minimizes: every profit crosses to it negated."""
+
+import argparse
+import math
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, NoReturn
+
+from mwpy import UsageError
+from mwpy.search import Kernel, Node, Progress, SearchMaster, SearchWorker
+from mwpy_apps.knapsack.bounds import root_bound
+from mwpy_apps.knapsack.reader import BadInstance, read_instance
+from mwpy_apps.knapsack.reduction import Problem, reduce
+from mwpy_apps.knapsack.tree import DEFAULT_MAX_STATES, FORMAT, Branch, Limits, Tree
+
+_MAX_STATES_RANGE = range(16, 2**22 + 1)
+_STACK_BYTES_A_STATE = 32  # Of `--max-states`.
+_BYTES_WORTH_A_SECOND = 8e6
+_LONGEST_DELAY_SECONDS = 10.0
+
+
+def _node(problem: Problem, branch: Branch) -> Node:
+    return Node(-problem.original_profit(branch.bound), branch.depth, branch.pack())
+
+
+class Lists:
+    """The kernel."""
+
+    def __init__(self, problem: Problem, limits: Limits) -> None:
+        self.problem, self.tree = problem, Tree(problem, limits)
+
+    def load(self, nodes: Sequence[Node]) -> None:
+        self.tree.stack = sorted(
+            (self.tree.unpack(node.data) for node in reversed(nodes)), key=lambda each: each.depth
+        )
+        self.tree.needed = 0
+        self.loaded_at = time.monotonic()
+
+    def advance(self, seconds: float, cutoff: float) -> Progress:
+        tree, deadline, best = self.tree, time.monotonic() + seconds, None
+        if cutoff < math.inf:
+            tree.needed = max(tree.needed, self.problem.profit_above(math.floor(-cutoff)))
+        tree.states_seen = 0
+        while tree.stack:
+            best = tree.step() or best
+            if time.monotonic() >= deadline:
+                break
+        if best is None:
+            return Progress(tree.states_seen, not tree.stack)
+        found = (
+            -self.problem.original_profit(best.profit),
+            self.problem.original_solution(best.items),
+        )
+        return Progress(tree.states_seen, not tree.stack, [found])
+
+    def unload(self) -> list[Node]:
+        branches, self.tree.stack = self.tree.stack, []
+        return [_node(self.problem, branch) for branch in reversed(branches)]
+
+
+class KnapsackWorker(SearchWorker):
+    def make_kernel(self, data: Any) -> Kernel:
+        self.lists = Lists(Problem(**data["problem"]), Limits(most=data["max_states"]))
+        return self.lists
+
+    def should_yield(self) -> bool:
+        tree, asked = self.lists.tree, super().should_yield()
+        size = tree.size_bytes
+        if len(tree.stack) > 1 and size > 24 * max(tree.limits.most, 2**20):
+            return True
+        # Long lists take a while to send, so they are first worked on for much longer than that.
+        delay = min(size / _BYTES_WORTH_A_SECOND, _LONGEST_DELAY_SECONDS)
+        return asked and time.monotonic() - self.lists.loaded_at >= delay
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"knapsack: {message}")
+
+
+class Knapsack(SearchMaster):
+    """Choose the items of greatest total profit whose weights fit a capacity, with a proof."""
+
+    worker_class = KnapsackWorker
+    maximize = True
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        group = parser.add_argument_group("the knapsack")
+        group.add_argument(
+            "file",
+            type=Path,
+            metavar="FILE",
+            help="a CSV with the columns profit and weight, or the plain, Pisinger or Jooken "
+            "layout; it may be gzipped",
+        )
+        group.add_argument("--instance", metavar="NAME", help="which one, in a file of many")
+        group.add_argument("--capacity", metavar="C", help="for a CSV, or to replace the file's")
+        group.add_argument(
+            "--max-states",
+            type=int,
+            default=DEFAULT_MAX_STATES,
+            metavar="N",
+            help="split a list of states that is longer (default: %(default)s)",
+        )
+
+    def get_userinfo(self, argv: list[str]) -> None:
+        parser = _Parser(add_help=False, allow_abbrev=False)
+        self.add_arguments(parser)
+        options = parser.parse_args(argv)
+        if options.max_states not in _MAX_STATES_RANGE:
+            parser.error(f"--max-states must be from 16 to {_MAX_STATES_RANGE[-1]}")
+        try:
+            self.instance = read_instance(options.file, options.instance, options.capacity)
+        except BadInstance as error:
+            raise UsageError(str(error)) from None
+        self.declare_input(options.file)
+        self.max_states = options.max_states
+        self.problem = reduce(self.instance.profits, self.instance.weights, self.instance.capacity)
+
+    def root_nodes(self) -> Iterator[Node]:
+        greedy, bound = self.problem.greedy_items(), root_bound(self.problem)
+        self.offer_solution(self.problem.original_solution(greedy))
+        if self.problem.profits[greedy].sum() < bound:
+            yield _node(self.problem, Branch(bound, []))
+
+    def pack_kernel_data(self) -> Any:
+        return {"problem": vars(self.problem), "max_states": self.max_states}
+
+    def evaluate(self, solution: Any) -> float:
+        return -self.instance.profit_of(solution)
+
+    def task_key(self, task: Any) -> Any:
+        """Deepest first, always: taken best first, long lists would fill the disk in minutes."""
+        super().task_key(task)
+        return -max(node.depth for node in task.nodes), self.task_bound(task)
+
+    def node_share(self, node: Node) -> float:
+        return float(node.data["share"])
+
+    def result(self) -> dict[str, Any]:
+        result, instance = super().result(), self.instance
+        if result["solution"] is not None:
+            profit = instance.profit_of(result["solution"])
+            weight = instance.weight_of(result["solution"])
+            result["weight"] = _shown(weight, instance.weight_places)
+            if instance.profit_places:
+                result["exact_objective"] = f"{Decimal(profit).scaleb(-instance.profit_places):f}"
+        return result | self._in_file_units(result, "objective", "bound")
+
+    def progress_figures(self) -> Mapping[str, Any]:
+        figures = super().progress_figures()
+        return {**figures, **self._in_file_units(figures, "best", "bound")}
+
+    def _in_file_units(self, figures: Mapping[str, Any], *names: str) -> dict[str, Any]:
+        known = [name for name in names if figures.get(name) is not None]
+        return {name: _shown(figures[name], self.instance.profit_places) for name in known}
+
+    def write_master_state(self) -> Any:
+        return {"format": FORMAT, "search": super().write_master_state()}
+
+    def read_master_state(self, data: Any) -> None:
+        if data["format"] != FORMAT:
+            raise UsageError(
+                f"the run has knapsack format {data['format']}, and this mwpy reads format "
+                f"{FORMAT}; use the mwpy that began it"
+            )
+        super().read_master_state(data["search"])
+
+
+def _shown(units: float, places: int) -> float:
+    return units / 10**places if places else units

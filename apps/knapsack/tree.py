@@ -1,0 +1,123 @@
+"""The search over lists of states: which order of items, and when to split.
+
+Two orders race from the root. The expanding core suits most instances. Heaviest first suits those
+with weights of many magnitudes, where the light items would multiply every state of the core.
+They first run as beams, for good solutions, and then in full until one ends or is far ahead.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mwpy_apps.knapsack.reduction import Problem
+from mwpy_apps.knapsack.states import CORE, HEAVIEST, Items, Solution, StateList
+
+FORMAT = 1
+DEFAULT_MAX_STATES = 2**22
+
+_DOUBLING_FAST = 1.2  # Growth at each item.
+_SPLITS_TO_HALVE = 12
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Each is a number of states in one list, but for the last."""
+
+    most: int = DEFAULT_MAX_STATES
+    narrow: int = 2**16  # Where dominance does little, a long list is only slower to send.
+    least: int = 2**10
+    beams: tuple[int, ...] = (32, 2048)
+    table_items: int = 20
+
+
+@dataclass
+class Branch:
+    """An open part of the search. Each exact rival covers the whole of it."""
+
+    bound: int
+    rivals: list[StateList]
+    rounds: int = 0  # Of the race, that have begun.
+    splits: int = 0
+    narrow: bool = False
+    share: float = 1.0
+
+    @property
+    def depth(self) -> int:
+        return max((len(rival.decided) for rival in self.rivals), default=0)
+
+    def pack(self) -> dict[str, Any]:
+        return vars(self) | {"format": FORMAT, "rivals": [rival.pack() for rival in self.rivals]}
+
+
+class Tree:
+    """A stack of branches, searched depth-first for solutions worth `needed` or more."""
+
+    def __init__(self, problem: Problem, limits: Limits) -> None:
+        self.items, self.limits = Items(problem), limits
+        self.stack: list[Branch] = []
+        self.needed = 0
+        self.states_seen = 0
+
+    def unpack(self, data: dict[str, Any]) -> Branch:
+        fields = dict(data)
+        if fields.pop("format") != FORMAT:
+            raise ValueError(f"a node has format {data['format']}, and this mwpy reads {FORMAT}")
+        fields["rivals"] = [StateList.unpack(self.items, rival) for rival in data["rivals"]]
+        return Branch(**fields)
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(rival.size_bytes for branch in self.stack for rival in branch.rivals)
+
+    def step(self) -> Solution | None:
+        """Take one list of the top branch one item further. Returns any better solution."""
+        branch = self.stack[-1]
+        if branch.bound < self.needed:
+            self.stack.pop()
+            return None
+        if not branch.rivals:
+            branch.rivals = [StateList(self.items, by, branch.bound) for by in (CORE, HEAVIEST)]
+            branch.rounds += 1
+        for rival in branch.rivals:
+            rival.aim(self.needed)
+        leader = min(branch.rivals, key=lambda rival: rival.work + len(rival) * rival.free)
+        self.states_seen += len(leader)
+        # A table is worth making if it is no longer than the list, or if many lists will use it.
+        few = self.limits.table_items if branch.narrow else len(leader).bit_length()
+        last = leader.free <= min(few, self.limits.table_items)
+        found = leader.decide_all() if last else leader.decide_next()
+        if found:
+            self.needed = found.profit + 1
+        if leader.exact:
+            branch.bound = min(branch.bound, leader.bound if len(leader) else -1)
+        if branch.bound < self.needed:
+            self.stack.pop()
+        elif not len(leader):
+            branch.rivals.remove(leader)
+        else:
+            self._keep_in_limits(branch, leader)
+        return found
+
+    def _keep_in_limits(self, branch: Branch, leader: StateList) -> None:
+        limits = self.limits
+        if branch.rounds <= len(limits.beams):
+            width = min(limits.beams[branch.rounds - 1], limits.most)
+            if len(leader) > width + width // 2:
+                leader.keep_best(width)
+        elif len(branch.rivals) > 1:
+            if len(leader) > limits.most // 4:
+                branch.rivals = [min(branch.rivals, key=lambda rival: rival.free)]
+        elif (size := max(len(leader), leader.live_entries // 3)) > self._limit(branch):
+            self._split(branch, size)
+
+    def _limit(self, branch: Branch) -> int:
+        """It falls with each few splits, which bounds the pieces that wait along a path."""
+        most = min(self.limits.narrow, self.limits.most) if branch.narrow else self.limits.most
+        return max(most >> branch.splits // _SPLITS_TO_HALVE, min(self.limits.least, most))
+
+    def _split(self, branch: Branch, size: int) -> None:
+        (states,) = branch.rivals
+        branch.narrow |= states.growth > _DOUBLING_FAST
+        branch.splits += 1
+        pieces = states.split(1 + 3 * size // (2 * self._limit(branch)))
+        branch.share /= len(pieces)
+        self.stack[-1:] = [replace(branch, rivals=[piece]) for piece in pieces]
