@@ -3,7 +3,7 @@
 import argparse
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -125,14 +125,22 @@ class Master(ABC):
 
     def add_task(
         self, task: Task, *, requires: Attributes | None = None, prefers: Attributes | None = None
-    ) -> None:
-        """Queue a task. It is packed now, so later changes to it have no effect.
+    ) -> int:
+        """Queue a task, and return its id. It is packed now, so later changes to it have no effect.
 
         It runs only on a worker with the attributes in `requires`, and goes first to one with
         those in `prefers`. Each is a tag, several tags, or a mapping in which numbers are
         minimums: `"gpu"`, or `{"gpu": True, "memory": "16G", "host": "node7"}`.
         """
-        self._mwpy.add_task(task, requires, prefers)
+        return self._mwpy.add_task(task, requires, prefers)
+
+    def withdraw_task(self, task_id: int) -> bool:
+        """Drop a task, unless a worker has it or it is done. Returns whether it was dropped."""
+        return self._mwpy.withdraw_task(task_id)
+
+    def task_is_running(self, task_id: int) -> bool:
+        """Whether a worker has the task. A very short one may still wait there for its turn."""
+        return task_id in self._mwpy.scheduler.leases.holder
 
     def reorder_tasks(self) -> None:
         """Ask `task_key` and `task_bound` again for every open task."""
@@ -168,6 +176,16 @@ class Master(ABC):
             self._mwpy.wants_to_stop = True
         else:
             self._mwpy.complete = True
+
+    def keep_open(self) -> None:
+        """Let only `stop` end this invocation, even when no task is left. For use with
+        `call_soon`.
+        """
+        self._mwpy.kept_open = True
+
+    def call_soon(self, callback: Callable[[], object]) -> None:
+        """Run a function between hooks, as if it were one. Any thread may call this."""
+        self._mwpy.call_soon(callback)
 
     # What hooks can read.
 

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, BinaryIO
 
 _PR_SET_PDEATHSIG = 1
@@ -53,6 +53,55 @@ def is_in_my_session(pid: int) -> bool:
         return os.getsid(pid) == os.getsid(0)
     except OSError:
         return False
+
+
+def kill_group_led_by(pid: int) -> None:
+    with contextlib.suppress(OSError):
+        if os.getpgid(pid) == pid:
+            os.killpg(pid, signal.SIGKILL)
+
+
+@contextlib.contextmanager
+def process_group() -> Iterator[dict[str, Any]]:
+    """Yield options for `subprocess`. The group is killed on leaving, or if this process dies."""
+    script = "trap '' TERM INT HUP; read _; kill -s KILL 0"
+    with subprocess.Popen(
+        ["/bin/sh", "-c", script], stdin=subprocess.PIPE, process_group=0
+    ) as guard:
+        try:
+            yield {"process_group": guard.pid}
+        finally:
+            kill_group_led_by(guard.pid)
+
+
+@contextlib.contextmanager
+def signal_handled(number: int, handler: Callable[[], object]) -> Iterator[None]:
+    """Add a handler, before any that Python has. Only the main thread can."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def handle(*details: Any) -> None:
+        handler()
+        if callable(previous):
+            previous(*details)
+
+    previous = signal.signal(number, handle)
+    try:
+        yield
+    finally:
+        signal.signal(number, signal.SIG_DFL if previous is None else previous)
+
+
+@contextlib.contextmanager
+def alarm(seconds: float, handler: Callable[[], object]) -> Iterator[None]:
+    """Call `handler` in this thread after that long, as soon as Python code runs."""
+    with signal_handled(signal.SIGALRM, handler):
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+        try:
+            yield
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def let_forks_be_terminated() -> None:

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import inspect
 import os
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,15 +12,18 @@ from mwpy.errors import DamageError, UsageError
 from mwpy.launchers.site import overlay, read_settings
 from mwpy.master import Master
 from mwpy.runtime.app import App, refuse_run_on_import
+from mwpy.runtime.console import say
 from mwpy.runtime.invocation import Invocation, stored_outcome
-from mwpy.runtime.launching import check_commands
+from mwpy.runtime.launching import check_commands, end_leftover_workers, saved_options
 from mwpy.runtime.options import Options
 from mwpy.runtime.outcome import Outcome
 from mwpy.store.run_directory import RunDirectory
 from mwpy.task import Task
 from mwpy.worker import Worker
 
-__all__ = ["Outcome", "master_of", "resume", "run"]
+__all__ = ["Outcome", "master_of", "resume", "run", "stop"]
+
+_STOP_SECONDS = 60.0
 
 
 def run(
@@ -155,6 +159,28 @@ def resume(
                 description | {"app": dataclasses.asdict(app), "options": chosen.lasting()}
             )
         return Invocation(master_class, app, directory, database, chosen).run(argv)
+
+
+def stop(run_dir: str | os.PathLike[str]) -> bool:
+    """Have a run checkpoint and stop, or end the workers and jobs that a crashed one has left.
+
+    Returns False, and says why, if the master or some jobs are still there.
+    """
+    directory = RunDirectory(run_dir)
+    options = saved_options(directory)
+    try:
+        if directory.is_live():
+            directory.stop_file.touch()
+        deadline = time.monotonic() + _STOP_SECONDS
+        while directory.is_live():
+            if time.monotonic() > deadline:
+                say("the master is still in a hook, and will stop when that returns")
+                return False
+            time.sleep(0.05)
+        # Even a master that was live may have been killed before it had removed them.
+        return end_leftover_workers(directory, options, say)
+    except OSError as error:
+        raise UsageError(f"cannot write in {directory.path}: {error.strerror}") from None
 
 
 def _locate(master_class: type[Master], options: Options) -> App:

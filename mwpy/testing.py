@@ -92,8 +92,8 @@ def _checking(master_class: Any) -> Any:
     def setup_initial_tasks(self: Any) -> Iterator[Any]:
         return map(check, master_class.setup_initial_tasks(self) or ())
 
-    def add_task(self: Any, task: Any, **placement: Any) -> None:
-        master_class.add_task(self, check(task), **placement)
+    def add_task(self: Any, task: Any, **placement: Any) -> Any:
+        return master_class.add_task(self, check(task), **placement)
 
     def execute_task(self: Any, task: Any) -> None:
         copy = _copy(task)

@@ -52,7 +52,7 @@ class Frontier:
     def pressure(self) -> float:
         return (self._held_bytes + self._pages.cold_bytes) / self._budget_bytes
 
-    def add(self, key: Any, work: bytes, bound: Any, placement: Placement | None) -> None:
+    def add(self, key: Any, work: bytes, bound: Any, placement: Placement | None) -> int:
         id_ = self._next_id
         entry = (key, id_, work, bound, placement)
         (self._queues.get(placement) or self._queue(placement)).push(entry)
@@ -64,6 +64,7 @@ class Frontier:
         self._held_bytes += len(work) + ENTRY_OVERHEAD_BYTES
         if self._held_bytes > self._spill_at_bytes:
             self._spill()
+        return id_
 
     def close(self, id_: int) -> Entry | None:
         """Close a task in memory and return it, or return None if it is not open there."""
@@ -73,6 +74,10 @@ class Frontier:
             self._changed.append(id_)
             self._held_bytes -= len(entry[WORK]) + ENTRY_OVERHEAD_BYTES
         return entry
+
+    def withdraw(self, id_: int) -> bool:
+        """Close a task if it waits, wherever that is."""
+        return id_ not in self.out and bool(self.claim([id_])) and self.close(id_) is not None
 
     def abandon(self, entry: Entry) -> None:
         """Keep a closed task in the bound for good, because its result never took effect."""

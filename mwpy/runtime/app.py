@@ -18,8 +18,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from mwpy import by_value
 from mwpy.errors import AppError, UsageError
-from mwpy.runtime import by_value
 
 # A script that is imported must not see itself as `__main__`, or it would start a run.
 SCRIPT_MODULE = "__mwpy_script__"
@@ -49,7 +49,11 @@ class App:
         if module is None or not os.path.isfile(file) or not _reachable(master_class, module):
             return cls(name, paths=paths, **_pickle(master_class))
         spec = module.__spec__
-        if spec is not None and spec.name not in SCRIPT_NAMES and _importable(spec.name, file):
+        if (
+            spec is not None
+            and spec.name not in SCRIPT_NAMES
+            and by_value.is_importable(spec.name, file)
+        ):
             return cls(name, module=spec.name, paths=paths)
         return cls(name, script=os.path.abspath(file), paths=paths)
 
@@ -153,17 +157,6 @@ def _defined_under_guard(script_class: type) -> bool:
     return lines[0][0].isspace()
 
 
-def _importable(name: str, file: str) -> bool:
-    """Whether a new process would find this file under this name. Not so for some test runners."""
-    top = name.partition(".")[0]
-    finders = (finder.find_spec(top, None) for finder in sys.meta_path)
-    spec = next(filter(None, finders), None)
-    if spec is None:
-        return False
-    places = spec.submodule_search_locations or [spec.origin or ""]
-    return any(Path(file).absolute().is_relative_to(Path(place).absolute()) for place in places)
-
-
 def _home_modules(master_class: Any) -> list[ModuleType]:
     """The user's files that define the app's classes and their bases."""
     classes = master_class, master_class.worker_class, master_class.task_class
@@ -175,10 +168,8 @@ def _home_modules(master_class: Any) -> list[ModuleType]:
 
 
 def _pickle(master_class: type) -> dict[str, Any]:
-    homes = _home_modules(master_class)
-    lost = [each for each in homes if not _importable(each.__name__, str(each.__file__))]
     try:
-        pickled, sources = by_value.pack(master_class, lost)
+        pickled, sources = by_value.pack(master_class)
     except Exception as error:
         raise UsageError(
             f"{master_class.__name__} cannot be sent to workers ({error}); "

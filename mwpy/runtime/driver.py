@@ -8,6 +8,7 @@ import hashlib
 import math
 import os
 import random
+from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -59,7 +60,7 @@ class Driver:
     ) -> None:
         self.master = master
         self.run_dir = run_dir
-        self.complete = self.wants_to_stop = False
+        self.complete = self.wants_to_stop = self.kept_open = False
         self.stop_reason = ""
         self.halt_at = math.inf  # From then on no further result of a batch is applied.
         self.first_failure = ""  # Of the tasks that were given up and no hook took.
@@ -78,6 +79,8 @@ class Driver:
         self._encode = codec.Encoder().encode
         self._outlet: Outlet | None = None
         self._dismissed = False
+        self.calls: deque[Callable[[], object]] = deque()  # From other threads.
+        self._idle_at_serial = -1
         self._checkpoint_bounds: list[Any] = []
         self.resumed = False
         self._begin(Checkpoint())
@@ -151,7 +154,7 @@ class Driver:
     @property
     def done(self) -> bool:
         """Whether the run has ended by itself, well or with tasks given up."""
-        return self.complete or self.scheduler.exhausted or self._hopeless
+        return self.complete or self._hopeless or (self.scheduler.exhausted and not self.kept_open)
 
     @property
     def _hopeless(self) -> bool:
@@ -173,6 +176,12 @@ class Driver:
 
     def on_tick(self, master_load: float) -> None:
         self.scheduler.on_tick(self._clock(), master_load)
+        self._settle()
+
+    def run_calls(self) -> None:
+        for _ in range(len(self.calls)):
+            if not self.complete:
+                self.calls.popleft()()
         self._settle()
 
     def on_worker_died(self, worker: str) -> None:
@@ -207,7 +216,7 @@ class Driver:
             saved.write(self._database)
         self._database.commit()
         self.scheduler.on_committed()
-        if self._keyed or self._bounded:
+        if (self._keyed or self._bounded) and overrides(self.master, "result"):
             self._checkpoint_bounds = self.scheduler.frontier.least_bounds()
 
     def on_broken_off(self) -> None:
@@ -218,9 +227,11 @@ class Driver:
         self._carry_out()
         if self._dismissed:
             return
-        if not self.complete and not self.scheduler.frontier.open:
+        frontier = self.scheduler.frontier
+        if not self.complete and not frontier.open and self._idle_at_serial != frontier.serial:
+            self._idle_at_serial = frontier.serial
             self._hooks.act_on_idle(self.master)
-            self.complete = self.complete or not self.scheduler.frontier.open
+            self.complete = self.complete or not (frontier.open or self.kept_open)
         if not self.complete:
             self.scheduler.dispatch(self._clock())
             self._carry_out()
@@ -303,13 +314,25 @@ class Driver:
 
     def add_task(
         self, task: Any, requires: "Attributes | None", prefers: "Attributes | None"
-    ) -> None:
+    ) -> int:
         work = self._pack(task)
         key, bound = self._rank(task) if self._keyed or self._bounded else (0, 0)
         placement = None
         if requires or prefers or not task.duplicable:
             placement = Placement(conditions(requires), conditions(prefers), bool(task.duplicable))
-        self.scheduler.frontier.add(key, work, bound, placement)
+        return self.scheduler.frontier.add(key, work, bound, placement)
+
+    def withdraw_task(self, id_: int) -> bool:
+        withdrawn = self.scheduler.frontier.withdraw(id_)
+        self.scheduler.tally.tasks_deleted += withdrawn
+        return withdrawn
+
+    def call_soon(self, callback: Callable[[], object]) -> None:
+        self.calls.append(callback)
+        self.wake()
+
+    def wake(self) -> None:
+        """The loop replaces this, once it has something to wait on."""
 
     def reorder_tasks(self) -> None:
         self.scheduler.frontier.reorder(lambda work: self._rank(self._unpack(work)))

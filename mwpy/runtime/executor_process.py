@@ -116,6 +116,7 @@ class ExecutorProcess:
         code = self._process.wait()
         for descendant in descendants + (self._orphans() if code else []):
             with contextlib.suppress(psutil.Error):
+                posix.kill_group_led_by(descendant.pid)
                 descendant.kill()
         how = posix.describe_exit(code)
         with self.pipe, self._crash_log:

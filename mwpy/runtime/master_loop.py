@@ -87,6 +87,7 @@ class MasterLoop:
         self._listener = listener = transports.listen(
             options.transport, directory.path, options.address, saved.get(options.transport, {})
         )
+        self._driver.wake = listener.wake  # type: ignore[method-assign]
         if isinstance(listener, InlineListener):
             self._inline = InlineWorker(master_class, listener.link, self._nested_turn)
         else:
@@ -126,10 +127,12 @@ class MasterLoop:
     def _turn(self, timeout_seconds: float) -> None:
         assert self._listener is not None
         before = time.monotonic()
-        frames = self._listener.receive(max(timeout_seconds, 0.0))
+        frames = self._listener.receive(0.0 if self._driver.calls else max(timeout_seconds, 0.0))
         self._waited_seconds += time.monotonic() - before
         for peer, frame in frames:
             self._driver.on_frame(peer, frame)
+        if self._driver.calls:
+            self._driver.run_calls()
         if time.monotonic() >= self._ticked_at + TICK_SECONDS and not self._driver.done:
             self._tick()
 

@@ -65,6 +65,9 @@ class FileListener:
                 return []
             time.sleep(min(seconds, self._reader.seconds_to_poll()))
 
+    def wake(self) -> None:
+        return  # The master waits for one tick at most, which is short beside a poll.
+
     def send(self, peer: bytes, frame: bytes) -> bool:
         self._unused_seconds[peer.decode()] = 0.0
         self._writer.post(peer.decode(), frame)

@@ -1,7 +1,7 @@
 """Both ends in one process, as two queues."""
 
 import math
-import time
+import threading
 from typing import Any
 
 _PEER = b"inline"
@@ -45,6 +45,7 @@ class InlineLink:
 class InlineListener:
     def __init__(self) -> None:
         self.link = InlineLink()
+        self._woken = threading.Event()
 
     def saved(self) -> dict[str, Any]:
         return {}
@@ -55,8 +56,12 @@ class InlineListener:
     def receive(self, timeout_seconds: float) -> list[tuple[bytes, bytes]]:
         frames, self.link.to_master = self.link.to_master, []
         if not frames and not self.link.to_worker and timeout_seconds > 0:
-            time.sleep(timeout_seconds)
+            self._woken.wait(timeout_seconds)
+            self._woken.clear()
         return [(_PEER, frame) for frame in frames]
+
+    def wake(self) -> None:
+        self._woken.set()
 
     def send(self, peer: bytes, frame: bytes) -> bool:
         self.link.to_worker.append(frame)

@@ -23,6 +23,9 @@ class Listener(Protocol):
     def receive(self, timeout_seconds: float) -> list[tuple[bytes, bytes]]:
         """Some pairs of peer and frame, after waiting at most the timeout for the first."""
 
+    def wake(self) -> None:
+        """Make `receive` return soon. This alone may be called from any thread."""
+
     def send(self, peer: bytes, frame: bytes) -> bool:
         """Returns False if the peer is known to be gone."""
 

@@ -73,7 +73,10 @@ class ZmqListener:
         self._monitor = self._socket.get_monitor_socket(
             zmq.Event.ACCEPTED | zmq.Event.HANDSHAKE_FAILED_PROTOCOL
         )
+        self._bell, self._bell_rope = socket.socketpair()
+        self._bell_rope.setblocking(False)
         self._poller = zmq.Poller()
+        self._poller.register(self._bell.fileno(), zmq.POLLIN)
         for each in (self._socket, self._gate, self._monitor):
             self._poller.register(each, zmq.POLLIN)
         try:
@@ -100,9 +103,15 @@ class ZmqListener:
                 self._read_frames(received)
             elif ready is self._gate:
                 self._answer_gate()
+            elif isinstance(ready, int):
+                self._bell.recv(4096)
             else:
                 self._read_events()
         return received
+
+    def wake(self) -> None:
+        with contextlib.suppress(OSError):  # It is ringing already, or closed.
+            self._bell_rope.send(b"!")
 
     def send(self, peer: bytes, frame: bytes) -> bool:
         try:
@@ -125,6 +134,8 @@ class ZmqListener:
         self._socket.disable_monitor()
         self._socket.close(int(1000 * linger_seconds))
         self._context.destroy()
+        self._bell_rope.close()
+        self._bell.close()
 
     def _read_frames(self, received: list[tuple[bytes, bytes]]) -> None:
         router = self._socket

@@ -1,0 +1,1 @@
+"""Runs a program once for each row of a table."""

@@ -1,0 +1,337 @@
+"""The master behind an executor. It runs in a thread of its own, and turns calls into tasks."""
+
+import contextlib
+import contextvars
+import hashlib
+import itertools
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import BrokenExecutor, CancelledError, Future
+from pathlib import Path
+from typing import Any
+
+from mwpy.errors import TaskError
+from mwpy.flow.call import Call, RemoteTraceback
+from mwpy.flow.memory import Memory
+from mwpy.flow.packing import Reference, Shared, pack, unpack
+from mwpy.flow.shelf import Shelf
+from mwpy.flow.worker import WATCHDOG_EXIT, CallTask, CallWorker
+from mwpy.master import Master
+from mwpy.running import Outcome, run
+
+_starting: contextvars.ContextVar["Broker"] = contextvars.ContextVar("broker")
+
+
+class CallMaster(Master):
+    task_class, worker_class = CallTask, CallWorker
+
+    def get_userinfo(self, argv: list[str]) -> None:
+        self.broker = _starting.get()
+        self.broker.attach(self)
+
+    def setup_initial_tasks(self) -> Iterable[CallTask]:
+        return ()
+
+    def pack_worker_init_data(self) -> None:
+        return None
+
+    def task_key(self, task: CallTask) -> Any:
+        return -task.work[1]
+
+    def act_on_completed_task(self, task: CallTask) -> None:
+        self.broker.on_outcome(task.work[0], task.outcome)
+
+    def act_on_failed_task(self, task: CallTask, error: TaskError) -> None:
+        self.broker.on_crash(task.work[0], error)
+
+
+class Broker:
+    """Other threads use `start`, `enqueue`, `ask`, `tell`, `finish` and `join`, and no more."""
+
+    def __init__(self, memory: Memory | None, clean_up: Callable[[], None]) -> None:
+        self.outcome: Outcome | None = None
+        self.failure: BaseException | None = None
+        self._memory = memory
+        self._clean_up = clean_up
+        self._inbox: deque[Call] = deque()
+        self._drain_is_due = False
+        self._finishing = self._over = False
+        self._unsettled: dict[Call, None] = {}
+        self._by_number: dict[int, Call] = {}
+        self._numbers = itertools.count()
+        self._dependents: dict[Future[Any], list[Call]] = {}
+        self._ready: deque[Call] = deque()  # Calls with all their inputs, or one that failed.
+        self._unsaved: dict[Call, bytes] = {}
+        self._questions: set[queue.SimpleQueue[Any]] = set()
+        self._started = threading.Event()
+
+    def start(self, run_dir: Path, options: dict[str, Any]) -> None:
+        self._thread = threading.Thread(target=self._serve, args=[run_dir, options], daemon=True)
+        self._thread.start()
+        self._started.wait()
+        if self.failure is not None:
+            self._thread.join()
+            raise self.failure
+
+    def enqueue(self, call: Call) -> None:
+        self._inbox.append(call)
+        if not self._drain_is_due:
+            self._drain_is_due = True
+            self._master.call_soon(self._drain)
+        if self._over:
+            self._abandon_inbox()
+
+    def ask(self, question: Callable[[], Any]) -> Any:
+        """Run a function in the broker's thread. The answer is None if that has ended."""
+        if threading.current_thread() is self._thread:
+            return question()
+        answer: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._questions.add(answer)
+        try:
+            self._master.call_soon(lambda: answer.put(question()))
+            return None if self._over else answer.get()
+        finally:
+            self._questions.discard(answer)
+
+    def tell(self, action: Callable[[], Any]) -> None:
+        """As `ask`, without waiting."""
+        self._master.call_soon(action)
+
+    def finish(self, *, cancel_waiting: bool, abandon_running: bool = False) -> None:
+        def act() -> None:
+            self._admit()
+            self._finishing = True
+            if cancel_waiting:
+                self.withdraw(*self._unsettled)
+            self._advance()
+            if abandon_running or not self._unsettled:
+                self._master.stop()
+
+        self._master.call_soon(act)
+
+    def join(self) -> None:
+        if threading.current_thread() is not self._thread:
+            self._thread.join()
+
+    def attach(self, master: Master) -> None:
+        self._master, self._shelf = master, Shelf(master.publish)
+        master.keep_open()
+        master.call_soon(self._started.set)
+
+    def withdraw(self, *calls: Call) -> None:
+        """Cancel those that no worker has."""
+        self._admit()
+        for call in calls:
+            if call.done() or call in self._unsaved:
+                continue
+            if call.task_id is None or self._master.withdraw_task(call.task_id):
+                self._close_task(call)
+                self._settle(call, CancelledError(), cancelled=True)
+        self._advance()
+
+    def is_running(self, call: Call) -> bool:
+        return call.task_id is not None and self._master.task_is_running(call.task_id)
+
+    def on_outcome(self, number: int, outcome: Any) -> None:
+        call = self._by_number[number]
+        self._close_task(call)
+        if type(outcome) is bytes:
+            self._on_returned(call, outcome)
+        elif outcome is None:
+            self._add_task(call)
+        else:
+            try:
+                error = unpack(outcome[0])
+            except Exception:  # Only the worker has its class.
+                error = RuntimeError(outcome[1].splitlines()[-1])
+            error.__cause__ = RemoteTraceback(outcome[1])
+            self._on_raised(call, error)
+        if self._ready:
+            self._advance()
+
+    def on_crash(self, number: int, error: Exception) -> None:
+        call = self._by_number[number]
+        self._close_task(call)
+        if isinstance(error, TaskError) and error.traceback:
+            error.__cause__ = RemoteTraceback(error.traceback)
+        if call.options.timeout and str(error).endswith(WATCHDOG_EXIT):
+            error = TimeoutError(f"the call took over {call.options.timeout:g} s, and was killed")
+        self._on_raised(call, error)
+        self._advance()
+
+    def _serve(self, run_dir: Path, options: dict[str, Any]) -> None:
+        _starting.set(self)
+        try:
+            self.outcome = run(
+                CallMaster, run_dir=run_dir, checkpoint=False, task_tries=1, **options
+            )
+            if self.outcome.status != "finished":
+                why = self.outcome.error or "its time limit, or `mwpy stop`"
+                self.failure = BrokenExecutor(f"the pool has {self.outcome.status}: {why}")
+        except BaseException as error:
+            self.failure = error
+        self._over = True
+        for answer in list(self._questions):
+            answer.put(None)
+        self._save()
+        self._abandon(list(self._unsettled))
+        self._abandon_inbox()
+        self._clean_up()
+        self._started.set()
+
+    def _abandon_inbox(self) -> None:
+        with contextlib.suppress(IndexError):
+            while True:
+                self._abandon([self._inbox.popleft()])
+
+    def _abandon(self, calls: list[Call]) -> None:
+        for call in calls:
+            call.set_exception(self.failure or BrokenExecutor("the executor was interrupted"))
+
+    def _drain(self) -> None:
+        self._drain_is_due = False
+        self._admit()
+        self._advance()
+
+    def _admit(self) -> None:
+        inbox, unsettled = self._inbox, self._unsettled
+        for _ in range(len(inbox)):
+            call = inbox.popleft()
+            unsettled[call] = None
+            for reference in call.references:
+                if isinstance(reference, Future) and not reference.done():
+                    self._await(reference, call)
+                elif _error_of(reference) is not None:
+                    self._ready.append(call)
+            if not call.awaited:
+                self._ready.append(call)
+
+    def _await(self, future: Future[Any], call: Call) -> None:
+        def on_foreign_done() -> None:
+            self._free_dependents(future)
+            self._advance()
+
+        ours = isinstance(future, Call) and future.broker is self
+        if not ours and future not in self._dependents:
+            future.add_done_callback(lambda _: self._master.call_soon(on_foreign_done))
+        self._dependents.setdefault(future, []).append(call)
+        call.awaited += 1
+
+    def _free_dependents(self, future: Future[Any]) -> None:
+        failed = _error_of(future) is not None
+        for call in self._dependents.pop(future, ()):
+            call.awaited -= 1
+            if failed or not call.awaited:
+                self._ready.append(call)
+
+    def _advance(self) -> None:
+        """A loop and not a recursion, since a failure may run down a chain of any length."""
+        while self._ready:
+            call = self._ready.popleft()
+            if call not in self._unsettled:
+                continue
+            if call.references and (
+                error := next(filter(None, map(_error_of, call.references)), None)
+            ):
+                self._settle(call, error, cancelled=isinstance(error, CancelledError))
+            elif self._memory is None or not self._recall(call, self._memory):
+                self._add_task(call)
+
+    def _recall(self, call: Call, memory: Memory) -> bool:
+        key = hashlib.sha256(call.identity)
+        try:
+            for each in call.references:
+                key.update(each.fingerprint if isinstance(each, Shared) else _digest_of(each))
+        except Exception:  # `_add_task` meets it too, and fails the call.
+            return False
+        call.key = memory.nth(key.digest())
+        packed = memory.recall(call.key)
+        if packed is not None:
+            call.key = b""
+            self._on_returned(call, packed)
+        return packed is not None
+
+    def _add_task(self, call: Call) -> None:
+        options, lend = call.options, self._shelf.lend
+        call.number = number = next(self._numbers)
+        loans: list[bytes] = []
+        call.loans = loans
+        self._by_number[number] = call
+        try:
+            function = lend(call.function, loans)
+            work = [number, options.priority, options.timeout, function, call.arguments]
+            for each in call.references:
+                work.append(lend(each, loans) if isinstance(each, Shared) else _packed_result(each))
+            task = CallTask(work)
+            if not options.duplicable:
+                task.duplicable = False  # type: ignore[misc]
+            call.task_id = self._master.add_task(
+                task, requires=options.requires, prefers=options.prefers
+            )
+        except Exception as error:  # Its inputs are too large, or its requirements malformed.
+            self._close_task(call)
+            self._settle(call, error)
+
+    def _close_task(self, call: Call) -> None:
+        if self._by_number.pop(call.number, None) is not None and call.loans:
+            self._shelf.take_back(call.loans)
+        call.task_id = None
+
+    def _on_returned(self, call: Call, packed: bytes) -> None:
+        try:
+            worth_keeping = call.finisher is None or call.finisher(unpack(packed))
+        except Exception as error:
+            self._on_raised(call, error)
+            return
+        if call.key and worth_keeping:  # Whoever sees the result can count on its being kept.
+            if not self._unsaved:
+                self._master.call_soon(self._save)
+            self._unsaved[call] = packed
+        else:
+            self._settle(call, packed)
+
+    def _on_raised(self, call: Call, error: BaseException) -> None:
+        call.failures += 1
+        if call.failures <= call.options.retries:
+            self._add_task(call)
+        else:
+            self._settle(call, error)
+
+    def _save(self) -> None:
+        unsaved, self._unsaved = self._unsaved, {}
+        if self._memory is not None and unsaved:
+            self._memory.keep([(call.key, packed) for call, packed in unsaved.items()])
+        for call, packed in unsaved.items():
+            self._settle(call, packed)
+        if not self._over:
+            self._advance()
+
+    def _settle(self, call: Call, outcome: bytes | BaseException, cancelled: bool = False) -> None:
+        del self._unsettled[call]
+        call.arguments, call.references = b"", ()  # Or a chain would hold all its results.
+        if cancelled:
+            call.mark_cancelled()
+        elif isinstance(outcome, bytes):
+            call.set_packed_result(outcome)
+        else:
+            call.set_exception(outcome)
+        if call in self._dependents:
+            self._free_dependents(call)
+        if self._finishing and not self._unsettled:
+            self._master.stop()
+
+
+def _error_of(reference: Reference) -> BaseException | None:
+    if isinstance(reference, Shared) or not reference.done():
+        return None
+    return CancelledError() if reference.cancelled() else reference.exception()
+
+
+def _packed_result(future: Future[Any]) -> bytes:
+    return future.packed_result() if isinstance(future, Call) else pack(future.result())
+
+
+def _digest_of(future: Future[Any]) -> bytes:
+    return hashlib.sha256(_packed_result(future)).digest()

@@ -1,0 +1,115 @@
+"""A submitted call, which is also its future."""
+
+import dataclasses
+import math
+import threading
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mwpy.flow.packing import Reference, Shared, reduce_reference, unpack
+
+if TYPE_CHECKING:
+    from mwpy.flow.broker import Broker
+
+_NOT_UNPACKED = object()
+_LOCK = threading.RLock()
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class CallOptions:
+    priority: float = 0
+    retries: int = 0
+    timeout: float | None = None
+    requires: Any = None
+    prefers: Any = None
+    duplicable: bool = True
+    reads: Collection[str | Path] = ()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.priority, int | float) or math.isnan(self.priority):
+            raise ValueError(f"priority must be a number, not {self.priority!r}")
+        if not isinstance(self.retries, int) or self.retries < 0:
+            raise ValueError(f"retries must be 0 or more, not {self.retries!r}")
+        if self.timeout is not None and not 0 < self.timeout < 1e8:
+            raise ValueError(f"timeout must be a positive number of seconds, not {self.timeout!r}")
+        if isinstance(self.reads, str | Path):
+            object.__setattr__(self, "reads", [self.reads])
+
+
+class RemoteTraceback(Exception):
+    """The cause of an exception from a worker."""
+
+    def __str__(self) -> str:
+        return f"\n{self.args[0]}"
+
+
+class Call(Future[Any]):
+    """Only the broker's thread changes its state. The result stays packed until it is asked for."""
+
+    # Making a condition for each future would take a third of an empty call's time.
+    _condition = threading.Condition(_LOCK)
+    _state, _result, _exception = "PENDING", None, None
+
+    function: Shared
+    arguments: bytes
+    references: Sequence[Reference] = ()
+    identity = key = b""  # In the memory of finished calls: without its inputs, and with them.
+    finisher: Callable[[Any], bool] | None = None  # Sees the result, and says whether to keep it.
+    task_id: int | None = None
+    number = -1
+    awaited = failures = 0
+    loans: list[bytes]
+    _value: Any = _NOT_UNPACKED
+    _has_blocked_a_thread = False
+
+    def __init__(self, broker: "Broker", options: CallOptions) -> None:
+        self._waiters, self._done_callbacks = [], []  # type: ignore[var-annotated]
+        self.broker = broker
+        self.options = options
+
+    def result(self, timeout: float | None = None) -> Any:
+        if self._value is _NOT_UNPACKED:
+            if self._result is None:
+                self._await(timeout)
+            self._value = unpack(self._result or Future.result(self, 0))
+        return self._value
+
+    def exception(self, timeout: float | None = None) -> BaseException | None:
+        self._await(timeout)
+        return Future.exception(self, 0)
+
+    def packed_result(self) -> bytes:
+        packed: bytes = Future.result(self, 0)
+        return packed
+
+    def cancel(self) -> bool:
+        if not self.done():
+            self.broker.ask(lambda: self.broker.withdraw(self))
+        return self.cancelled()
+
+    def running(self) -> bool:
+        return not self.done() and bool(self.broker.ask(lambda: self.broker.is_running(self)))
+
+    def set_packed_result(self, packed: bytes) -> None:
+        """As `set_result`, which spends most of its time on waiters that are seldom there."""
+        with _LOCK:
+            if not (self._waiters or self._done_callbacks):
+                self._result, self._state = packed, "FINISHED"
+                if self._has_blocked_a_thread:
+                    self._condition.notify_all()
+                return
+        self.set_result(packed)
+
+    def mark_cancelled(self) -> None:
+        Future.cancel(self)
+        self.set_running_or_notify_cancel()  # Or `wait` would not hear of it.
+
+    def _await(self, timeout: float | None) -> None:
+        with self._condition:
+            self._has_blocked_a_thread = True
+            self._condition.wait_for(self.done, timeout)
+
+    def __reduce__(self) -> Any:
+        return reduce_reference(self)

@@ -1,0 +1,117 @@
+import csv
+from pathlib import Path
+
+import pytest
+
+import mwpy
+from mwpy.cli.main import main
+from mwpy_apps.sweep.hooks import Sweep
+from mwpy_apps.sweep.table import TableError, read_table
+
+CLEAN = "rate,case name\n0.5,a\n-1.25,b c\n"
+
+
+def read(text, **options):
+    Path("p.csv").write_bytes(text.encode() if isinstance(text, str) else text)
+    return read_table(Path("p.csv"), ["rate", "Case_Name"], **options)
+
+
+def results(file):
+    with open(file, newline="") as lines:
+        return list(csv.DictReader(lines))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        '\ufeffRate;Case Name;;\r\n0,5;a;;\r\n;;;\r\n-1,25;"b c";;\r\n',
+        "sep=;\nrate;case name\n0.5;a\n-1.25;b c",
+        "A study of the rate,,\n\n,rate,case name\n,0.5,a\n\n,-1.25,b c\n",
+        "rate\nRATE\tCASE_NAME\n 0.5 \t a\n-1.25\tb c\n",
+        'rate, case name\r0.5, a\r-1.25, "b c"\r',
+    ],
+)
+def test_a_table_as_spreadsheets_save_it(text):
+    assert read(text).rows == [["0.5", "a"], ["-1.25", "b c"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("rate,case name\n1,2,3\n", "p.csv, line 2: it has more values"),
+        ("rate,case name\n1,a\n,b\n", "line 3: it has no value for rate"),
+        ('rate,case name\n1,"a\n2,b\n', "line 3: unexpected end"),
+        ("rate,Rate\n1,2\n", "two columns named rate"),
+        ("rate;case name\n1,250;a\n", "1,250 may have a decimal comma"),
+        ("rate;case name\n1,5;a\n1.250;b\n", "line 3: 1.250 looks like a formatted number"),
+        ("rate;case name\n1 250;a\n", "formatted number"),
+        ("rate,case name\n\u22121.5,a\n", "formatted number"),
+        ("0.5,a\n", "no header"),
+        (CLEAN.encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_a_bad_or_ambiguous_table_is_explained(text, complaint):
+    with pytest.raises(TableError, match=complaint):
+        read(text)
+
+
+def test_the_user_settles_an_ambiguous_comma():
+    text = "rate;case name\n1,250;a\n"
+    assert [read(text, decimal=each).rows[0][0] for each in ("comma", "point")] == [
+        "1.250",
+        "1,250",
+    ]
+
+
+def test_values_are_filled_in_and_stay_text(shell):
+    odd = "=1+1; $(touch pwned) {rate} 'é\""
+    with open("p.csv", "w", newline="") as file:
+        csv.writer(file).writerows([["rate", "name"], [0.5, odd], [-2, "fail"]])
+    Path("in.json").write_text('{"rate": {rate}, "more": {}}')
+    Path("model.sh").write_text('cp in.json out.json; printf %s "$1"; test "$1" != fail')
+    options = "--template", "in.json", "--output", "out.json", "--workers", 2
+    outcome = shell.run("sweep", "p.csv", *options, "--", "sh", "model.sh", "{name}").outcome()
+    assert (outcome["result"]["done"], outcome["result"]["failed"]) == (2, 1)
+    first, second = results(outcome["result"]["results"])
+    assert (first["status"], first["name"], first["stdout"]) == ("ok", f"'{odd}", f"'{odd}")
+    assert (second["status"], second["exit_code"], second["rate"]) == ("failed", "1", "-2")
+    assert (shell.run_dir / "rows/1/out.json").read_text() == '{"rate": 0.5, "more": {}}'
+
+
+def test_it_stops_at_a_share_and_resumes():
+    Path("p.csv").write_text("n\n" + "\n".join(map(str, range(20))))
+    command = ["sh", "-c", f'echo "$0" >>{Path("log").absolute()}', "{n}"]
+    argv = ["p.csv", "--stop-at", "50%", "--results", "r.csv", "--", *command]
+    outcome = mwpy.run(Sweep, argv, transport="inline")
+    assert outcome.status == "stopped"
+    assert 10 <= [row["status"] for row in results("r.csv")].count("ok") <= 11
+    assert mwpy.resume(outcome.run_dir).status == "finished"
+    assert [row["status"] for row in results("r.csv")] == ["ok"] * 20
+    assert sorted(map(int, Path("log").read_text().split())) == list(range(20))
+
+
+def test_a_time_out_is_retried_and_reported():
+    Path("p.csv").write_text("seconds\n3600\n0\n")
+    argv = ["p.csv", "--timeout", 0.5, "--retries", 1, "--", "sleep", "{seconds}"]
+    outcome = mwpy.run(Sweep, argv, transport="inline")
+    late, quick = results(outcome.result["results"])
+    assert (late["status"], late["stderr"]) == ("error", "sleep took over 0.5 s")
+    assert (quick["status"], quick["seconds"], outcome.stats.tasks_completed) == ("ok", "0", 3)
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        ([], "give the program last"),
+        (["--", "echo", "{rate}", "{case nmae}"], "did you mean {case name}?"),
+        (["--template", "gone", "--", "true"], "cannot read gone"),
+        (["--output", "../x", "--", "echo", "{rate}"], "not a name within"),
+        (["--results", "p.csv", "--", "echo", "{rate}"], "would overwrite"),
+    ],
+)
+def test_bad_input_is_refused_before_any_worker_starts(capsys, words, complaint):
+    Path("p.csv").write_text(CLEAN)
+    assert main(["run", "sweep", "p.csv", *words]) == 2
+    assert complaint in capsys.readouterr().err
+    assert Path("p.csv").read_text() == CLEAN

@@ -1,0 +1,110 @@
+"""A script that is run again skips what has finished, and only that."""
+
+import os
+import sqlite3
+import sys
+from pathlib import Path
+
+import pytest
+
+import mwpy
+
+SCRIPT = """
+import dataclasses, enum, functools, os, pathlib, sys, typing
+import mwpy, numpy, helpers
+
+SCALE, NAMES = 2, {"a", "b", "c", "d"}
+
+class Mode(enum.Enum):
+    FAST = 1
+
+class Pair(typing.NamedTuple):
+    left: int
+
+@dataclasses.dataclass
+class Setting:
+    size: int = 1
+    @property
+    def double(self): return self.size * 2
+
+def ran(name):
+    with open("log", "a") as log: log.write(name + " ")
+
+def inner(x): return x + 1
+def uses_function(): ran("function"); return inner(1)
+def uses_global(): ran("global"); return SCALE * len(NAMES)
+def uses_module(): ran("module"); return helpers.help()
+def uses_argument(x, mode, pair, names): ran("argument"); return x.sum()
+def uses_class(setting): ran("class"); return setting.double
+def uses_path(path): ran("path"); return path.read_text()
+def uses_name(name): ran("name"); return open(name).read()
+def uses_input(x): ran("input"); return x
+def uses_shared(x): ran("shared"); return len(x)
+def draws(): ran("draw"); return os.urandom(8)
+def fails(): ran("fail"); raise ValueError
+
+pool = mwpy.Executor(transport="inline", run_dir="run")
+calls = [
+    pool.submit(uses_input, pool.submit(uses_function)),
+    pool.submit(uses_global),
+    pool.submit(uses_module),
+    pool.submit(functools.partial(uses_argument, numpy.arange(3)), Mode.FAST, Pair(1), NAMES),
+    pool.submit(uses_class, Setting()),
+    pool.submit(uses_path, pathlib.Path("one.txt")),
+    pool.options(reads="two.txt").submit(uses_name, "two.txt"),
+    pool.submit(uses_shared, pool.share([NAMES, 7])),
+    pool.submit(draws),
+    pool.submit(draws),
+]
+pool.submit(fails).exception()
+print(len({each.result() for each in calls[-2:]}), [each.result() for each in calls], flush=True)
+os._exit(0)  # A crash loses no result that the script has seen.
+"""
+FILES = {"helpers.py": "def help(): return 5", "one.txt": "one", "two.txt": "two"}
+
+
+def test_only_what_has_changed_runs_again(shell):
+    files = FILES | {"script.py": SCRIPT}
+
+    def run(*changes):
+        for name, old, new in changes:
+            assert old in files[name]
+            files[name] = files[name].replace(old, new)
+        for name, text in (files | {"log": ""}).items():
+            Path(name).write_text(text)
+        variables = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
+        command = shell.start(sys.executable, "script.py", env=variables)
+        assert command.wait() == 0, command.stderr
+        assert command.stdout.startswith("2 ")
+        return sorted(Path("log").read_text().split()), command.stdout
+
+    ran, printed = run()
+    assert len(ran) == 12
+    assert run(("script.py", "SCALE, NAMES", "# A new line.\nSCALE, NAMES")) == (["fail"], printed)
+    changes = ("script.py", "x + 1", "x + 2"), ("helpers.py", "5", "6"), ("one.txt", "one", "uno")
+    assert run(*changes)[0] == ["fail", "function", "input", "module", "path"]
+    changes = [("script.py", "= 2, {", "= 3, {"), ("script.py", "arange(3)", "arange(4)")]
+    changes += [("script.py", "size * 2", "size * 3"), ("two.txt", "two", "dos")]
+    changes += [("script.py", "NAMES, 7", "NAMES, 8"), ("script.py", "x + 2", "2 + x")]
+    assert run(*changes)[0] == ["argument", "class", "fail", "function", "global", "name", "shared"]
+
+
+def test_a_damaged_result_runs_again_and_a_newer_format_is_refused():
+    def draw():
+        with mwpy.Executor(transport="inline", run_dir="run") as pool:
+            with pytest.raises(mwpy.UsageError, match="another executor"):
+                mwpy.Executor(0, run_dir="run")
+            return pool.submit(os.urandom, 8).result()
+
+    def change(statement):
+        with sqlite3.connect("run/calls.sqlite") as connection:
+            connection.execute(statement)
+        connection.close()
+
+    first = draw()
+    assert draw() == first
+    change("UPDATE calls SET result = x'80044e2e'")
+    assert draw() not in (first, None)
+    change("PRAGMA user_version = 99")
+    with pytest.raises(mwpy.UsageError, match="format 99"):
+        mwpy.Executor(0, run_dir="run")
