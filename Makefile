@@ -7,8 +7,9 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.installed
 	$(BIN)/mwpy run footballpool --matches 6 --refute 64
 
+# The tests start hundreds of processes, which must not each compile mwpy.
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n 2 --dist worksteal
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 3 --dist worksteal
 
 # As root on Debian. It installs HTCondor, Slurm and sshd, and runs them on loopback.
 test-grid: $(VENV)/.installed-dev
