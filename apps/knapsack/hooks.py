@@ -16,8 +16,8 @@ from mwpy_apps.knapsack.reduction import Problem, reduce
 from mwpy_apps.knapsack.tree import DEFAULT_MAX_STATES, FORMAT, Branch, Limits, Tree
 
 _MAX_STATES_RANGE = range(16, 2**22 + 1)
-_STACK_BYTES_A_STATE = 32  # Of `--max-states`.
-_BYTES_WORTH_A_SECOND = 8e6
+_MAX_STACK_BYTES = 64 * 2**20  # More goes to the master, which can keep it on disk.
+_BYTES_WORTH_A_SECOND = 16e6
 _LONGEST_DELAY_SECONDS = 10.0
 
 
@@ -39,21 +39,18 @@ class Lists:
         self.loaded_at = time.monotonic()
 
     def advance(self, seconds: float, cutoff: float) -> Progress:
-        tree, deadline, best = self.tree, time.monotonic() + seconds, None
+        problem, tree, deadline = self.problem, self.tree, time.monotonic() + seconds
         if cutoff < math.inf:
-            tree.needed = max(tree.needed, self.problem.profit_above(math.floor(-cutoff)))
-        tree.states_seen = 0
+            tree.needed = max(tree.needed, problem.profit_above(math.floor(-cutoff)))
+        tree.states_seen, tree.best = 0, None
         while tree.stack:
-            best = tree.step() or best
+            tree.step()
             if time.monotonic() >= deadline:
                 break
-        if best is None:
-            return Progress(tree.states_seen, not tree.stack)
-        found = (
-            -self.problem.original_profit(best.profit),
-            self.problem.original_solution(best.items),
-        )
-        return Progress(tree.states_seen, not tree.stack, [found])
+        found = []
+        if best := self.tree.best:
+            found = [(-problem.original_profit(best.profit), problem.original_solution(best.items))]
+        return Progress(tree.states_seen, not tree.stack, found)
 
     def unload(self) -> list[Node]:
         branches, self.tree.stack = self.tree.stack, []
@@ -68,7 +65,7 @@ class KnapsackWorker(SearchWorker):
     def should_yield(self) -> bool:
         tree, asked = self.lists.tree, super().should_yield()
         size = tree.size_bytes
-        if len(tree.stack) > 1 and size > 24 * max(tree.limits.most, 2**20):
+        if len(tree.stack) > 1 and size > _MAX_STACK_BYTES:
             return True
         # Long lists take a while to send, so they are first worked on for much longer than that.
         delay = min(size / _BYTES_WORTH_A_SECOND, _LONGEST_DELAY_SECONDS)

@@ -4,7 +4,7 @@ import csv
 import gzip
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +15,9 @@ MAX_ITEMS = 1_000_000
 MAX_PLACES = 40
 
 _NUMBER = re.compile(r"([+-]?)(?=\.?\d)(\d{0,60})(?:\.(\d{0,60}))?(?:[eE]([+-]?\d{1,3}))?")
+_PISINGER_COUNT = re.compile(r'[\s"]*n\s+[\d+-]')
+_words = re.compile(r'[^\s,;"]+').findall  # Pisinger's files may have been through a spreadsheet.
+_DECIMAL_COMMA = re.compile(r"(?![1-9]\d{0,2},\d{3}$)\d*,\d+")  # 1,200 could mean either.
 _HEADINGS = {"profit": ("profit", "profits", "value", "values"), "weight": ("weight", "weights")}
 _HEADER_WITHIN_LINES = 20
 
@@ -126,9 +129,9 @@ def _count(text: str, line: int) -> int:
     return count.digits
 
 
-def _fields(line: _Line, form: str, separator: str | None = None) -> list[str]:
-    fields = line.text.split(separator)
-    if len(fields) != len(form.split(separator)):
+def _fields(line: _Line, form: str, words: Callable[[str], list[str]] = str.split) -> list[str]:
+    fields = words(line.text)
+    if len(fields) != len(words(form)):
         raise _LineError(line.number, f"expected `{form}`, and found {line.text.strip()!r:.60}")
     return fields
 
@@ -168,14 +171,14 @@ def _counted(lines: list[_Line]) -> tuple[list[_Item], _Number]:
 
 def _is_pisinger(lines: list[_Line], at: int) -> bool:
     """Whether an instance begins here: a name, and then its number of items."""
-    return at + 1 < len(lines) and bool(re.fullmatch(r"\s*n\s+[\d+-]\S*\s*", lines[at + 1].text))
+    return at + 1 < len(lines) and _PISINGER_COUNT.match(lines[at + 1].text) is not None
 
 
 def _blocks(lines: list[_Line]) -> dict[str, list[_Line]]:
     starts = [at for at in range(len(lines)) if _is_pisinger(lines, at)]
     blocks = {}
     for start, end in zip(starts, [*starts[1:], len(lines)], strict=True):
-        name = lines[start].text.strip()
+        name = " ".join(_words(lines[start].text))
         if name in blocks:
             raise _LineError(lines[start].number, f"a second instance is named {name!r:.60}")
         blocks[name] = lines[start:end]
@@ -193,13 +196,13 @@ def _choose(lines: list[_Line], name: str | None) -> list[_Line]:
 
 
 def _pisinger(lines: list[_Line]) -> tuple[list[_Item], _Number]:
-    count = _count(lines[1].text.split()[1], lines[1].number)
-    body = [line for line in lines[2:] if line.text.strip().strip("-")]
-    if not body or body[0].text.split()[0] != "c":
+    count = _count(_fields(lines[1], "n count", _words)[1], lines[1].number)
+    body = [line for line in lines[2:] if "".join(_words(line.text)).strip("-")]
+    if not body or _words(body[0].text)[0] != "c":
         raise _LineError((body[0] if body else lines[1]).number, "expected `c capacity`")
-    capacity = _number(_fields(body[0], "c capacity")[1], "capacity", body[0].number)
-    rows = [line for line in body[1:] if line.text.split()[0] not in ("z", "time")]
-    items = [_item(_fields(row, "index,profit,weight,x", ",")[1:3], row.number) for row in rows]
+    capacity = _number(_fields(body[0], "c capacity", _words)[1], "capacity", body[0].number)
+    rows = [line for line in body[1:] if _words(line.text)[0] not in ("z", "time")]
+    items = [_item(_fields(row, "index,profit,weight,x", _words)[1:3], row.number) for row in rows]
     if len(items) != count:
         cause = f"the instance has {len(items)} items, and line {lines[1].number} announces {count}"
         raise _LineError(body[-1].number, cause)
@@ -209,14 +212,8 @@ def _pisinger(lines: list[_Line]) -> tuple[list[_Item], _Number]:
 def _headed(cells: list[str], what: str) -> list[int]:
     """The columns with such a heading, perhaps before a unit in brackets."""
     words = [re.split(r"[(\[]", cell)[0].strip().casefold() for cell in cells]
-    return next(
-        (
-            [at for at, word in enumerate(words) if word == name]
-            for name in _HEADINGS[what]
-            if name in words
-        ),
-        [],
-    )
+    name = next((name for name in _HEADINGS[what] if name in words), None)
+    return [at for at, word in enumerate(words) if word == name]
 
 
 def _find_header(lines: list[_Line]) -> tuple[int, str] | None:
@@ -248,7 +245,7 @@ def _table(lines: list[_Line], header_at: int, delimiter: str) -> list[_Item]:
         if len(_headed(header, what)) != 1:
             raise _LineError(first, f"more than one column is named {what}")
     (profit,), (weight,) = (_headed(header, what) for what in _HEADINGS)
-    items: list[_Item] = []
+    items: list[tuple[int, list[str]]] = []
     for line, cells in rows:
         if not "".join(cells).strip():
             continue
@@ -259,8 +256,11 @@ def _table(lines: list[_Line], header_at: int, delimiter: str) -> list[_Item]:
         if len(items) == MAX_ITEMS:
             raise _LineError(line, f"there are more than {MAX_ITEMS:,} items")
         cells += [""] * len(header)
-        items.append(_item([cells[profit], cells[weight]], line))
-    return items
+        items.append((line, [cells[profit].strip(), cells[weight].strip()]))
+    numbers = [cell for _, pair in items for cell in pair]
+    if "." not in "".join(numbers) and any(map(_DECIMAL_COMMA.fullmatch, numbers)):
+        items = [(line, [cell.replace(",", ".") for cell in pair]) for line, pair in items]
+    return [_item(pair, line) for line, pair in items]
 
 
 def _in_whole_units(items: list[_Item], capacity: _Number) -> Instance:

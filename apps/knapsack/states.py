@@ -1,5 +1,6 @@
 """A list of states, which decides one item after another and keeps the undominated."""
 
+import bisect
 import copy
 from typing import Any, NamedTuple
 
@@ -115,15 +116,25 @@ class StateList:
 
     def decide_all(self) -> Solution | None:
         """Give each state its best subset of the few free items, and end the list."""
-        rest, table = self._rest, self.items.table(self._rest.free)
-        states, self.states = self.states[self.states[:, WEIGHT] <= rest.capacity], _NO_ROWS
-        best = table[WEIGHT].searchsorted(rest.capacity - states[:, WEIGHT], side="right") - 1
-        profits = states[:, PROFIT] + table[PROFIT][best] + rest.profits[0]
+        found, self.states = self.look_ahead(self.free), _NO_ROWS
+        return found
+
+    def look_ahead(self, count: int) -> Solution | None:
+        """Pair each state with its best subset of the next few items, the rest being as in the
+        break solution. Returns the best pair, if it is worth `needed`."""
+        problem, rest = self.items.problem, self._rest
+        near, far = np.sort(self._queue[:count]), self._queue[count:]
+        table, far = self.items.table(near), far[self.items.before_break[far]]
+        capacity = rest.capacity - int(problem.weights[far].sum())
+        states = self.states[: bisect.bisect_right(self.states[:, WEIGHT], capacity)]
+        best = table[WEIGHT].searchsorted(capacity - states[:, WEIGHT], side="right") - 1
+        profits = states[:, PROFIT] + table[PROFIT][best]
+        profits += rest.profits[0] + problem.profits[far].sum()
         if profits.max(initial=-1) < self._needed:
             return None
         at = profits.argmax()
-        taken = table[TAG, best[at]] >> np.arange(len(rest.free)) & 1
-        return self._solution(profits[at], states[at, TAG], rest.free[taken == 1])
+        taken = table[TAG, best[at]] >> np.arange(len(near)) & 1
+        return self._solution(profits[at], states[at, TAG], np.append(near[taken == 1], far))
 
     def keep_best(self, count: int) -> None:
         """Drop all but the states with the highest bounds. The list then proves nothing."""

@@ -55,6 +55,7 @@ class Tree:
         self.items, self.limits = Items(problem), limits
         self.stack: list[Branch] = []
         self.needed = 0
+        self.best: Solution | None = None
         self.states_seen = 0
 
     def unpack(self, data: dict[str, Any]) -> Branch:
@@ -68,12 +69,12 @@ class Tree:
     def size_bytes(self) -> int:
         return sum(rival.size_bytes for branch in self.stack for rival in branch.rivals)
 
-    def step(self) -> Solution | None:
-        """Take one list of the top branch one item further. Returns any better solution."""
-        branch = self.stack[-1]
+    def step(self) -> None:
+        """Take one list of the top branch one item further. A better solution goes in `best`."""
+        branch, limits = self.stack[-1], self.limits
         if branch.bound < self.needed:
             self.stack.pop()
-            return None
+            return
         if not branch.rivals:
             branch.rivals = [StateList(self.items, by, branch.bound) for by in (CORE, HEAVIEST)]
             branch.rounds += 1
@@ -82,32 +83,34 @@ class Tree:
         leader = min(branch.rivals, key=lambda rival: rival.work + len(rival) * rival.free)
         self.states_seen += len(leader)
         # A table is worth making if it is no longer than the list, or if many lists will use it.
-        few = self.limits.table_items if branch.narrow else len(leader).bit_length()
-        last = leader.free <= min(few, self.limits.table_items)
-        found = leader.decide_all() if last else leader.decide_next()
-        if found:
-            self.needed = found.profit + 1
+        few = limits.table_items if branch.narrow else len(leader).bit_length()
+        last = leader.free <= min(few, limits.table_items)
+        self._note(leader.decide_all() if last else leader.decide_next())
         if leader.exact:
             branch.bound = min(branch.bound, leader.bound if len(leader) else -1)
         if branch.bound < self.needed:
             self.stack.pop()
         elif not len(leader):
             branch.rivals.remove(leader)
-        else:
-            self._keep_in_limits(branch, leader)
-        return found
-
-    def _keep_in_limits(self, branch: Branch, leader: StateList) -> None:
-        limits = self.limits
-        if branch.rounds <= len(limits.beams):
+        elif branch.rounds <= len(limits.beams):
             width = min(limits.beams[branch.rounds - 1], limits.most)
             if len(leader) > width + width // 2:
                 leader.keep_best(width)
         elif len(branch.rivals) > 1:
             if len(leader) > limits.most // 4:
-                branch.rivals = [min(branch.rivals, key=lambda rival: rival.free)]
+                self._end_race(branch)
         elif (size := max(len(leader), leader.live_entries // 3)) > self._limit(branch):
             self._split(branch, size)
+
+    def _note(self, found: Solution | None) -> None:
+        if found:
+            self.best, self.needed = found, found.profit + 1
+
+    def _end_race(self, branch: Branch) -> None:
+        for rival in branch.rivals:
+            rival.aim(self.needed)
+            self._note(rival.look_ahead(self.limits.table_items))
+        branch.rivals = [min(branch.rivals, key=lambda rival: rival.free)]
 
     def _limit(self, branch: Branch) -> int:
         """It falls with each few splits, which bounds the pieces that wait along a path."""

@@ -58,10 +58,12 @@ def by_capacities(instance):
 def solve(instance, limits=None, between_steps=lambda tree, problem: None):
     """The optimum. Every solution met on the way is checked."""
     problem = reduce(instance.profits, instance.weights, instance.capacity)
-    tree, best = Tree(problem, limits or Limits()), None
+    tree, best, checked = Tree(problem, limits or Limits()), None, None
     tree.stack = [Branch(root_bound(problem), [])]
     while tree.stack:
-        if found := tree.step():
+        tree.step()
+        if (found := tree.best) is not checked:
+            checked = found
             best = instance.profit_of(problem.original_solution(found.items))
             assert best == problem.original_profit(found.profit)
         between_steps(tree, problem)

@@ -87,6 +87,14 @@ def test_the_count_of_items_closes_the_gap_of_correlated_instances(kind):
     assert problem.original_profit(root_bound(problem)) == by_capacities(instance)
 
 
+def test_a_long_core_is_paired_with_a_table_before_it_is_split():
+    weights = [random.Random(seed).randint(10**6, 10**7) for seed in range(200)]
+    instance, splits = Instance(weights, weights, sum(weights) // 2), set()
+    limits = Limits(most=2**16, beams=(), table_items=16)
+    best = solve(instance, limits, lambda tree, _: splits.update(b.splits for b in tree.stack))
+    assert (best, splits) == (instance.capacity, {0})
+
+
 def test_sums_next_to_the_limit_are_exact():
     weights = [MAX_TOTAL // 12 - 3 * item for item in range(1, 13)]
     profits = [weight - item * item % 7 for item, weight in enumerate(weights)]

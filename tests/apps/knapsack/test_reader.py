@@ -26,6 +26,7 @@ def read(content, **options):
         ("2 99\n5 3\n7 4\n", {"capacity": "6.9"}),
         ("2\n0 5 3\n1 7 4\n6\n", {}),
         (PISINGER, {}),
+        (PISINGER.replace(",", ";").replace("\n", ";;\n"), {"name": "a"}),
         (ANOTHER + PISINGER, {"name": "a"}),
         ("profit,weight\n5,3\n7,4\n", {"capacity": "6"}),
         (
@@ -49,6 +50,14 @@ def test_names_in_another_encoding_do_no_harm():
 def test_decimals_are_exact():
     assert read("2 0.30009\n1.5 0.1\n2 0.20\n") == Instance([15, 20], [1, 2], 3, 1, 1)
     assert read("1 1e2\n25e-3 1E+1\n") == Instance([25], [10], 100, 3, 0)
+
+
+def test_decimal_commas_are_read_unless_they_could_part_thousands():
+    table = "profit;weight\n1,200;3\n"
+    assert read(table + "7;4,5\n", capacity="6") == Instance([12, 70], [30, 45], 60, 1, 1)
+    for more in ("", "7;4.5\n", "7.5;4,5\n"):
+        with pytest.raises(BadInstance, match="line 2: the profit '1,200' is not a number"):
+            read(table + more, capacity="6")
 
 
 @pytest.mark.parametrize(

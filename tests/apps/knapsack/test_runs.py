@@ -105,7 +105,7 @@ def test_stopped_runs_give_true_bounds_and_resume():
 
 
 def test_a_killed_master_resumes(shell):
-    instance, optimum = subset_sum(40)
+    instance, optimum = subset_sum(39)
     Path("items").write_text(plain_text(instance))
     options = ["--workers", 2, "--task-grain", 0.02, "--checkpoint-interval", 0.02]
     environment = os.environ | {"PYTHONPATH": str(REPOSITORY)}
