@@ -32,9 +32,8 @@ class Lists:
         self.problem, self.tree = problem, Tree(problem, limits)
 
     def load(self, nodes: Sequence[Node]) -> None:
-        self.tree.stack = sorted(
-            (self.tree.unpack(node.data) for node in reversed(nodes)), key=lambda each: each.depth
-        )
+        branches = [self.tree.unpack(node.data) for node in reversed(nodes)]
+        self.tree.stack = sorted(branches, key=lambda branch: (branch.dive, branch.depth))
         self.tree.needed = 0
         self.loaded_at = time.monotonic()
 

@@ -136,19 +136,23 @@ class StateList:
         taken = table[TAG, best[at]] >> np.arange(len(near)) & 1
         return self._solution(profits[at], states[at, TAG], np.append(near[taken == 1], far))
 
-    def keep_best(self, count: int) -> None:
-        """Drop all but the states with the highest bounds. The list then proves nothing."""
-        promise = self._rest.bounds(self.states[:, WEIGHT], self.states[:, PROFIT])
-        self.states = self.states[np.sort(np.argpartition(-promise, count)[:count])]
-        self.exact = False
+    def thinned(self, count: int) -> "StateList":
+        """A beam, which proves nothing: the list is cut at its widest gaps in weight, and the
+        best state of each part is kept. The best of the whole list would all be alike."""
+        weights, cuts = self.states[:, WEIGHT], count - 1
+        widest = np.argpartition(-np.diff(weights), cuts - 1)[:cuts]
+        starts = np.append(0, np.sort(widest) + 1)
+        promise = self._rest.bounds(weights, self.states[:, PROFIT])
+        tops = np.maximum.reduceat(promise, starts).repeat(np.diff(starts, append=len(self)))
+        best = np.flatnonzero(promise == tops)
+        beam = self._with(self.states[best[best.searchsorted(starts)]])
+        beam.exact = False
+        return beam
 
     def split(self, count: int) -> list["StateList"]:
         """Cut the list into ranges of weight, the most promising last."""
-        pieces = []
-        for states in np.array_split(self.states, min(count, len(self))):
-            pieces.append(piece := copy.copy(self))
-            piece.states, piece._buffer, piece._spare = states.copy(), _NO_ROWS, _NO_ROWS
-            piece.live_entries //= count
+        ranges = np.array_split(self.states, min(count, len(self)))
+        pieces = [self._with(states.copy()) for states in ranges]
         middles = np.array([piece.states[len(piece) // 2] for piece in pieces])
         promise = self._rest.bounds(middles[:, WEIGHT], middles[:, PROFIT])
         return [pieces[at] for at in np.argsort(promise, kind="stable")]
@@ -164,6 +168,12 @@ class StateList:
         states.states = states.states.copy()  # Tags are rewritten in place.
         states.live_entries = trail.entries(states.trail)
         return states
+
+    def _with(self, states: Integers) -> "StateList":
+        part = copy.copy(self)
+        part.states, part._buffer, part._spare = states, _NO_ROWS, _NO_ROWS
+        part.live_entries = self.live_entries * len(states) // len(self)
+        return part
 
     def _solution(self, profit: int, tag: int, more: Integers) -> Solution:
         taken = self.decided[trail.decisions(self.trail, int(tag))]

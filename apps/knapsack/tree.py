@@ -36,6 +36,9 @@ class Branch:
     bound: int
     rivals: list[StateList]
     rounds: int = 0  # Of the race, that have begun.
+    width: int = 0  # While the rivals are beams.
+    dive: bool = False  # Whether it only looks for solutions, in a part that another covers.
+    dived: bool = False
     splits: int = 0
     narrow: bool = False
     share: float = 1.0
@@ -76,8 +79,7 @@ class Tree:
             self.stack.pop()
             return
         if not branch.rivals:
-            branch.rivals = [StateList(self.items, by, branch.bound) for by in (CORE, HEAVIEST)]
-            branch.rounds += 1
+            self._begin_round(branch)
         for rival in branch.rivals:
             rival.aim(self.needed)
         leader = min(branch.rivals, key=lambda rival: rival.work + len(rival) * rival.free)
@@ -92,25 +94,42 @@ class Tree:
             self.stack.pop()
         elif not len(leader):
             branch.rivals.remove(leader)
-        elif branch.rounds <= len(limits.beams):
-            width = min(limits.beams[branch.rounds - 1], limits.most)
-            if len(leader) > width + width // 2:
-                leader.keep_best(width)
+            if branch.dive:
+                self.stack.pop()
+        elif branch.width:
+            if len(leader) > branch.width + branch.width // 2:
+                branch.rivals[branch.rivals.index(leader)] = leader.thinned(branch.width)
         elif len(branch.rivals) > 1:
             if len(leader) > limits.most // 4:
                 self._end_race(branch)
         elif (size := max(len(leader), leader.live_entries // 3)) > self._limit(branch):
             self._split(branch, size)
+        elif len(leader) > limits.most // 2 and not branch.dived:
+            branch.dived = True
+            self._dive(branch, leader, limits.most // 32)
+
+    def _begin_round(self, branch: Branch) -> None:
+        branch.rivals = [StateList(self.items, by, branch.bound) for by in (CORE, HEAVIEST)]
+        branch.width = min((*self.limits.beams, 0)[branch.rounds], self.limits.most)
+        branch.rounds += 1
+
+    def _dive(self, branch: Branch, states: StateList, width: int) -> None:
+        """Send a beam ahead of a long list. A better solution may spare it the split."""
+        if 0 < width < len(states):
+            beam = states.thinned(width)
+            self.stack.append(Branch(branch.bound, [beam], width=width, dive=True, share=0.0))
 
     def _note(self, found: Solution | None) -> None:
         if found:
             self.best, self.needed = found, found.profit + 1
 
     def _end_race(self, branch: Branch) -> None:
+        winner = min(branch.rivals, key=lambda rival: rival.free)
+        self._dive(branch, winner, self.limits.most // 128)
         for rival in branch.rivals:
             rival.aim(self.needed)
             self._note(rival.look_ahead(self.limits.table_items))
-        branch.rivals = [min(branch.rivals, key=lambda rival: rival.free)]
+        branch.rivals = [winner]
 
     def _limit(self, branch: Branch) -> int:
         """It falls with each few splits, which bounds the pieces that wait along a path."""
