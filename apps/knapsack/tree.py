@@ -14,7 +14,9 @@ from mwpy_apps.knapsack.states import CORE, HEAVIEST, Items, Solution, StateList
 FORMAT = 1
 DEFAULT_MAX_STATES = 2**22
 
-_DOUBLING_FAST = 1.2  # Growth at each item.
+# Values of `StateList.growth` that show that dominance does little: in a list that has reached
+# its limit, and in one that is still far from it.
+_FAST_GROWTH, _UNCHECKED_GROWTH = 1.2, 1.4
 _SPLITS_TO_HALVE = 12
 
 
@@ -100,7 +102,7 @@ class Tree:
             if len(leader) > branch.width + branch.width // 2:
                 branch.rivals[branch.rivals.index(leader)] = leader.thinned(branch.width)
         elif len(branch.rivals) > 1:
-            if len(leader) > limits.most // 4:
+            if len(leader) > limits.most // 5:
                 self._end_race(branch)
         elif (size := max(len(leader), leader.live_entries // 3)) > self._limit(branch):
             self._split(branch, size)
@@ -125,11 +127,15 @@ class Tree:
 
     def _end_race(self, branch: Branch) -> None:
         winner = min(branch.rivals, key=lambda rival: rival.free)
-        self._dive(branch, winner, self.limits.most // 128)
+        branch.narrow = branch.dived = winner.growth > _UNCHECKED_GROWTH
+        if not branch.narrow:
+            self._dive(branch, winner, self.limits.most // 128)
         for rival in branch.rivals:
             rival.aim(self.needed)
             self._note(rival.look_ahead(self.limits.table_items))
         branch.rivals = [winner]
+        if branch.narrow:
+            self._split(branch, len(winner))
 
     def _limit(self, branch: Branch) -> int:
         """It falls with each few splits, which bounds the pieces that wait along a path."""
@@ -138,7 +144,7 @@ class Tree:
 
     def _split(self, branch: Branch, size: int) -> None:
         (states,) = branch.rivals
-        branch.narrow |= states.growth > _DOUBLING_FAST
+        branch.narrow |= states.growth > _FAST_GROWTH
         branch.splits += 1
         pieces = states.split(1 + 3 * size // (2 * self._limit(branch)))
         branch.share /= len(pieces)
