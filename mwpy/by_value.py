@@ -7,6 +7,7 @@ import linecache
 import marshal
 import pickle
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
@@ -23,10 +24,15 @@ def is_importable(name: str, file: str) -> bool:
     return any(Path(file).absolute().is_relative_to(Path(place).absolute()) for place in places)
 
 
-def pack(value: object) -> tuple[bytes, dict[str, str]]:
-    """Return a pickle, and the source files of the code in it."""
+def pack(value: object, *, homeward: bool = False) -> tuple[bytes, dict[str, str]]:
+    """Return a pickle, and the source files of the code in it.
+
+    If it is `homeward`, its reader takes its own class of each name, where it has one. A copy
+    would overwrite that class's methods, or in a later run be another class.
+    """
     buffer = io.BytesIO()
     packer = pickler(buffer)
+    packer.homeward = homeward
     packer.dump(value)
     return buffer.getvalue(), packer.sources
 
@@ -61,6 +67,22 @@ def travels_by_value(module_name: str | None) -> bool:
     return True
 
 
+def find_class(scope: Mapping[str, Any], qualname: str) -> type | None:
+    """The class of that name among a module's variables, unless it is imported from elsewhere."""
+    outermost, *inner = qualname.split(".")
+    found = scope.get(outermost)
+    for name in inner:
+        found = getattr(found, name, None)
+    if isinstance(found, type) and found.__module__ == scope.get("__name__", found.__module__):
+        return found if found.__qualname__ == qualname else None
+    return None
+
+
+def own_class(module: str, qualname: str, copy: tuple[bytes, dict[str, str]]) -> Any:
+    """Stored results name this function, so it keeps its name and its place."""
+    return find_class(getattr(sys.modules.get(module), "__dict__", {}), qualname) or unpack(*copy)
+
+
 def _cached(function: Any, parameters: dict[str, Any]) -> Any:
     """Stored runs name this function, so it keeps its name and its place."""
     return functools.lru_cache(**parameters)(function)
@@ -72,6 +94,7 @@ def _pickler_class() -> Any:
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         sources: dict[str, str]
+        homeward = False
 
         def reducer_override(self, item: object) -> Any:
             if isinstance(item, CodeType):
@@ -85,8 +108,9 @@ def _pickler_class() -> Any:
                 travels_by_value(item.__module__) or "<locals>" in item.__wrapped__.__qualname__
             ):  # It would be pickled by its name.
                 return _cached, (item.__wrapped__, item.cache_parameters())
-            if isinstance(item, FunctionType | type):
-                travels_by_value(item.__module__)
+            copied = isinstance(item, FunctionType | type) and travels_by_value(item.__module__)
+            if copied and self.homeward and isinstance(item, type):
+                return own_class, (item.__module__, item.__qualname__, pack(item))
             return super().reducer_override(item)
 
     return Pickler

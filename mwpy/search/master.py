@@ -195,7 +195,7 @@ class SearchMaster(Master):
 
     def task_bound(self, task: Subtrees) -> float:
         bounds = [node.bound for node in task.nodes]
-        if any(map(math.isnan, bounds)):
+        if any(bound != bound for bound in bounds):  # `math.isnan` overflows on a large int.
             raise ValueError("a node's bound is nan")
         return min(bounds)
 

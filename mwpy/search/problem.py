@@ -1,5 +1,6 @@
 """A branch-and-bound from five plain methods."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any, ClassVar, Self
@@ -61,6 +62,11 @@ class Problem(ABC):
 
         A resume calls it again, so the same arguments must give the same problem.
         """
+        signature = inspect.signature(cls)
+        try:
+            signature.bind(*argv)
+        except TypeError as error:
+            raise UsageError(f"{cls.__name__}{signature} cannot take {argv}: {error}") from None
         return cls(*argv)
 
 

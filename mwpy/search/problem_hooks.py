@@ -2,6 +2,7 @@
 
 import argparse
 import contextvars
+import inspect
 import io
 import math
 import os
@@ -9,6 +10,7 @@ import pickle
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
+from mwpy import by_value
 from mwpy.errors import UsageError
 from mwpy.search.kernel import Kernel, Node
 from mwpy.search.master import SearchMaster
@@ -18,6 +20,8 @@ from mwpy.search.worker import NODE_LIMIT, SearchWorker, Subtrees
 STORED = "--stored-problem"  # The arguments of a run that `solve` began.
 _FILE = "problem.pickle"
 _FORMAT = 1
+_METHODS = {"root": "self", "objective": "self, solution"}
+_METHODS |= dict.fromkeys(["bound", "branch", "solution"], "self, node")
 
 
 class Request(NamedTuple):
@@ -39,14 +43,27 @@ requested: contextvars.ContextVar[Request | None] = contextvars.ContextVar("solv
 
 
 def _dump(value: Any, problem_class: type) -> bytes:
-    """The class itself is left out, so that a resume runs its code as it then is."""
+    """The class itself is left out, so that a resume runs its code as it then is.
+
+    The classes beside it go by name where they can. A copy of an enum, say, would equal nothing
+    that the problem's methods compare it with.
+    """
     import cloudpickle
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-        def persistent_id(self, item: object) -> str | None:
-            return "problem" if item is problem_class else None
+        def persistent_id(self, item: object) -> Any:
+            if item is problem_class:
+                return "problem"
+            if not isinstance(item, type):
+                return None
+            if item not in copies:
+                name = item.__qualname__
+                beside = item.__module__ in ("__main__", problem_class.__module__)
+                beside = beside and _class_seen_by(problem_class, name) is item
+                copies[item] = (name, by_value.pack(item)) if beside else None
+            return copies[item]
 
-    buffer = io.BytesIO()
+    buffer, copies = io.BytesIO(), dict[type, Any]()
     try:
         Pickler(buffer).dump(value)
     except Exception as error:
@@ -59,10 +76,33 @@ def _dump(value: Any, problem_class: type) -> bytes:
 
 def _load(pickled: bytes, problem_class: type) -> Any:
     class Unpickler(pickle.Unpickler):
-        def persistent_load(self, _: object) -> type:
-            return problem_class
+        def persistent_load(self, name: Any) -> Any:
+            if name == "problem":
+                return problem_class
+            if name[0] not in found:
+                found[name[0]] = _class_seen_by(problem_class, name[0]) or by_value.unpack(*name[1])
+            return found[name[0]]
 
+    found: dict[str, type] = {}
     return Unpickler(io.BytesIO(pickled)).load()
+
+
+def _class_seen_by(problem_class: type, qualname: str) -> type | None:
+    """The class that this name means in the problem's methods."""
+    members = (each for base in problem_class.__mro__ for each in vars(base).values())
+    scopes = [each.__globals__ for each in members if inspect.isfunction(each)]
+    scopes.insert(0, {problem_class.__name__: problem_class})
+    return next(filter(None, (by_value.find_class(each, qualname) for each in scopes)), None)
+
+
+def _check_methods(problem_class: type) -> None:
+    for name, parameters in _METHODS.items():
+        method = inspect.getattr_static(problem_class, name)
+        try:
+            if inspect.isfunction(method):
+                inspect.signature(method, follow_wrapped=False).bind(*parameters.split())
+        except TypeError:
+            raise UsageError(f"{problem_class.__name__} needs `def {name}({parameters})`") from None
 
 
 class ProblemWorker(SearchWorker):
@@ -90,6 +130,7 @@ class ProblemMaster(SearchMaster):
         )
 
     def get_userinfo(self, argv: list[str]) -> None:
+        _check_methods(self.problem_class)
         request = self._stored_request() if argv == [STORED] else self._parsed_request(argv)
         self.request, self.minimized = request, Minimized(request.problem)
         self.maximize = bool(request.problem.maximize)
@@ -107,7 +148,12 @@ class ProblemMaster(SearchMaster):
         return _dump(self.request.problem, self.problem_class)
 
     def evaluate(self, solution: Any) -> float:
-        return self.minimized.objective(solution)
+        try:
+            return self.minimized.objective(solution)
+        except AttributeError as error:
+            if type(error.obj) is tuple:
+                error.add_note("A named tuple in a solution arrives as a plain one; use positions.")
+            raise
 
     def node_share(self, node: Node) -> float:
         return float(node.data[0])

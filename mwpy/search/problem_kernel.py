@@ -42,7 +42,7 @@ class Minimized:
 
     def objective(self, solution: Any) -> float:
         value = _number(self.problem.objective(solution), "objective")
-        if self._integral and math.isfinite(value):
+        if self._integral and isinstance(value, float) and math.isfinite(value):
             if not tolerances.is_integral(value):
                 raise AppError(f"the problem is marked integral, but an objective is {value}")
             value = round(value)
@@ -119,8 +119,13 @@ class ProblemKernel:
                 if objective < cutoff:
                     found, cutoff = [(objective, solution)], objective
             if bound < cutoff:
-                if (made := branch(state)) is None:  # Taken for a leaf, it could prove nonsense.
-                    raise AppError("branch returned None; for a leaf, return an empty list")
+                made = branch(state)
+                if type(made) is not list and not hasattr(made, "__iter__"):
+                    # Taken for a leaf, None could prove nonsense.
+                    raise AppError(
+                        f"branch returned {made!r:.200}; return a list of nodes, "
+                        "which for a leaf is empty"
+                    )
                 children, below, last = [], [place[0] + 1, 0.0], state
                 for child in made:
                     if child is last or child is state:

@@ -1,6 +1,7 @@
 """Every tolerance of the search."""
 
 import math
+from fractions import Fraction
 from typing import NamedTuple
 
 _OBJECTIVE_TOLERANCE = 1e-9
@@ -16,10 +17,16 @@ class Pruning(NamedTuple):
 
     def cutoff(self, objective: float) -> float:
         """The bound from which a node is not worth searching, given a solution's objective."""
-        if not math.isfinite(objective):
+        if abs(objective) == math.inf:
             return min(objective, self.ceiling)
+        if isinstance(objective, int) and abs(objective) > _EXACT_FLOATS:
+            # As a float it could be rounded up, to a bound that the solution itself beats.
+            share = Fraction(self.relative_gap) * abs(objective)
+            exact_gap = max(self.absolute_gap, math.floor(share))
+            if exact_gap == math.inf:
+                return -math.inf
+            return min(objective - math.floor(exact_gap), self.ceiling)
         gap = max(self.absolute_gap, self.relative_gap * abs(objective))
-        # Without a gap no arithmetic is done, so that a large int stays exact.
         return min(objective - gap if gap else objective, self.ceiling)
 
 

@@ -2,6 +2,7 @@ import dataclasses
 import itertools
 import math
 import random
+import sys
 import threading
 from pathlib import Path
 from typing import NamedTuple
@@ -197,6 +198,10 @@ def test_nodes_keep_their_type_through_evictions_and_restarts(form):
     assert result["objective"] == Choice(3, 12).brute_force()
 
 
+class Named(NamedTuple):
+    value: int
+
+
 @pytest.mark.parametrize(
     ("methods", "complaint"),
     [
@@ -205,8 +210,14 @@ def test_nodes_keep_their_type_through_evictions_and_restarts(form):
         ({"bound": lambda self, node: -999 if self.maximize else 999}, "bound is wrong"),
         ({"branch": lambda self, node: None}, "branch returned None"),
         ({"branch": lambda self, node: [[*node, 0]] * 2}, "must make new nodes"),
+        ({"branch": lambda self, node: 3}, "branch returned 3; return a list"),
         ({"branch": lambda self, node: [node]}, "must make new nodes"),
         ({"root": lambda self: threading.Lock(), "bound": Blind.bound}, "lock"),
+        (
+            {"solution": lambda self, node: Named(7), "objective": lambda self, s: s.value}
+            | {"bound": Blind.bound},
+            "arrives as a plain one",
+        ),
     ],
 )
 def test_a_mistake_is_explained_and_proves_nothing(methods, complaint):
@@ -224,6 +235,10 @@ def test_bad_input_is_refused():
     with pytest.raises(mwpy.UsageError, match="Half must define branch, objective"):
         methods = {name: vars(Choice)[name] for name in ("root", "bound", "solution")}
         mwpy.run(type("Half", (Problem,), methods))
+    with pytest.raises(mwpy.UsageError, match=r"needs `def bound\(self, node\)`"):
+        inline(type("Short", (Choice,), {"bound": lambda node: 0})(1))
+    with pytest.raises(mwpy.UsageError, match="missing a required argument: 'seed'"):
+        mwpy.run(Choice, transport="inline")
     locked = Choice(1)
     locked.lock = threading.Lock()
     with pytest.raises(mwpy.UsageError, match="cannot be sent to workers"):
@@ -237,3 +252,34 @@ def test_real_workers_and_the_command_line(shell):
     assert shell.resume().outcome()["result"]["objective"] == Choice(3, 14).brute_force()
     command = shell.mwpy("run", f"{__file__}:Choice", 3, 12, "--json", "--absolute-gap", 0.5)
     assert command.outcome()["result"]["objective"] == Choice(3, 12).brute_force()
+
+
+@pytest.mark.parametrize("offset", [2**70 - 1000, 10**400])
+def test_a_gap_on_a_large_integer_is_exact(offset):
+    problem = Choice(3, 8, offset=offset)
+    result, optimum = inline(problem, absolute_gap=1.0).result, problem.brute_force()
+    low, high = sorted([result["bound"], result["objective"]])
+    assert low <= optimum <= high == low + 1
+
+
+WITH_AN_ENUM = """
+import enum, mwpy.search
+class Mode(enum.Enum):
+    ALL, FEW = 1, 2
+class Pick(mwpy.search.Problem):
+    def __init__(self): self.mode = Mode.ALL
+    def root(self): return 0
+    def bound(self, node): return 0
+    def branch(self, node): return [] if node else [1, 5] if self.mode is Mode.ALL else [5]
+    def solution(self, node): return node or None
+    def objective(self, solution): return solution
+if __name__ == "__main__":
+    print(mwpy.search.solve(Pick(), workers=1).result["objective"])
+"""
+
+
+@pytest.mark.parametrize("words", [["pick.py"], ["-c", WITH_AN_ENUM]], ids=["script", "notebook"])
+def test_an_attribute_keeps_its_class_on_the_workers(shell, words):
+    Path("pick.py").write_text(WITH_AN_ENUM)
+    command = shell.start(sys.executable, *words)
+    assert (command.wait(), command.stdout.strip()) == (0, "1"), command.stderr
