@@ -6,14 +6,16 @@ import hashlib
 import itertools
 import queue
 import threading
+import traceback
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Future
 from pathlib import Path
 from typing import Any
 
 from mwpy.errors import TaskError
 from mwpy.flow.call import Call, RemoteTraceback
+from mwpy.flow.fingerprint import files_digest, fingerprint
 from mwpy.flow.memory import Memory
 from mwpy.flow.packing import Reference, Shared, pack, unpack
 from mwpy.flow.shelf import Shelf
@@ -53,6 +55,8 @@ class Broker:
     def __init__(self, memory: Memory | None, clean_up: Callable[[], None]) -> None:
         self.outcome: Outcome | None = None
         self.failure: BaseException | None = None
+        # They have their own thread: one that waits, as for a lock or a future, must not stop this.
+        self.callbacks: queue.SimpleQueue[Call | None] = queue.SimpleQueue()
         self._memory = memory
         self._clean_up = clean_up
         self._inbox: deque[Call] = deque()
@@ -69,10 +73,12 @@ class Broker:
 
     def start(self, run_dir: Path, options: dict[str, Any]) -> None:
         self._thread = threading.Thread(target=self._serve, args=[run_dir, options], daemon=True)
+        self._caller = threading.Thread(target=self._call_back, daemon=True)
+        self._caller.start()
         self._thread.start()
         self._started.wait()
         if self.failure is not None:
-            self._thread.join()
+            self.join()
             raise self.failure
 
     def enqueue(self, call: Call) -> None:
@@ -91,7 +97,7 @@ class Broker:
         self._questions.add(answer)
         try:
             self._master.call_soon(lambda: answer.put(question()))
-            return None if self._over else answer.get()
+            return None if self._over and answer.empty() else answer.get()
         finally:
             self._questions.discard(answer)
 
@@ -111,9 +117,11 @@ class Broker:
 
         self._master.call_soon(act)
 
-    def join(self) -> None:
+    def join(self, *, callbacks: bool = True) -> None:
         if threading.current_thread() is not self._thread:
             self._thread.join()
+            if callbacks and threading.current_thread() is not self._caller:
+                self._caller.join()
 
     def attach(self, master: Master) -> None:
         self._master, self._shelf = master, Shelf(master.publish)
@@ -175,11 +183,22 @@ class Broker:
         self._over = True
         for answer in list(self._questions):
             answer.put(None)
-        self._save()
-        self._abandon(list(self._unsettled))
-        self._abandon_inbox()
-        self._clean_up()
-        self._started.set()
+        try:
+            self._save()
+        finally:
+            self._abandon(list(self._unsettled))
+            self._abandon_inbox()
+            self.callbacks.put(None)
+            self._started.set()
+            self._clean_up()
+
+    def _call_back(self) -> None:
+        while (call := self.callbacks.get()) is not None:
+            try:
+                call.run_callbacks()
+            except BaseException:  # Such as SystemExit, which `Future` lets through.
+                traceback.print_exc()
+            del call
 
     def _abandon_inbox(self) -> None:
         with contextlib.suppress(IndexError):
@@ -240,16 +259,20 @@ class Broker:
                 self._add_task(call)
 
     def _recall(self, call: Call, memory: Memory) -> bool:
-        key = hashlib.sha256(call.identity)
+        """Files are read only now, since the calls that this one waited for may write them."""
+        key, files = hashlib.sha256(call.identity), [*call.files, *call.function.files]
         try:
-            for each in call.references:
-                key.update(each.fingerprint if isinstance(each, Shared) else _digest_of(each))
+            for digest, paths in map(_fingerprint_of, call.references):
+                key.update(digest)
+                files += paths
         except Exception:  # `_add_task` meets it too, and fails the call.
             return False
+        call.files, call.files_digest = files, files_digest(files)
+        key.update(call.files_digest)
         call.key = memory.nth(key.digest())
         packed = memory.recall(call.key)
         if packed is not None:
-            call.key = b""
+            call.key, call.recalled = b"", True
             self._on_returned(call, packed)
         return packed is not None
 
@@ -285,6 +308,8 @@ class Broker:
         except Exception as error:
             self._on_raised(call, error)
             return
+        if call.key and call.files and files_digest(call.files) != call.files_digest:
+            worth_keeping = False  # There is no telling which content the call saw.
         if call.key and worth_keeping:  # Whoever sees the result can count on its being kept.
             if not self._unsaved:
                 self._master.call_soon(self._save)
@@ -330,8 +355,15 @@ def _error_of(reference: Reference) -> BaseException | None:
 
 
 def _packed_result(future: Future[Any]) -> bytes:
-    return future.packed_result() if isinstance(future, Call) else pack(future.result())
+    return future.as_input() if isinstance(future, Call) else pack(future.result())
 
 
-def _digest_of(future: Future[Any]) -> bytes:
-    return hashlib.sha256(_packed_result(future)).digest()
+def _fingerprint_of(reference: Reference) -> tuple[bytes, Sequence[Path]]:
+    if isinstance(reference, Shared):
+        return reference.fingerprint, reference.files
+    if not isinstance(reference, Call):
+        return fingerprint(reference.result())
+    packed = reference.packed_result()
+    if b"pathlib" in packed or b"own_class" in packed:  # Other results are not worth unpacking.
+        return fingerprint(unpack(packed))
+    return hashlib.sha256(packed).digest(), ()

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mwpy.flow.packing import Reference, Shared, reduce_reference, unpack
+from mwpy.flow.packing import Reference, Shared, pack, reduce_reference, unpack
 
 if TYPE_CHECKING:
     from mwpy.flow.broker import Broker
@@ -56,13 +56,16 @@ class Call(Future[Any]):
     arguments: bytes
     references: Sequence[Reference] = ()
     identity = key = b""  # In the memory of finished calls: without its inputs, and with them.
+    files: Sequence[Path] = ()  # Whose content is in its key.
+    files_digest = b""
+    recalled = False
     finisher: Callable[[Any], bool] | None = None  # Sees the result, and says whether to keep it.
     task_id: int | None = None
     number = -1
     awaited = failures = 0
     loans: list[bytes]
     _value: Any = _NOT_UNPACKED
-    _has_blocked_a_thread = False
+    _has_blocked_a_thread = _being_cancelled = False
 
     def __init__(self, broker: "Broker", options: CallOptions) -> None:
         self._waiters, self._done_callbacks = [], []  # type: ignore[var-annotated]
@@ -84,9 +87,22 @@ class Call(Future[Any]):
         packed: bytes = Future.result(self, 0)
         return packed
 
+    def as_input(self) -> bytes:
+        packed = self.packed_result()
+        # An earlier run's copy of a class would be another class to a worker that has this run's.
+        return pack(unpack(packed)) if self.recalled and b"own_class" in packed else packed
+
     def cancel(self) -> bool:
-        if not self.done():
-            self.broker.ask(lambda: self.broker.withdraw(self))
+        def withdraw() -> bool:
+            if self.done():
+                return False
+            self._being_cancelled = True
+            self.broker.withdraw(self)
+            self._being_cancelled = False
+            return self.done()
+
+        if not self.done() and self.broker.ask(withdraw):
+            self.run_callbacks()  # In the thread that cancels, as with any future.
         return self.cancelled()
 
     def running(self) -> bool:
@@ -105,6 +121,13 @@ class Call(Future[Any]):
     def mark_cancelled(self) -> None:
         Future.cancel(self)
         self.set_running_or_notify_cancel()  # Or `wait` would not hear of it.
+
+    def run_callbacks(self) -> None:
+        Future._invoke_callbacks(self)  # type: ignore[attr-defined]
+
+    def _invoke_callbacks(self) -> None:
+        if self._done_callbacks and not self._being_cancelled:
+            self.broker.callbacks.put(self)
 
     def _await(self, timeout: float | None) -> None:
         with self._condition:

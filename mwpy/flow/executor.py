@@ -10,6 +10,7 @@ import sys
 import tempfile
 import threading
 import time
+import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from pathlib import Path
@@ -19,10 +20,11 @@ from typing import Any, TypeVar
 from mwpy.errors import UsageError
 from mwpy.flow.broker import Broker
 from mwpy.flow.call import Call, CallOptions
-from mwpy.flow.fingerprint import file_digest, fingerprint
+from mwpy.flow.fingerprint import files_digest, files_in, fingerprint
 from mwpy.flow.memory import Memory
 from mwpy.flow.packing import Functions, Shared, pack, pack_arguments
 from mwpy.flow.program import Program, ProgramResult, read_inputs
+from mwpy.flow.worker import module_being_imported
 from mwpy.running import stop
 
 _Result = TypeVar("_Result")
@@ -57,7 +59,7 @@ class Submitter:
             requires: Attributes that the worker must have, as for `Master.add_task`.
             prefers: Attributes that it had better have.
             duplicable: False keeps a slow call from being started on a second worker too.
-            reads: Files whose content is part of the call, so that a change makes it run again.
+            reads: Files or folders that are part of the call, so that a change makes it run again.
         """
         given = {name: value for name, value in locals().items() if value is not None}
         del given["self"]
@@ -133,7 +135,9 @@ class Submitter:
                 result.save(folder)
             return result.returncode == 0
 
-        options = dataclasses.replace(self._options, timeout=None, duplicable=False)
+        named = [word for word in command if isinstance(word, Path) and word.is_file()]
+        reads = [*self._options.reads, *named]
+        options = dataclasses.replace(self._options, timeout=None, duplicable=False, reads=reads)
         arguments = program, files, executable, stdin
         return self._executor._submit(options, Program.run, arguments, {}, finish)
 
@@ -159,14 +163,22 @@ class Executor(Submitter, concurrent.futures.Executor):
         run_dir: str | os.PathLike[str] | None = None,
         **options: Any,
     ) -> None:
-        super().__init__(self, _NO_OPTIONS)
+        self._options = _NO_OPTIONS
+        if module := module_being_imported():  # Its own workers would import it too, without end.
+            raise UsageError(
+                f"{module} starts an Executor when it is imported, and workers import it to find "
+                'its functions; start it in a function, or under `if __name__ == "__main__":`'
+            )
         for name in options.keys() & _FIXED:
             raise UsageError(f"an Executor has no option {name}; see run_dir, and retries")
         folder = Path(tempfile.mkdtemp(prefix="mwpy-") if run_dir is None else run_dir).absolute()
         memory = None if run_dir is None else Memory(folder)
 
+        def at_exit() -> None:
+            _close(broker, isinstance(getattr(sys, "last_value", None), KeyboardInterrupt))
+
         def clean_up() -> None:
-            atexit.unregister(self._at_exit)
+            atexit.unregister(at_exit)
             if memory is None:
                 shutil.rmtree(folder, ignore_errors=True)
             else:
@@ -174,7 +186,7 @@ class Executor(Submitter, concurrent.futures.Executor):
 
         self._remembers = memory is not None
         self._functions = Functions(fingerprint if self._remembers else None)
-        self._broker = Broker(memory, clean_up)
+        self._broker = broker = Broker(memory, clean_up)
         self._closing = threading.Lock()
         self._closed = False
         self._large_files: set[int] = set()
@@ -182,8 +194,18 @@ class Executor(Submitter, concurrent.futures.Executor):
         if (self._pool_dir / "run.json").exists():  # The last script's workers may be there yet.
             stop(self._pool_dir)
             shutil.rmtree(self._pool_dir)
-        atexit.register(self._at_exit)
-        self._broker.start(self._pool_dir, {"workers": workers, "progress": False} | options)
+        atexit.register(at_exit)
+        broker.start(self._pool_dir, {"workers": workers, "progress": False} | options)
+        # An executor that is dropped finishes its calls, and then lets its workers go.
+        weakref.finalize(self, broker.finish, cancel_waiting=False).atexit = False
+
+    @property
+    def _executor(self) -> "Executor":  # type: ignore[override]
+        return self  # As an attribute it would be a cycle, and delay the release above.
+
+    def submit(self, fn: Callable[..., _Result], /, *args: Any, **kwargs: Any) -> Future[_Result]:
+        """Call `fn` on a worker. See `Submitter.submit`."""
+        return self._submit(_NO_OPTIONS, fn, args, kwargs)
 
     @property
     def pool_dir(self) -> Path:
@@ -202,7 +224,7 @@ class Executor(Submitter, concurrent.futures.Executor):
         """
         shared = Shared(pack(value))
         if self._remembers:
-            shared.fingerprint = fingerprint(value)
+            shared.fingerprint, shared.files = fingerprint(value)
         return shared
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
@@ -211,28 +233,16 @@ class Executor(Submitter, concurrent.futures.Executor):
             self._closed = True
         self._broker.finish(cancel_waiting=cancel_futures)
         if wait:
-            try:
-                self._broker.join()
-            except KeyboardInterrupt:
-                self._interrupt()
-                raise
+            _close(self._broker, interrupted=False)
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         if isinstance(error, KeyboardInterrupt):
-            self._interrupt()
+            self._closed = True
+            _close(self._broker, interrupted=True)
         else:
             self.shutdown()
-
-    def _at_exit(self) -> None:
-        interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
-        self.__exit__(None, KeyboardInterrupt() if interrupted else None, None)
-
-    def _interrupt(self) -> None:
-        self._closed = True
-        self._broker.finish(cancel_waiting=True, abandon_running=True)
-        self._broker.join()
 
     def _share_if_common(self, content: Any) -> Any:
         """A large file is sent to every worker only once a second call needs it."""
@@ -258,8 +268,10 @@ class Executor(Submitter, concurrent.futures.Executor):
             call.function = function if type(function) is Shared else self._functions.pack(function)
             call.arguments, call.references = pack_arguments(args, kwargs)
             if self._remembers:
-                files = [file_digest(Path(each)) for each in options.reads]
-                call.identity = fingerprint([call.function.fingerprint, args, kwargs, files])
+                reads = [files_in(Path(each)) for each in options.reads]
+                parts = [call.function.fingerprint, args, kwargs, reads]
+                call.identity, call.files = fingerprint(parts)
+                files_digest(call.files)  # So that the broker's thread seldom has to read them.
         except Exception as error:
             call.set_exception(error)
             sound = False
@@ -273,3 +285,14 @@ class Executor(Submitter, concurrent.futures.Executor):
             if sound:
                 self._broker.enqueue(call)
         return call
+
+
+def _close(broker: Broker, interrupted: bool) -> None:
+    """Wait for the pool to end, which it does at once after Ctrl-C."""
+    broker.finish(cancel_waiting=interrupted, abandon_running=interrupted)
+    try:
+        broker.join(callbacks=not interrupted)
+    except KeyboardInterrupt:
+        if not interrupted:
+            _close(broker, interrupted=True)
+        raise

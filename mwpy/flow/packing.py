@@ -7,6 +7,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
+from pathlib import Path
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -24,12 +25,13 @@ _context = threading.local()
 class Shared:
     """A value that travels to each worker once. Pass it as an argument, in the value's place."""
 
-    __slots__ = ("digest", "fingerprint", "packed", "published")
+    __slots__ = ("digest", "files", "fingerprint", "packed", "published")
 
     def __init__(self, packed: bytes) -> None:
         self.packed = packed
         self.digest = hashlib.sha256(packed).digest()[:16]
         self.fingerprint = self.digest  # The same in every run of a script, which a pickle is not.
+        self.files: Sequence[Path] = ()  # Those that it names.
         self.published = True  # Or else it travels with each call.
 
     def __reduce__(self) -> Any:
@@ -54,11 +56,11 @@ def _resolve(index: int) -> Any:
 copyreg.pickle(Future, reduce_reference)  # Another executor's futures can be inputs too.
 
 
-def pack(value: Any) -> bytes:
+def pack(value: Any, homeward: bool = False) -> bytes:
     if type(value) in _PLAIN:
         packed = pickle.dumps(value)
     else:
-        packed, sources = by_value.pack(value)
+        packed, sources = by_value.pack(value, homeward=homeward)
         if sources:
             packed = _WITH_SOURCES + pickle.dumps((packed, sources))
     return _within_limit(packed)
@@ -127,6 +129,7 @@ class _Packed:
         seen.add(id(function))
         if "<" not in function.__qualname__ and not by_value.travels_by_value(function.__module__):
             return
+        self._variables += [(vars(function), *pair) for pair in vars(function).items()]
         variables = function.__globals__
         for name in set(global_names(function.__code__)):
             self._variables.append((variables, name, variables.get(name, _ABSENT)))
@@ -146,7 +149,7 @@ def _content(cell: Any) -> object:
 class Functions:
     """Packs a function once, and again whenever a variable that it uses has been rebound."""
 
-    def __init__(self, fingerprint: Callable[[Any], bytes] | None) -> None:
+    def __init__(self, fingerprint: Callable[[Any], tuple[bytes, list[Path]]] | None) -> None:
         self._fingerprint = fingerprint
         self._known: OrderedDict[int, _Packed] = OrderedDict()
         self._adding = threading.Lock()
@@ -157,7 +160,7 @@ class Functions:
             return known.shared
         known = _Packed(function)
         if self._fingerprint is not None:
-            known.shared.fingerprint = self._fingerprint(function)
+            known.shared.fingerprint, known.shared.files = self._fingerprint(function)
         owner = getattr(function, "__self__", None)
         stateless = isinstance(function, FunctionType | BuiltinFunctionType)
         if stateless and (owner is None or isinstance(owner, ModuleType)):

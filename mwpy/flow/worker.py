@@ -3,6 +3,7 @@
 import contextlib
 import faulthandler
 import functools
+import inspect
 import os
 import threading
 import traceback
@@ -65,13 +66,15 @@ class CallWorker(Worker):
                     value = call(*args, **kwargs)
             else:
                 value = call(*args, **kwargs)
-            task.outcome = pack(value)
+            task.outcome = pack(value, True)
         except Evicted:
             task.outcome = None
         except _TimeIsUp as error:
             late = TimeoutError(f"the call took over {timeout:g} s")
             task.outcome = _raised(late.with_traceback(error.__traceback__))
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
+            if not isinstance(error, Exception) and type(error).__module__.startswith("mwpy."):
+                raise  # The inline transport's master is unwinding.
             task.outcome = _raised(error)
 
     def _open(self, parcel: Parcel) -> Any:
@@ -86,13 +89,25 @@ class CallWorker(Worker):
         return self._opened[name][1]
 
 
+def module_being_imported() -> str | None:
+    """The module that this thread is importing for a call, if it is."""
+    importing = None
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_code.co_name == "<module>":
+            importing = importing or frame.f_globals.get("__name__")
+        elif frame.f_code is CallWorker.execute_task.__code__:
+            return importing
+    return None
+
+
 def _raised(error: BaseException) -> list[Any]:
     summary = traceback.TracebackException.from_exception(error)
     theirs = [frame for frame in summary.stack if frame.filename not in (__file__, posix.__file__)]
     summary.stack = traceback.StackSummary.from_list(theirs)
     text = "".join(summary.format())
     try:
-        unpack(packed := pack(error))
+        unpack(pack(error))
+        packed = pack(error, homeward=True)
     except Exception:
         packed = pack(RuntimeError(f"{type(error).__name__}: {error}"))
     return [packed, text]

@@ -3,6 +3,7 @@ import concurrent.futures as futures
 import ctypes
 import operator
 import os
+import runpy
 import signal
 import sys
 import threading
@@ -88,8 +89,46 @@ def test_an_exception_has_its_type_and_the_remote_traceback(pool):
     assert isinstance(pool.submit(threading.Lock).exception(), TypeError)
     assert isinstance(pool.submit(str, threading.Lock()).exception(), TypeError)
     assert isinstance(pool.submit(sys.exit, 3).exception(), SystemExit)
+    assert isinstance(pool.submit(fail, KeyboardInterrupt).exception(), KeyboardInterrupt)
     assert isinstance(pool.options(requires={"a": []}).submit(int).exception(), TypeError)
     assert "signal 11" in str(pool.submit(ctypes.string_at, 0).exception())
+
+
+def test_a_callback_may_wait_for_a_lock_or_a_future(pool):
+    start, never, told = futures.Future(), futures.Future(), futures.Future()
+    lock, entered, seen = threading.RLock(), threading.Event(), []
+
+    def callback(_):
+        entered.set()
+        with lock:
+            told.set_result(pool.submit(abs, -2).result(60))
+        sys.exit()
+
+    pool.submit(abs, start).add_done_callback(callback)
+    waiting = pool.submit(abs, never)
+    waiting.add_done_callback(lambda _: seen.append(threading.current_thread()))
+    with lock:
+        start.set_result(1)
+        assert entered.wait(60)
+        assert pool.submit(abs, -1).result(60) == 1
+        assert waiting.cancel()
+        assert seen == [threading.current_thread()]
+    assert told.result(60) == 2
+
+
+def test_a_dropped_executor_finishes_its_calls_and_ends():
+    pool, start = mwpy.Executor(transport="inline"), futures.Future()
+    folder, call = pool.pool_dir, pool.submit(abs, start)
+    del pool
+    start.set_result(-1)
+    assert call.result(60) == 1
+    wait_until(lambda: not folder.exists(), "the pool to end")
+
+
+def test_a_module_that_starts_an_executor_on_import_is_refused(pool):
+    Path("eager.py").write_text("import mwpy\nmwpy.Executor(0).shutdown()")
+    error = pool.submit(runpy.run_path, str(Path("eager.py").absolute())).exception()
+    assert "starts an Executor when it is imported" in str(error)
 
 
 def test_a_function_follows_its_variables(pool):
@@ -205,9 +244,10 @@ def test_requirements_and_a_worker_that_is_killed(shell, gate):
 
 def test_a_stopped_pool_breaks_its_futures():
     with mwpy.Executor(0) as pool:
-        waiting = pool.submit(int)
+        waiting, second, last = (pool.submit(int) for _ in range(3))
+        waiting.add_done_callback(lambda _: second.cancel())
         (pool.pool_dir / "stop").touch()
-        assert isinstance(waiting.exception(60), futures.BrokenExecutor)
+        assert isinstance(last.exception(60), futures.BrokenExecutor)
         with pytest.raises(futures.BrokenExecutor):
             pool.submit(int)
     with pytest.raises(mwpy.UsageError, match="workers must be"):

@@ -11,7 +11,8 @@ import mwpy
 
 SCRIPT = """
 import dataclasses, enum, functools, os, pathlib, sys, typing
-import mwpy, numpy, helpers
+sys.path.append("site-packages")
+import mwpy, numpy, helpers, installed
 
 SCALE, NAMES = 2, {"a", "b", "c", "d"}
 
@@ -34,6 +35,12 @@ def inner(x): return x + 1
 def uses_function(): ran("function"); return inner(1)
 def uses_global(): ran("global"); return SCALE * len(NAMES)
 def uses_module(): ran("module"); return helpers.help()
+def uses_constant(): ran("constant"); return helpers.RATE
+def uses_attribute(): ran("attribute"); return uses_attribute.rate
+uses_attribute.rate = 1
+def uses_library(): ran("library"); return installed.total()
+def makes(): ran("makes"); return Setting(), Mode.FAST
+def takes(made): ran("takes"); return made == (Setting(), Mode.FAST) and SCALE
 def uses_argument(x, mode, pair, names): ran("argument"); return x.sum()
 def uses_class(setting): ran("class"); return setting.double
 def uses_path(path): ran("path"); return path.read_text()
@@ -48,6 +55,11 @@ calls = [
     pool.submit(uses_input, pool.submit(uses_function)),
     pool.submit(uses_global),
     pool.submit(uses_module),
+    pool.submit(uses_constant),
+    pool.submit(uses_attribute),
+    pool.submit(uses_library),
+    made := pool.submit(makes),
+    taken := pool.submit(takes, made),
     pool.submit(functools.partial(uses_argument, numpy.arange(3)), Mode.FAST, Pair(1), NAMES),
     pool.submit(uses_class, Setting()),
     pool.submit(uses_path, pathlib.Path("one.txt")),
@@ -57,14 +69,22 @@ calls = [
     pool.submit(draws),
 ]
 pool.submit(fails).exception()
+assert made.result() == (Setting(), Mode.FAST) and taken.result() == SCALE
 print(len({each.result() for each in calls[-2:]}), [each.result() for each in calls], flush=True)
 os._exit(0)  # A crash loses no result that the script has seen.
 """
-FILES = {"helpers.py": "def help(): return 5", "one.txt": "one", "two.txt": "two"}
+FILES = {
+    "helpers.py": "from config import RATE\ndef help(): return 5",
+    "config.py": "RATE = 1",
+    "site-packages/installed.py": "def total(): return 1",
+    "one.txt": "one",
+    "two.txt": "two",
+}
 
 
 def test_only_what_has_changed_runs_again(shell):
     files = FILES | {"script.py": SCRIPT}
+    Path("site-packages").mkdir()
 
     def run(*changes):
         for name, old, new in changes:
@@ -79,14 +99,74 @@ def test_only_what_has_changed_runs_again(shell):
         return sorted(Path("log").read_text().split()), command.stdout
 
     ran, printed = run()
-    assert len(ran) == 12
+    assert len(ran) == 17
     assert run(("script.py", "SCALE, NAMES", "# A new line.\nSCALE, NAMES")) == (["fail"], printed)
     changes = ("script.py", "x + 1", "x + 2"), ("helpers.py", "5", "6"), ("one.txt", "one", "uno")
-    assert run(*changes)[0] == ["fail", "function", "input", "module", "path"]
+    changes += ("script.py", "rate = 1", "rate = 2"), ("script.py", "and SCALE", "and +SCALE")
+    changed = "attribute constant fail function input module path takes"
+    assert run(*changes)[0] == changed.split()
     changes = [("script.py", "= 2, {", "= 3, {"), ("script.py", "arange(3)", "arange(4)")]
+    changes += [("config.py", "1", "2"), ("site-packages/installed.py", "1", "2")]
     changes += [("script.py", "size * 2", "size * 3"), ("two.txt", "two", "dos")]
     changes += [("script.py", "NAMES, 7", "NAMES, 8"), ("script.py", "x + 2", "2 + x")]
-    assert run(*changes)[0] == ["argument", "class", "fail", "function", "global", "name", "shared"]
+    changed = "argument class constant fail function global library makes name shared takes"
+    assert run(*changes)[0] == changed.split()
+
+
+def remembering():
+    return mwpy.Executor(transport="inline", run_dir="run")
+
+
+def test_a_file_counts_as_it_is_when_its_call_starts():
+    def write(text, name):
+        Path(name).write_text(text)
+        return Path(name)
+
+    def study(text):
+        def read_captured():
+            return captured.read_text()
+
+        captured = write("first", "captured")
+        with remembering() as pool:
+            returned = pool.submit(Path.read_text, pool.submit(write, text, "returned"))
+            done = pool.submit(bool, pool.submit(write, text, "named"))
+            named = pool.submit(lambda path, _: path.read_text(), Path("named"), done)
+            assert pool.submit(read_captured).result() == "first"
+            write(text, "captured")
+            return [each.result() for each in (returned, named, pool.submit(read_captured))]
+
+    for text in "abc":
+        assert study(text) == [text] * 3
+
+
+def test_a_folder_that_is_read_and_a_program_that_is_named():
+    def study(timeout):
+        with remembering() as pool:
+            listed = pool.options(reads="data").submit(os.listdir, "data")
+            ran = pool.options(timeout=timeout).run(["sh", Path("model.sh").absolute()])
+            return len(listed.result()), ran.result().stdout
+
+    Path("data").mkdir()
+    Path("model.sh").write_text("echo $$")
+    first = study(60)
+    assert study(120) == first
+    Path("data/new").touch()
+    Path("model.sh").write_text("echo new")
+    assert study(120) == (1, "new\n")
+
+
+def test_equal_text_and_a_cycle_through_a_set():
+    class Vertex:
+        pass
+
+    def draw(*texts):
+        with remembering() as pool:
+            assert pool.submit(len, vertex.neighbours).result() == 1
+            return pool.submit(lambda *_: os.urandom(8), *texts).result()
+
+    vertex = Vertex()
+    vertex.neighbours = {vertex}
+    assert draw("a b", "a b") == draw("a b", " ".join("ab"))
 
 
 def test_a_damaged_result_runs_again_and_a_newer_format_is_refused():
