@@ -97,8 +97,10 @@ class Sweep(mwpy.Master):
         self.given, command = parser.parse_args(argv[:split]), argv[split + 1 :]
         if not command:
             raise mwpy.UsageError("give the program last, as in: -- ./model --rate {rate}")
-        if self.given.retries < 0 or not 0 < (self.given.timeout or 1) < math.inf:
-            raise mwpy.UsageError("--retries and --timeout cannot be negative")
+        if self.given.retries < 0:
+            raise mwpy.UsageError("--retries cannot be negative")
+        if self.given.timeout is not None and not 0 < self.given.timeout < math.inf:
+            raise mwpy.UsageError("--timeout must be above 0; leave it out for no limit")
         try:
             self._read_files(command)
         except (ValueError, OSError) as error:

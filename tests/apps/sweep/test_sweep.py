@@ -105,6 +105,7 @@ def test_a_time_out_is_retried_and_reported():
     [
         ([], "give the program last"),
         (["--", "echo", "{rate}", "{case nmae}"], "did you mean {case name}?"),
+        (["--timeout", "0", "--", "echo", "{rate}"], "--timeout must be above 0"),
         (["--template", "gone", "--", "true"], "cannot read gone"),
         (["--output", "../x", "--", "echo", "{rate}"], "not a name within"),
         (["--results", "p.csv", "--", "echo", "{rate}"], "would overwrite"),
