@@ -9,6 +9,7 @@ from typing import Any
 
 from mwpy import codec
 from mwpy.running import Outcome, master_of, resume, run
+from mwpy.runtime.driver import initial_tasks
 from mwpy.runtime.interrupts import HookInterrupted
 from mwpy.runtime.master_state import overrides
 from mwpy.runtime.outcome import as_json
@@ -90,7 +91,7 @@ def _checking(master_class: Any) -> Any:
         return task
 
     def setup_initial_tasks(self: Any) -> Iterator[Any]:
-        return map(check, master_class.setup_initial_tasks(self) or ())
+        return map(check, initial_tasks(master_class.setup_initial_tasks(self)))
 
     def add_task(self: Any, task: Any, **placement: Any) -> Any:
         return master_class.add_task(self, check(task), **placement)

@@ -6,6 +6,7 @@ import runpy
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import mwpy
@@ -94,3 +95,27 @@ def test_check_app_catches_a_planted_mistake(right, wrong, complaint):
     Path("broken.py").write_text(source.replace(right, wrong))
     with pytest.raises(AssertionError, match=complaint):
         mwpy.testing.check_app(runpy.run_path("broken.py")["Primes"], [5000])
+
+
+def cyclic(self):
+    result = {"parts": []}
+    result["parts"].append(result)
+    return result
+
+
+@pytest.mark.parametrize(
+    ("hook", "mistake", "complaint"),
+    [
+        ("result", cyclic, "result returned a value that contains itself"),
+        ("task_key", lambda self, task: np.arange(2), "task_key and task_bound must"),
+        ("task_key", lambda self, task: (0, np.arange(2)), "task_key and task_bound must"),
+        ("task_key", lambda self, task: task.start % 3 or "a", "task_key and task_bound must"),
+        ("setup_initial_tasks", lambda self: self.task_class(0, 9), "returned one Span; return a"),
+    ],
+)
+def test_a_mistake_in_a_hook_gets_a_message_and_no_traceback(hook, mistake, complaint):
+    main(["new", "primes"])
+    app = type("Mistaken", (runpy.run_path("primes/primes.py")["Primes"],), {hook: mistake})
+    outcome = mwpy.run(app, [160_000], transport="inline")
+    assert (outcome.status, outcome.error.count("\n")) == ("failed", 0)
+    assert complaint in outcome.error

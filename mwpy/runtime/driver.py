@@ -9,7 +9,7 @@ import math
 import os
 import random
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -108,7 +108,7 @@ class Driver:
             return True
         if self._saves_state:
             save_state(self.master, by_value=self._by_value)  # Fail now, not after a long set-up.
-        for task in self._hooks.setup_initial_tasks(self.master) or ():
+        for task in initial_tasks(self._hooks.setup_initial_tasks(self.master)):
             self.add_task(task, None, None)
             if self._clock() > self.halt_at:
                 return False
@@ -375,6 +375,15 @@ class Driver:
         if key != key or bound != bound or key is None or bound is None:
             raise AppError(f"task_key and task_bound must be comparable, not {key} and {bound}")
         return key, bound
+
+
+def initial_tasks(returned: Any) -> Iterator[Any]:
+    try:
+        return iter(() if returned is None else returned)
+    except TypeError:
+        raise AppError(
+            f"setup_initial_tasks returned one {type(returned).__name__}; return a list of tasks"
+        ) from None
 
 
 def _file_digest(path: str) -> str:

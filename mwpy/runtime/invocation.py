@@ -16,7 +16,7 @@ from mwpy.runtime.interrupts import HookInterrupted, Interrupts
 from mwpy.runtime.launching import end_leftover_workers
 from mwpy.runtime.master_loop import MasterLoop
 from mwpy.runtime.options import Options
-from mwpy.runtime.outcome import Outcome, Stats, Status, as_json, without_proof
+from mwpy.runtime.outcome import Outcome, Stats, Status, as_json, check_result, without_proof
 from mwpy.runtime.tracebacks import user_traceback
 from mwpy.store.database import Database
 from mwpy.store.run_directory import RunDirectory
@@ -126,7 +126,9 @@ class Invocation:
             say(self._error.partition("; first, gave up on ")[0])
         try:
             result = type(driver.master).result(driver.master) if self._has_state else None
+            check_result(result)
         except Exception as error:
+            result = None
             say(user_traceback(error))
             status, self._error = "failed", self._error or user_traceback(error)
         if stats["tasks_failed"]:

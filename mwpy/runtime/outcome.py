@@ -9,6 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from mwpy import codec
+from mwpy.errors import AppError, CodecError
+
 Status = Literal["finished", "stopped", "failed"]
 
 
@@ -52,6 +55,20 @@ def without_proof(result: Any) -> Any:
     except (AttributeError, TypeError):
         return {"status": weaker}
     return result
+
+
+def check_result(result: Any) -> None:
+    """Refuse a result that could be neither stored nor printed."""
+    try:
+        try:
+            codec.encode(result)
+        except CodecError:
+            as_json(result)  # The form in which it is then stored.
+    except RecursionError:
+        raise AppError(
+            "result returned a value that contains itself, or is nested too deep; "
+            "return a flat form, such as a list of indexes"
+        ) from None
 
 
 def as_json(value: Any) -> Any:
