@@ -37,6 +37,11 @@ def time_run(arguments, workers):
         f"{result['fallbacks']} fallbacks; load before {load:.1f}",
         flush=True,
     )
+    return result
+
+
+def largest_difference(one, other):
+    return max(distance(np.array(one[name], float), np.array(other[name], float)) for name in one)
 
 
 def solve_rows(method, done, stage, rows):
@@ -90,5 +95,6 @@ if __name__ == "__main__":
     if given.what == "stages":
         time_stages()
     else:
-        time_run(["--method", "structured"], given.workers)
-        time_run(["--method", "lp", "--passes", "1"], given.workers)
+        structured = time_run(["--method", "structured"], given.workers)["first_pass"]
+        lp = time_run(["--method", "lp", "--passes", "1"], given.workers)["first_pass"]
+        print(f"the first passes differ by at most {largest_difference(structured, lp):.0e}")

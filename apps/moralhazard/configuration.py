@@ -80,7 +80,9 @@ def read(path: str) -> Configuration:
     except OSError as error:
         cause = f"cannot be read: {error.strerror}"
     except json.JSONDecodeError as error:
-        cause = f"line {error.lineno}, column {error.colno}: not JSON: {error.msg}"
+        found = error.doc[error.pos :].partition("\n")[0].strip()
+        cause = f"line {error.lineno}, column {error.colno}: not JSON: {error.msg}; "
+        cause += f"found {_shown(found)}" if found else "found nothing more"
     except UnicodeDecodeError:
         cause = "not JSON: the text is not UTF-8"
     except RecursionError:

@@ -131,7 +131,7 @@ class _Production:
 
 
 def relative_performance(model: Model, interim: Cells) -> Program:
-    """Stage 2. Neither agent gains by switching effort alone, whatever he was told."""
+    """Stage 2. Neither agent gains by switching effort alone, whichever was recommended."""
     columns = _Production(model, interim)
     return lottery(
         columns.y - model.kappa,

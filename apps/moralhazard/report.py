@@ -30,13 +30,18 @@ def write(folder: Path, job: Job, last: Pass, caption: str) -> dict[str, Any]:
     (folder / "last-pass.json").write_text(json.dumps(again.as_json()) + "\n", encoding="utf-8")
     files = ["surplus.csv", "regimes.csv", "last-pass.json"]
     middle = contract.middle_promise(last)
-    summary = None
+    summary: dict[str, Any] | None = None
     if promise := job.promise or middle:
-        value, outcomes = contract.Contracts(last, job.method).at(*promise) or (None, [])
-        rows = ([outcome.get(name) for name in contract.COLUMNS] for outcome in outcomes)
-        _write_csv(folder / "contract.csv", contract.COLUMNS, rows)
-        files.append("contract.csv")
-        summary = {"promise": list(promise), "feasible": value is not None, "surplus": value}
+        summary = {"promise": list(promise)}
+        try:
+            value, outcomes = contract.Contracts(last, job.method).at(*promise) or (None, [])
+        except ArithmeticError as error:  # At the edge of feasibility. The tables still stand.
+            summary["error"] = str(error)
+        else:
+            rows = ([outcome.get(name) for name in contract.COLUMNS] for outcome in outcomes)
+            _write_csv(folder / "contract.csv", contract.COLUMNS, rows)
+            files.append("contract.csv")
+            summary |= {"feasible": value is not None, "surplus": value}
     if job.pictures and middle:
         from mwpy_apps.moralhazard import pictures  # matplotlib takes a second to import.
 

@@ -78,7 +78,8 @@ def test_a_bad_value_is_refused_by_name(changes, message):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "line 1, column 1: not JSON"),
+        ("", "line 1, column 1: not JSON: Expecting value; found nothing more"),
+        ("// mine\n{}", 'line 1, column 1: not JSON: Expecting value; found "// mine"'),
         ('{\n"grids": {},\n}', "line "),
         ("[]", "the file: must be an object"),
         ("{}", "parameters: is missing"),

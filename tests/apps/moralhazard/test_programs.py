@@ -97,6 +97,21 @@ def test_the_kernel_vouches_for_nothing_from_a_singular_basis(first):
     assert verdicts.tolist() == [simplex.UNSURE]
 
 
+def test_lp_follows_a_changed_program(first, monkeypatch):
+    """The manual's example: both agents must consume the same."""
+    lottery = programs.lottery
+
+    def equal_consumption(gain, *, targets, labels):
+        unequal = labels["c1"] != labels["c2"]
+        return lottery(gain, targets=targets, zero=[unequal], labels=labels)
+
+    monkeypatch.setattr(programs, "lottery", equal_consumption)
+    stage1 = solve_stage("lp", SMALL.model, 1, SMALL.initial_surplus)[0][..., 0]
+    assert_close(np.diag(stage1), np.diag(first.optima(1)), 0.1)
+    assert np.isnan(stage1[0, -1])
+    assert stage1[1, 4] < first.optima(1)[1, 4] - 0.1
+
+
 def test_full_size_sizes(full):
     found = [programs.stated(full.model, n, full.table_for(n), 0).rows.shape for n in STAGES]
     assert found[:3] == [(3, 291_600), (23, 10_816), (30, 10_816)]

@@ -82,6 +82,14 @@ def test_a_model_that_can_keep_no_promise():
     assert outcome.result["contract"] is None
 
 
+def test_a_contract_that_highs_cannot_find_loses_no_table(monkeypatch):
+    monkeypatch.setattr("mwpy_apps.moralhazard.highs.Solver.solve", lambda *_: None)
+    monkeypatch.setattr("mwpy_apps.moralhazard.highs.Solver.values", lambda *_: (1.0, 0.0))
+    result = run(REFERENCE_FILE, "--passes", 1).result
+    assert "but not for HiGHS" in result["contract"]["error"]
+    assert result["files"] == ["surplus.csv", "regimes.csv", "last-pass.json"]
+
+
 def test_a_cycle_is_reported():
     result = run(written(surplus_levels=8)).result
     assert (result["status"], result["cycle_length"]) == ("cycled", 2)
