@@ -106,7 +106,18 @@ class Master(ABC):
         return
 
     def progress_figures(self) -> Mapping[str, Any]:
-        """Return figures by name, to show in the progress lines."""
+        """Return figures by name, for the live view, `mwpy status` and the report's charts.
+
+        Called about once a second. `best` and `bound` give a gap, and a `done` such as "12.5%"
+        gives a bar and the time left.
+        """
+        return {}
+
+    def report_pictures(self) -> Mapping[str, Any]:
+        """Return pictures by title, for `mwpy report`: matplotlib figures, SVG text or PNG bytes.
+
+        Called after `result`, when the run has finished or stopped.
+        """
         return {}
 
     def write_master_state(self) -> Any:

@@ -22,10 +22,10 @@ DETACHED: dict[str, Any] = {"start_new_session": True}
 READ_WARILY = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
-def try_lock(file: BinaryIO) -> bool:
+def try_lock(file: BinaryIO, *, shared: bool = False) -> bool:
     """Lock an open file until it is closed, which the process's death does too."""
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True

@@ -6,8 +6,10 @@ from collections.abc import Callable
 
 from mwpy.cli.grid import condor_command, slurm_command
 from mwpy.cli.new import new_command
+from mwpy.cli.report import report_command
 from mwpy.cli.run import resume_command, run_command
 from mwpy.cli.simulate import simulate_command
+from mwpy.cli.status import status_command
 from mwpy.cli.stop import stop_command
 from mwpy.cli.verify import verify_command
 from mwpy.cli.worker import worker_command
@@ -20,6 +22,8 @@ _COMMANDS: dict[str, tuple[Callable[[list[str]], int], str]] = {
     "run": (run_command, "run an app"),
     "resume": (resume_command, "go on after a stop or a crash"),
     "worker": (worker_command, "add a worker to a run"),
+    "status": (status_command, "show how a run stands"),
+    "report": (report_command, "draw a run as an HTML page"),
     "stop": (stop_command, "checkpoint and stop a run"),
     "new": (new_command, "write a working solver to edit, with its test"),
     "condor": (condor_command, "print HTCondor submit files, or submit glide-ins"),

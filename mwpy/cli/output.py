@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TextIO
 
 from mwpy.errors import UsageError
+from mwpy.runtime.console import summary_last
 from mwpy.runtime.outcome import Outcome, as_json
 from mwpy.runtime.tracebacks import user_traceback
 
@@ -16,9 +17,10 @@ _EXIT_CODES = {"finished": 0, "failed": 1, "stopped": 3}
 
 def run_and_print(start: Callable[[], Outcome], *, in_json: bool) -> int:
     if not in_json:
-        outcome = start()
-        sys.set_int_max_str_digits(0)
-        _write(_result_lines(as_json(outcome.result)), sys.stdout)
+        with summary_last():
+            outcome = start()
+            sys.set_int_max_str_digits(0)
+            _write(_result_lines(as_json(outcome.result)), sys.stdout)
         return _EXIT_CODES[outcome.status]
     with output_for_json_alone() as output:
         try:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from mwpy.core import messages
+from mwpy.core.chatter import Chatter
 from mwpy.core.messages import Batch, Failure, Hello, Message, Report
 from mwpy.core.uplink import Uplink
 
@@ -75,6 +76,7 @@ class Agent:
         self.uplink = Uplink()
         self.welcomed = False
         self._hello = hello
+        self._chatter = Chatter()
         self._patience_seconds = patience_seconds
         self._slots = [_Slot(now) for _ in range(hello.cores)]
         self._queued: deque[_Job] = deque()
@@ -140,6 +142,8 @@ class Agent:
         suspended_seconds = seconds if seconds > stall_seconds else 0.0
         seconds -= suspended_seconds
         self.uplink.on_tick(seconds, suspended_seconds)
+        self._chatter.on_tick(seconds)
+        self._pass_on_output()
         self._notice_allowance = min(
             self._notice_allowance + seconds * NOTICES_A_SECOND, NOTICES_A_SECOND
         )
@@ -184,6 +188,15 @@ class Agent:
             case messages.Broken(error):
                 self._fail(error, now)
         self._advance(now)
+
+    def on_printed(self, index: int, text: str, *, last: bool = False) -> None:
+        self._chatter.on_text(index, text, last=last)
+        self._pass_on_output()
+
+    def _pass_on_output(self) -> None:
+        if self.uplink.channel is not None:
+            for output in self._chatter.take():
+                self.uplink.send(output)
 
     def on_interrupted(self, index: int, position: int) -> None:
         """The executor is at this position in its batch, and will go no further."""
@@ -306,6 +319,8 @@ class Agent:
         if self.uplink.channel is None:
             self._exit()
         else:
+            self._chatter.confess()
+            self._pass_on_output()
             self.uplink.send(messages.Goodbye(self._error))
             self._exit_by = now + _FAREWELL_SECONDS
 

@@ -137,6 +137,14 @@ class Goodbye(NamedTuple):
     error: str
 
 
+class Output(NamedTuple):
+    """What an executor has printed or logged."""
+
+    slot: int
+    lines: list[str]
+    dropped: int  # Lines before these, of any executor, that were over the rate limit.
+
+
 # Between a supervisor and its executors, besides Published, Batch, Report, Failure and Notice.
 
 
@@ -188,4 +196,5 @@ Message = (
     | Start
     | Started
     | Broken
+    | Output
 )

@@ -23,6 +23,7 @@ from mwpy.version import PROTOCOL_VERSION, VERSION
 
 _INIT_CHUNK_BYTES = 4 * 2**20
 _BEATS_TO_RECONNECT = 3
+_BEATS_TO_SEEM_SILENT = 5
 _MAX_CORES = 4096
 
 
@@ -99,6 +100,13 @@ class Roster:
             if member.channel.received:  # Or the beat could overtake the welcome.
                 self.send(member, MasterBeat(member.reports_committed, interval))
         return silent
+
+    def quiet_mark(self) -> float:
+        """A member whose `silent_at` is below this has missed several heartbeats."""
+        beat_seconds = self._policy.heartbeat_seconds(len(self.members))
+        silence_seconds = self._policy.silence_seconds
+        missed_seconds = min(_BEATS_TO_SEEM_SILENT * beat_seconds, 0.75 * silence_seconds)
+        return self._clock + silence_seconds - missed_seconds
 
     def remove(self, member: Member) -> None:
         del self.members[member.id]

@@ -28,6 +28,7 @@ from mwpy.core.policy import DEATHS_BEFORE_GIVING_UP, DEATHS_BEFORE_RUNNING_ALON
 from mwpy.core.pool import Lease, Member, Pool
 from mwpy.core.roster import Offer, Roster
 from mwpy.core.tally import Tally
+from mwpy.core.watcher import Departure, Watcher
 from mwpy.errors import TaskError
 
 _TIDY_SECONDS = 10.0
@@ -55,6 +56,7 @@ class Scheduler:
     def __init__(self, policy: Policy, shelf: Shelf, epoch: int, saved: Saved, now: float) -> None:
         self.commands: list[Command] = []
         self.tally = Tally(**saved.tally)
+        self.watcher = Watcher()
         self.frontier = Frontier(shelf, policy.frontier_bytes, epoch, saved.serial)
         self.frontier.abandoned_bounds = saved.abandoned_bounds
         self.pool = Pool()
@@ -70,7 +72,7 @@ class Scheduler:
         self._policy = policy
         self.reference_seconds = saved.reference_seconds
         self._uncommitted: dict[str, Member] = {}
-        self._ticked_at = self._accounted_at = self._tidied_at = now
+        self._ticked_at = self.accounted_at = self._tidied_at = now
         self._unmet: set[Placement] = set()
         self._release: messages.Release | None = None
         # The last master's workers may be running its tasks. Leasing waits a moment for claims.
@@ -120,7 +122,7 @@ class Scheduler:
 
     def account(self, now: float) -> None:
         """Bring the tally's clocks up to now."""
-        seconds, self._accounted_at = now - self._accounted_at, now
+        seconds, self.accounted_at = now - self.accounted_at, now
         self.tally.wall_seconds += seconds
         self.tally.worker_up_seconds += seconds * self.pool.cores
 
@@ -151,6 +153,8 @@ class Scheduler:
                 self.pool.refresh(member)
             case messages.Ready():
                 self._on_ready(member, message, now)
+            case messages.Output():
+                self.watcher.on_output(member, message, now)
             case messages.Leaving():
                 member.leaving = True
                 self.pool.refresh(member)
@@ -164,6 +168,8 @@ class Scheduler:
         """Take a message after the run has ended. The tasks and the tally stay as they are."""
         if self.roster.members.get(member.id) is not member:
             return
+        if isinstance(message, messages.Output):
+            self.watcher.on_output(member, message, self._ticked_at)
         if isinstance(message, messages.WorkerBeat | messages.Goodbye):
             self.roster.send(member, messages.Release(0.0))  # A new session starts with a beat.
         if isinstance(message, messages.Goodbye):
@@ -223,6 +229,7 @@ class Scheduler:
         member.score = self.reference_seconds / benchmark_seconds
         member.accounted_until = now
         self.pool.admit(member)
+        self.watcher.on_joined(member, now)
         if member.id in self._awaited:
             self._awaited.remove(member.id)
         else:
@@ -248,7 +255,9 @@ class Scheduler:
             self.grain.on_tasks_timed(len(report.ids), min(report.wall_seconds, _LONGEST_SECONDS))
             self.commands.append(Apply(report.ids, report.results))
         if lease or open_ids:  # Otherwise an earlier master has counted this work.
-            self.tally.worker_task_seconds += self._spend(member, report.wall_seconds, now)
+            seconds = self._spend(member, report.wall_seconds, now)
+            self.tally.worker_task_seconds += seconds
+            self.watcher.on_report(member, lease, report, seconds, now)
             cpu_seconds = min(report.cpu_seconds, _LONGEST_SECONDS)
             self.tally.worker_cpu_seconds += cpu_seconds
             self.tally.normalized_cpu_seconds += cpu_seconds * member.score
@@ -288,6 +297,8 @@ class Scheduler:
         self.account(now)
         self.pool.dismiss(member)
         announced = loss is Loss.LEFT or member.leaving
+        how: Departure = "released" if self._release else "evicted" if announced else "lost"
+        self.watcher.on_left(member, how, now)
         orphans = [id_ for lease in list(member.leases.values()) for id_ in self.leases.end(lease)]
         if self._release is None and announced:
             self.tally.workers_evicted += member.cores

@@ -137,7 +137,7 @@ class LocalLauncher:
     def _relay(self, worker: _Worker) -> None:
         if worker.process is None:
             return
-        with contextlib.suppress(OSError), open(worker.log, "r+b") as log:
+        with contextlib.suppress(OSError, ValueError), open(worker.log, "r+b") as log:
             log.seek(worker.log_offset)
             fresh = log.read(_MAX_LOG_BYTES)
             worker.log_offset += len(fresh)

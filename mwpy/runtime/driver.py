@@ -64,6 +64,7 @@ class Driver:
         self.stop_reason = ""
         self.halt_at = math.inf  # From then on no further result of a batch is applied.
         self.first_failure = ""  # Of the tasks that were given up and no hook took.
+        self.checkpointed_at: float | None = None
         self._database = database
         self._policy = policy
         self._clock = clock
@@ -157,6 +158,11 @@ class Driver:
         return self.complete or self._hopeless or (self.scheduler.exhausted and not self.kept_open)
 
     @property
+    def inputs(self) -> dict[str, str]:
+        """The SHA-256 of each declared input."""
+        return self._saved.inputs
+
+    @property
     def _hopeless(self) -> bool:
         return (
             len(self.scheduler.given_up) >= _FAILURES_BEFORE_ANY_RESULT
@@ -215,6 +221,7 @@ class Driver:
             saved.complete = self.complete
             saved.write(self._database)
         self._database.commit()
+        self.checkpointed_at = self._clock() if self._saves_state else None
         self.scheduler.on_committed()
         if (self._keyed or self._bounded) and overrides(self.master, "result"):
             self._checkpoint_bounds = self.scheduler.frontier.least_bounds()
@@ -290,6 +297,7 @@ class Driver:
 
     def _give_up(self, entry: Entry, error: TaskError) -> None:
         scheduler = self.scheduler
+        scheduler.watcher.on_given_up(self._describe(entry), error, self._clock())
         if overrides(self.master, "act_on_failed_task"):
             scheduler.given_up.remove(entry[ID])
             scheduler.frontier.close(entry[ID])

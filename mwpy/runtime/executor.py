@@ -1,7 +1,9 @@
 """The executor process: it loads the app, and runs what its supervisor sends."""
 
 import faulthandler
+import io
 import json
+import logging
 import mmap
 import os
 import signal
@@ -91,6 +93,17 @@ class Executor:
         return decode_message(self._reader.read(LENGTH.unpack(header)[0]))
 
 
+def _prepare_output() -> None:
+    """Both streams are a pipe to the supervisor, which passes each line on as it comes."""
+    for stream in sys.stdout, sys.stderr:
+        assert isinstance(stream, io.TextIOWrapper)
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
+    # For an app that sets up no handler. Its loggers' own levels still apply.
+    assert logging.lastResort is not None
+    logging.lastResort.setLevel(logging.NOTSET)
+    logging.lastResort.setFormatter(logging.Formatter("%(levelname)s %(name)s: %(message)s"))
+
+
 def main() -> None:
     parent_pid, pipe, shared, crash_log = map(int, sys.argv[1:])
     del sys.argv[1:]
@@ -103,4 +116,5 @@ def main() -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: cells.__setitem__(INTERRUPTED, 1))
     posix.let_forks_be_terminated()
+    _prepare_output()
     Executor(socket.socket(fileno=pipe), cells).serve()

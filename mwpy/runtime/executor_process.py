@@ -1,5 +1,6 @@
 """A supervisor's handle on one executor. It never blocks, so heartbeats never wait on a task."""
 
+import codecs
 import contextlib
 import mmap
 import os
@@ -33,7 +34,11 @@ class ExecutorProcess:
         self._unsent: deque[memoryview] = deque()
         self._unread = bytearray()
         self._mark = secrets.token_hex(8)
-        with theirs, posix.memory_file() as shared:
+        self.output, printed = os.pipe()  # What it prints, on either stream.
+        os.set_blocking(self.output, False)
+        self.output_ended = False
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        with theirs, posix.memory_file() as shared, open(printed, "wb"):
             shared.truncate(CELL_BYTES)
             self._cells = memoryview(mmap.mmap(shared.fileno(), CELL_BYTES)).cast("q")
             descriptors = theirs.fileno(), shared.fileno(), self._crash_log.fileno()
@@ -41,7 +46,8 @@ class ExecutorProcess:
                 python_command("mwpy.runtime.executor", os.getpid(), *descriptors),
                 descriptors,
                 stdin=subprocess.DEVNULL,
-                stdout=2,
+                stdout=printed,
+                stderr=printed,
                 env=_ONE_THREAD | os.environ | {_MARK: self._mark},
             )
 
@@ -99,6 +105,14 @@ class ExecutorProcess:
             received.append(decode_message(self._unread[LENGTH.size : end]))
             del self._unread[:end]
         return received
+
+    def read_output(self) -> str:
+        try:
+            chunk = os.read(self.output, _READ_BYTES)
+        except BlockingIOError:
+            return ""
+        self.output_ended = not chunk
+        return self._decoder.decode(chunk)
 
     def ask_to_exit(self) -> None:
         with contextlib.suppress(OSError):

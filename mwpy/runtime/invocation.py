@@ -8,9 +8,10 @@ import time
 from typing import Any
 
 from mwpy.errors import CodecError, StoreError, UsageError
+from mwpy.monitor.text import answer_of, cost_of, format_duration
 from mwpy.runtime.app import App
 from mwpy.runtime.checkpoint import read_value, write_value
-from mwpy.runtime.console import Console, format_duration, say
+from mwpy.runtime.console import Console
 from mwpy.runtime.driver import Driver
 from mwpy.runtime.interrupts import HookInterrupted, Interrupts
 from mwpy.runtime.launching import end_leftover_workers
@@ -44,7 +45,7 @@ class Invocation:
         self._directory = directory
         self._database = database
         self._options = options
-        self._console = Console(options.progress)
+        self._console = Console(options.progress, may_draw=options.transport != "inline")
         self._driver = Driver(
             master_class(),
             database,
@@ -61,6 +62,26 @@ class Invocation:
         self._error = ""
 
     def run(self, argv: list[str]) -> Outcome:
+        try:
+            outcome = self._conclude(self._serve(argv))
+        except BaseException as error:
+            if isinstance(error, KeyboardInterrupt):
+                self._loop.monitoring.end("stopped", "signal", "interrupted", None)
+            else:
+                self._loop.monitoring.end("failed", "error", user_traceback(error), None)
+            self._console.close([], seconds=1.0)
+            raise
+        reason = self._driver.stop_reason
+        self._loop.monitoring.end(outcome.status, reason, self._brief_error, outcome.result)
+        self._console.close(self._summary(outcome))
+        return outcome
+
+    @property
+    def _brief_error(self) -> str:
+        """A failed task's traceback is shown by itself."""
+        return self._error.partition("; first, gave up on ")[0]
+
+    def _serve(self, argv: list[str]) -> Status:
         if self._options.time_limit is not None:
             self._loop.request_stop(time.monotonic() + self._options.time_limit, "time_limit")
         with Interrupts(lambda: self._loop.request_stop(time.monotonic(), "signal")) as interrupts:
@@ -73,13 +94,14 @@ class Invocation:
                 self._loop.close(hurried=interrupts.signalled)
             finally:
                 self._loop.close(at_once=True)
-        return self._conclude(status)
+        return status
 
     def _work(self, argv: list[str], interrupts: Interrupts) -> Status:
         driver = self._driver
         try:
             driver.start(argv)
             self._has_state = True
+            self._loop.monitoring.begin(argv)
             verb = "resuming" if driver.resumed else "running"
             self._console.inform(f"{verb} in {self._directory.path}")
             self.worth_resuming = driver.resumed
@@ -122,26 +144,29 @@ class Invocation:
         driver.stop_reason = self._stop_reason(status)
         if self._error:
             driver.on_broken_off()
-            # The console has shown a failed task's traceback already.
-            say(self._error.partition("; first, gave up on ")[0])
+            self._console.tell(self._brief_error)
         try:
             result = type(driver.master).result(driver.master) if self._has_state else None
             check_result(result)
         except Exception as error:
             result = None
-            say(user_traceback(error))
+            self._console.tell(user_traceback(error))
             status, self._error = "failed", self._error or user_traceback(error)
         if stats["tasks_failed"]:
             result = without_proof(result)
         if status == "finished":
             self._store(result, stats)
-        self._console.inform(
-            f"{status} after {format_duration(tally.wall_seconds)}: {tally.tasks_completed:,} "
-            f"tasks on up to {tally.workers_max:,} workers, {stats['utilization']:.0%} utilization"
-        )
-        if status != "finished" and self.worth_resuming and self._options.checkpoint:
-            say(f"go on with: mwpy resume {shlex.quote(str(self._directory.path))}")
         return Outcome(status, result, stats, self._directory.path, self._error)
+
+    def _summary(self, outcome: Outcome) -> list[str]:
+        lines = []
+        if self._options.progress:
+            heading = f"{outcome.status} after {format_duration(outcome.stats.wall_seconds)}"
+            answer = answer_of(outcome.result)
+            lines += [f"{heading}: {answer}" if answer else heading, cost_of(outcome.stats)]
+        if outcome.status != "finished" and self.worth_resuming and self._options.checkpoint:
+            lines.append(f"go on with: mwpy resume {shlex.quote(str(self._directory.path))}")
+        return lines
 
     def _stop_reason(self, status: Status) -> str:
         if status == "stopped" and self._loop.stop_at <= time.monotonic():

@@ -11,6 +11,7 @@ from mwpy.runtime.console import Console
 from mwpy.runtime.driver import Driver
 from mwpy.runtime.inline_worker import InlineWorker
 from mwpy.runtime.launching import AT_LEISURE, AT_ONCE, IN_A_HURRY, Launching
+from mwpy.runtime.monitoring import Monitoring
 from mwpy.runtime.options import Options
 from mwpy.store.run_directory import RunDirectory, read_json, write_json
 from mwpy.transports.inline import InlineListener
@@ -30,6 +31,7 @@ class MasterLoop:
         self, driver: Driver, directory: RunDirectory, app: App, options: Options, console: Console
     ) -> None:
         self.stop_at, self.stop_reason = math.inf, ""
+        self.monitoring = Monitoring(driver, directory, app, options, console)
         self._driver = driver
         self._directory = directory
         self._app = app
@@ -157,16 +159,4 @@ class MasterLoop:
             cost_seconds = time.monotonic() - started
             interval = max(self._options.checkpoint_interval, cost_seconds / _CHECKPOINT_SHARE)
             self._checkpoint_at = started + interval
-        if self._console.progress_is_due():
-            self._show_progress(now)
-
-    def _show_progress(self, now: float) -> None:
-        scheduler, master = self._driver.scheduler, self._driver.master
-        scheduler.account(now)
-        figures = {
-            "workers": scheduler.pool.cores,
-            "tasks done": scheduler.tally.tasks_completed,
-            "open": scheduler.frontier.open,
-            **type(master).progress_figures(master),
-        }
-        self._console.show_progress(scheduler.tally.wall_seconds, figures)
+        self.monitoring.on_tick(self._load)

@@ -2,9 +2,11 @@
 
 import contextlib
 import json
+import os
 import secrets
 import signal
 import socket
+import sys
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,6 +18,7 @@ from mwpy.core import agent, wire
 from mwpy.core.messages import Attribute, Hello, Load
 from mwpy.core.policy import TICK_SECONDS
 from mwpy.errors import UsageError
+from mwpy.monitor.text import printable
 from mwpy.runtime.console import say
 from mwpy.runtime.executor_process import ExecutorProcess
 from mwpy.store.run_directory import read_json
@@ -111,8 +114,8 @@ class Supervisor:
             for executor in self._executors.values():
                 executor.ask_to_exit()
             deadline = time.monotonic() + _EXIT_SECONDS
-            for executor in self._executors.values():
-                executor.end(max(deadline - time.monotonic(), 0.0))
+            for index in list(self._executors):
+                self._end(index, max(deadline - time.monotonic(), 0.0))
             self._link.close(_LINGER_SECONDS)
         return self._error
 
@@ -122,11 +125,15 @@ class Supervisor:
     def _wait(self, seconds: float) -> None:
         slots = {executor.pipe.fileno(): index for index, executor in self._executors.items()}
         writing = [each for each, index in slots.items() if self._executors[index].wants_to_write]
+        outputs = {each.output: i for i, each in self._executors.items() if not each.output_ended}
         reading, seconds = (
-            [*self._link.descriptors(), *slots],
+            [*self._link.descriptors(), *outputs, *slots],
             min(seconds, self._link.idle_seconds()),
         )
-        for descriptor in posix.wait_for_descriptors(reading, writing, seconds):
+        ready = posix.wait_for_descriptors(reading, writing, seconds)
+        for descriptor in outputs.keys() & ready:  # First: a task's result may end the run.
+            self._relay(outputs[descriptor], self._executors[outputs[descriptor]])
+        for descriptor in ready:
             if descriptor in slots:
                 self._serve(slots[descriptor])
         self._carry_out()
@@ -145,9 +152,22 @@ class Supervisor:
             self._agent.on_executor_message(index, message, time.monotonic())
         if executor.closed or exited:
             self._carry_out()  # It may have been given a batch just now, which resets its position.
-            del self._executors[index]
-            how, stack = executor.end(_EXIT_SECONDS)
+            how, stack = self._end(index, _EXIT_SECONDS)
             self._agent.on_executor_died(index, executor.position, how, stack, time.monotonic())
+
+    def _end(self, index: int, wait_seconds: float = 0.0) -> tuple[str, str]:
+        executor = self._executors.pop(index)
+        ending = executor.end(wait_seconds)
+        self._relay(index, executor, last=True)
+        os.close(executor.output)
+        return ending
+
+    def _relay(self, index: int, executor: ExecutorProcess, *, last: bool = False) -> None:
+        """What an executor prints goes whole to our standard error, and limited to the master."""
+        text = executor.read_output().replace("\r\n", "\n").replace("\r", "\n")
+        self._agent.on_printed(index, text, last=last)
+        with contextlib.suppress(OSError, ValueError):
+            print(printable(text), end="", file=sys.stderr, flush=True)
 
     def _tick(self) -> None:
         now = time.monotonic()
@@ -200,7 +220,7 @@ class Supervisor:
                     self._agent.on_interrupted(index, self._executors[index].position)
                 case agent.Spawn(index):
                     if index in self._executors:
-                        self._executors[index].end()
+                        self._end(index)
                     self._executors[index] = ExecutorProcess()
                     self._executors[index].send(self._load)
                 case agent.Exit(error):

@@ -39,6 +39,20 @@ def _checksum(kind: str, number: int, content: bytes) -> int:
     return zlib.crc32(content, zlib.crc32(f"{kind}/{number}".encode()))
 
 
+def peek(path: Path, kind: str) -> bytes | None:
+    """A kind's first blob, if it can be had without writing and without checking the rest."""
+    address = f"{path.absolute().as_uri()}?mode=ro"
+    query = "SELECT checksum, content FROM blobs WHERE kind = ? AND number = 0"
+    with (
+        contextlib.suppress(sqlite3.Error, TypeError),
+        contextlib.closing(sqlite3.connect(address, uri=True)) as connection,
+    ):
+        for checksum, content in connection.execute(query, (kind,)).fetchall():
+            if checksum == _checksum(kind, 0, content):
+                return bytes(content)
+    return None
+
+
 class Database:
     def __init__(self, path: Path | str, *, create: bool = False) -> None:
         self._path = path

@@ -59,6 +59,7 @@ class RunDirectory:
         self.transport_file = self.path / "transport.json"
         self.workers_folder = self.path / "workers"
         self.jobs_folder = self.path / "jobs"
+        self.monitor_folder = self.path / "monitor"
         self.stop_file = self.path / "stop"
         self._lock_file = self.path / "lock"
         self._lock: BinaryIO | None = None
@@ -130,10 +131,17 @@ class RunDirectory:
             )
         return description
 
+    def owns(self, path: Path) -> bool:
+        """Whether writing there would spoil the run."""
+        own = [each.resolve() for each in vars(self).values() if isinstance(each, Path)]
+        return any(
+            path.resolve().is_relative_to(each) for each in own if each != self.path.resolve()
+        )
+
     def is_live(self) -> bool:
         """Whether a master owns the directory now."""
-        with contextlib.suppress(FileNotFoundError), open(self._lock_file, "r+b") as file:
-            return not posix.try_lock(file)
+        with contextlib.suppress(FileNotFoundError), open(self._lock_file, "rb") as file:
+            return not posix.try_lock(file, shared=True)  # So that onlookers ignore each other.
         return False
 
     def discard(self) -> None:
@@ -141,6 +149,10 @@ class RunDirectory:
         files = self.description_file, self.database_file, self.connect_file, self.transport_file
         for file in (*files, self._lock_file):
             file.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            for name in "status.json", "history.json", "provenance.json", "workers.log":
+                (self.monitor_folder / name).unlink(missing_ok=True)
+            self.monitor_folder.rmdir()
         if self._made:
             with contextlib.suppress(OSError):  # The app may have left a file of its own.
                 self.path.rmdir()

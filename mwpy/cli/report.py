@@ -1,0 +1,48 @@
+"""`mwpy report`."""
+
+import argparse
+import json
+from pathlib import Path
+
+from mwpy.errors import UsageError
+from mwpy.monitor.files import blaming_damage
+from mwpy.monitor.record import Record
+from mwpy.monitor.text import printable
+from mwpy.monitor.trace import trace_of
+from mwpy.store.run_directory import RunDirectory
+
+
+def report_command(words: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        "mwpy report",
+        description="Draw a run, live or ended, as one HTML file that needs no network.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("run_dir", metavar="DIR", help="the run's directory")
+    parser.add_argument(
+        "--output", type=Path, metavar="FILE", help="where it goes (default: DIR/report.html)"
+    )
+    parser.add_argument(
+        "--trace", type=Path, metavar="FILE", help="also write the timeline for Perfetto"
+    )
+    given = parser.parse_args(words)
+    directory = RunDirectory(given.run_dir)
+    for path in filter(None, [given.output, given.trace]):
+        if directory.owns(path):
+            raise UsageError(f"{path} is one of the run's own files; choose another name")
+    with blaming_damage(directory.path):
+        record = Record.read(directory)
+        from mwpy.monitor.page import page_of  # Late: every worker starts through this package.
+
+        _write(given.output or directory.path / "report.html", page_of(record))
+        if given.trace:
+            _write(given.trace, json.dumps(trace_of(record), allow_nan=False))
+    return 0
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
+    print(printable(str(path)))

@@ -1,0 +1,139 @@
+"""A recorder whose findings go to the run's directory, with the run's provenance."""
+
+import base64
+import io
+import os
+import socket
+import sys
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mwpy.core.messages import Output
+from mwpy.core.pool import Member
+from mwpy.core.scheduler import Scheduler
+from mwpy.errors import UsageError
+from mwpy.monitor import files
+from mwpy.monitor.recorder import Recorder
+from mwpy.monitor.spool import Spool
+from mwpy.monitor.text import label, printable
+from mwpy.version import VERSION
+
+LOG_BURST_CHARACTERS = 1_000_000
+LOG_CHARACTERS_A_SECOND = 50_000
+MAX_PICTURE_BYTES = 8 * 2**20
+_MAX_STARTS = 1000
+_CLOSING_SECONDS = 10.0
+
+
+def _versions() -> dict[str, str]:
+    """Of the packages that the master has loaded."""
+    found = {
+        name: getattr(module, "__dict__", {}).get("__version__")
+        for name, module in sys.modules.copy().items()
+        if "." not in name and name not in sys.stdlib_module_names and name[0] != "_"
+    }
+    return {name: label(found[name]) for name in sorted(found) if isinstance(found[name], str)}
+
+
+def _picture_address(picture: Any) -> str:
+    if hasattr(picture, "savefig"):
+        picture.savefig(buffer := io.BytesIO(), format="png", dpi=144)
+        picture = buffer.getvalue()
+    if isinstance(picture, str):
+        kind, picture = "svg+xml", picture.encode()
+    elif isinstance(picture, bytes) and picture.startswith(b"\x89PNG"):
+        kind = "png"
+    else:
+        raise TypeError("a picture is a matplotlib figure, SVG text or PNG bytes")
+    if len(picture) > MAX_PICTURE_BYTES:
+        raise ValueError(f"a picture may take {MAX_PICTURE_BYTES // 2**20} MiB")
+    return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"
+
+
+class Journal(Recorder):
+    def __init__(self, folder: Path, scheduler: Scheduler, now: float, about: dict[str, Any]):
+        """`about` describes this start of the master."""
+        self._folder = folder
+        self._spool = Spool()
+        self._log_allowance, self._logged_at = float(LOG_BURST_CHARACTERS), now
+        self._lines_dropped = 0
+        try:
+            history, provenance, status = (
+                files.read(folder, name) if scheduler.tally.restarts else {}
+                for name in ("history", "provenance", "status")
+            )
+            ending = status.get("state", "stopped")
+            super().__init__(scheduler, now, history, provenance.get("machines", []))
+            self._starts = [dict(each) for each in provenance.get("starts", [])]
+        except (UsageError, AttributeError, LookupError, TypeError, ValueError):
+            ending, self._starts = "stopped", []  # A damaged history must not bar a resume.
+            super().__init__(scheduler, now, {}, [])
+        del self._starts[1 : -_MAX_STARTS + 1]
+        self._start = about | {
+            "seconds": scheduler.tally.wall_seconds,
+            "time": time.time(),
+            "after": {"live": "crashed"}.get(ending, ending) if scheduler.tally.restarts else "",
+            "host": socket.gethostname(),
+            "pid": os.getpid(),
+            "mwpy": VERSION,
+            "python": sys.version.split()[0],
+            "platform": f"{sys.platform} {os.uname().machine}",
+        }
+
+    def on_output(self, member: Member, output: Output, now: float) -> None:
+        now = max(now, self._logged_at)
+        earned = (now - self._logged_at) * LOG_CHARACTERS_A_SECOND
+        self._log_allowance = min(self._log_allowance + earned, LOG_BURST_CHARACTERS)
+        self._logged_at = now
+        stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        host = label(member.attributes.get("host", "unknown"))
+        who = f"{stamp} {host} {label(member.id)}[{output.slot}]: "
+        lines = []
+        if self._log_allowance > 0:
+            if self._lines_dropped:
+                lines.append(f"{stamp} master: ({self._lines_dropped:,} lines dropped)")
+            if output.dropped:
+                lines.append(f"{who}({output.dropped:,} lines dropped)")
+            self._lines_dropped = 0
+        else:
+            self._lines_dropped += output.dropped
+        for position, line in enumerate(output.lines):
+            if self._log_allowance <= 0:
+                self._lines_dropped += len(output.lines) - position
+                break
+            lines.append(who + printable(line[:4000]).replace("\n", "?"))
+            self._log_allowance -= len(lines[-1])
+        if lines:
+            self._log_allowance -= 100
+            self._spool.put(lambda: files.append_to_log(self._folder, "\n".join(lines) + "\n"))
+
+    def save_status(self, status: dict[str, Any]) -> None:
+        def save() -> None:
+            try:
+                files.write(self._folder, "status", status)
+            except OSError:
+                if status["state"] != "live":  # What is there would tell of a crash.
+                    (self._folder / "status.json").unlink(missing_ok=True)
+
+        self._spool.put(save, "status")
+
+    def save_history(self, now: float, inputs: Mapping[str, str]) -> None:
+        provenance = {
+            "inputs": dict(inputs),
+            "starts": [*self._starts, self._start | {"packages": _versions()}],
+            "machines": self.machines.save(now),
+        }
+        self._save("history", self.history(now))
+        self._save("provenance", provenance)
+
+    def save_pictures(self, pictures: Mapping[str, Any]) -> None:
+        addresses = {label(title, 200): _picture_address(each) for title, each in pictures.items()}
+        self._save("pictures", {"pictures": addresses})
+
+    def close(self) -> None:
+        self._spool.drain(_CLOSING_SECONDS)
+
+    def _save(self, name: str, content: dict[str, Any]) -> None:
+        self._spool.put(lambda: files.write(self._folder, name, content), name)

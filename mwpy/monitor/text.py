@@ -1,0 +1,99 @@
+"""Figures and outside text as people read them."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+_CONTROLS = dict.fromkeys(
+    # Control characters, those that reorder or break a line, and halves of surrogate pairs.
+    [*range(9), *range(11, 32), *range(127, 160), *range(0x2028, 0x202F), *range(0x2066, 0x206A)],
+    "?",
+)
+_ANSWER_FIGURES = "objective", "bound", "nodes"
+
+
+def printable(text: str) -> str:
+    """Text that cannot command a terminal. Newlines and tabs stay."""
+    return text.translate(_CONTROLS).encode(errors="replace").decode()
+
+
+def label(value: object, limit: int = 80) -> str:
+    """One short printable line."""
+    text = str(value)
+    text = printable(text if len(text) <= limit else f"{text[: limit - 3]}...")
+    return text.replace("\n", " ").replace("\t", " ")
+
+
+def plain_figure(value: Any) -> bool | int | float | str:
+    """An app's figure as a short value that strict JSON holds."""
+    value = value.item() if getattr(value, "ndim", None) == 0 else value  # NumPy's scalars.
+    if isinstance(value, int):
+        return value if value.bit_length() <= 256 else f"about 2^{value.bit_length()}"
+    return value if isinstance(value, float) and math.isfinite(value) else label(value)
+
+
+def as_number(figure: object) -> float | None:
+    """The finite number in a figure such as 3, "2.5" or "40%"."""
+    text = str(figure)
+    try:
+        number = float(text.removesuffix("%"))
+    except ValueError:
+        return None
+    return (number / 100 if text.endswith("%") else number) if math.isfinite(number) else None
+
+
+def format_figure(value: Any) -> str:
+    if isinstance(value, int) and not isinstance(value, bool):
+        return f"{value:,}"
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def format_rate(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def format_duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f} s"
+    if seconds >= 2 * 365.25 * 86400:
+        return f"{seconds / (365.25 * 86400):,.1f} years"
+    if seconds >= 2 * 86400:
+        return f"{seconds / 86400:.1f} days"
+    minutes, seconds = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def answer_of(result: Any) -> str:
+    """The gist of an app's result, in one line."""
+    if not isinstance(result, Mapping):
+        result = {"result": result}
+    simple = {
+        label(name, 30): format_figure(plain_figure(value))
+        for name, value in result.items()
+        if isinstance(value, int | float | str) or getattr(value, "ndim", None) == 0
+    }
+    status = [simple.pop("status")] if "status" in simple else []
+    names = [name for name in _ANSWER_FIGURES if name in simple] or list(simple)[:4]
+    return ", ".join([*status, *(f"{name} {simple[name]}" for name in names)])
+
+
+def cost_of(stats: Mapping[str, Any]) -> str:
+    mishaps = [
+        f"{stats[name]:,} {what}"
+        for name, what in [
+            ("workers_evicted", "evicted"),
+            ("workers_lost", "lost"),
+            ("tasks_failed", "tasks failed"),
+        ]
+        if stats[name]
+    ] + ([counted(stats["restarts"], "restart")] if stats["restarts"] else [])
+    return (
+        f"{counted(stats['tasks_completed'], 'task')} on up to "
+        f"{counted(stats['workers_max'], 'worker')}, "
+        f"{format_duration(stats['worker_cpu_seconds'])} of CPU time, "
+        f"{stats['utilization']:.0%} utilization" + (f"; {', '.join(mishaps)}" if mishaps else "")
+    )
