@@ -12,11 +12,10 @@ RUNNING = "JobStatus == 2"
 
 
 def test_the_football_pool_proof_survives_everything(user):
-    # The jobs share one compile, which leaves the two cores to the search.
-    cache = f'environment = "NUMBA_CACHE_DIR={user.folder}/compiled"'
-    options = "--condor", 4, "--condor-line", cache, "--worker-timeout", 5
-    master = user.run("footballpool", "--matches", 6, "--refute", 64, *options)
-    eventually(lambda: "workers 4," in master.stderr, "four workers")
+    variables = f"MEETING_FOLDER={user.folder}"
+    options = "--condor", 4, "--condor-line", f'environment = "{variables}"', "--worker-timeout", 5
+    master = user.run("paced.py:Paced", "--matches", 6, "--refute", 64, *options)
+    eventually(lambda: len(list(user.folder.glob("working-*"))) >= 4, "four workers")
     gentle, fast, suspended, held = user.condor_jobs(RUNNING)
     user.call("condor_vacate_job", gentle)
     user.call("condor_vacate_job", "-fast", fast)
@@ -32,6 +31,7 @@ def test_the_football_pool_proof_survives_everything(user):
     master = user.resume()
     master.wait_for_error_text("resuming")
     user.call("condor_continue", suspended)
+    (user.folder / "go").touch()
     outcome = master.outcome(seconds=500)
     assert (outcome["result"]["status"], outcome["result"]["bound"]) == ("infeasible", 65)
     assert outcome["stats"]["restarts"] == 1
