@@ -153,6 +153,7 @@ class Executor(Submitter, concurrent.futures.Executor):
         workers: Local executors. The default is the usable cores.
         run_dir: Where to keep results. When the script runs again, finished calls are skipped
             unless their function, arguments or input files have changed.
+        max_workers: The standard library's name for `workers`.
         options: Those of `mwpy.run`, such as `condor`, `slurm`, `ssh`, `site` and `listen`.
     """
 
@@ -161,8 +162,10 @@ class Executor(Submitter, concurrent.futures.Executor):
         workers: int | None = None,
         *,
         run_dir: str | os.PathLike[str] | None = None,
+        max_workers: int | None = None,
         **options: Any,
     ) -> None:
+        workers = max_workers if workers is None else workers
         self._options = _NO_OPTIONS
         if module := module_being_imported():  # Its own workers would import it too, without end.
             raise UsageError(

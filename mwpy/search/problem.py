@@ -60,7 +60,7 @@ class Problem(ABC):
     def from_arguments(cls, argv: list[str]) -> Self:
         """Make the instance for `mwpy run file.py:Class ARGUMENTS`, as `Class(*argv)` by default.
 
-        A resume calls it again, so the same arguments must give the same problem.
+        A resume goes on with the first instance, even if its input files have changed since.
         """
         signature = inspect.signature(cls)
         try:

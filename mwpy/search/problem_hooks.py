@@ -131,13 +131,22 @@ class ProblemMaster(SearchMaster):
 
     def get_userinfo(self, argv: list[str]) -> None:
         _check_methods(self.problem_class)
-        request = self._stored_request() if argv == [STORED] else self._parsed_request(argv)
-        self.request, self.minimized = request, Minimized(request.problem)
-        self.maximize = bool(request.problem.maximize)
-        self.absolute_gap, self.relative_gap = request.absolute_gap, request.relative_gap
-        self.node_limit = request.node_limit or math.inf
+        self.from_command_line = argv != [STORED]
+        if self.from_command_line:
+            self._adopt(self._parsed_request(argv))
+        elif (request := requested.get()) is not None:
+            self._adopt(self._store(request.checked()))
+        else:
+            self._adopt(self._stored_request())
+
+    def read_master_state(self, data: Any) -> None:
+        if self.from_command_line:  # The same arguments may give another problem by now.
+            self._adopt(self._stored_request())
+        super().read_master_state(data)
 
     def root_nodes(self) -> list[Node]:
+        if self.from_command_line:
+            self._store(self.request)
         if self.request.incumbent is not None:
             self.offer_solution(self.request.incumbent)
         root = self.request.problem.root()
@@ -164,15 +173,22 @@ class ProblemMaster(SearchMaster):
         given, rest = parser.parse_known_args(argv)
         return Request(self.problem_class.from_arguments(rest), **vars(given)).checked()
 
+    def _adopt(self, request: Request) -> None:
+        self.request, self.minimized = request, Minimized(request.problem)
+        self.maximize = bool(request.problem.maximize)
+        self.absolute_gap, self.relative_gap = request.absolute_gap, request.relative_gap
+        self.node_limit = request.node_limit or math.inf
+
+    def _store(self, request: Request) -> Request:
+        pickled = _dump((_FORMAT, *request), self.problem_class)
+        with open(Path(self.run_dir, _FILE), "wb") as output:
+            output.write(pickled)
+            output.flush()
+            os.fsync(output.fileno())
+        return request
+
     def _stored_request(self) -> Request:
         file = Path(self.run_dir, _FILE)
-        if (request := requested.get()) is not None:
-            pickled = _dump((_FORMAT, *request.checked()), self.problem_class)
-            with open(file, "wb") as output:
-                output.write(pickled)
-                output.flush()
-                os.fsync(output.fileno())
-            return request
         try:
             format_, *fields = _load(file.read_bytes(), self.problem_class)
         except (OSError, EOFError, pickle.UnpicklingError) as error:

@@ -20,7 +20,7 @@ from tests.support.processes import REPOSITORY, is_alive, wait_until
 
 @pytest.fixture(scope="module")
 def pool():
-    with mwpy.Executor(2) as executor:
+    with mwpy.Executor(max_workers=2) as executor:
         yield executor
 
 

@@ -283,3 +283,17 @@ def test_an_attribute_keeps_its_class_on_the_workers(shell, words):
     Path("pick.py").write_text(WITH_AN_ENUM)
     command = shell.start(sys.executable, *words)
     assert (command.wait(), command.stdout.strip()) == (0, "1"), command.stderr
+
+
+def test_a_resume_keeps_the_problem_whose_file_has_changed():
+    class FromFile(Blind):
+        def __init__(self, name):
+            super().__init__(Path(name).read_text(), 10)
+
+    Path("seed").write_text("3")
+    options = {"transport": "inline", "progress": False}
+    first = mwpy.run(FromFile, ["seed", "--node-limit", 5], **options)
+    Path("seed").write_text("4")
+    assert Choice(3, 10).brute_force() != Choice(4, 10).brute_force()
+    result = mwpy.resume(first.run_dir, FromFile, **options).result
+    assert (result["status"], result["objective"]) == ("optimal", Choice(3, 10).brute_force())
