@@ -74,6 +74,8 @@ class _Painter:
 
     def charts(self) -> Iterator[Chart]:
         yield self._workers()
+        if self._record.lanes:
+            yield self._timeline()
         names = dict.fromkeys(name for sample in self._samples for name in sample["figures"])
         series = {name: self._figure(name) for name in names}
         series = {name: values for name, values in series.items() if not np.isnan(values).all()}
@@ -90,8 +92,6 @@ class _Painter:
         yield self._lines("Master's load, %", "The share of its time that it is busy.", load)
         for name, values in series.items():
             yield self._lines(name, "", {name: values}, from_zero=False)
-        if self._record.lanes:
-            yield self._timeline()
 
     def _column(self, name: str) -> Any:
         return np.array([sample[name] for sample in self._samples], float)
@@ -233,16 +233,19 @@ class _Painter:
             axes.add_collection(
                 PolyCollection(shapes, facecolors=color, linewidths=0, rasterized=True, snap=False)
             )
-        hosts = [{span.host for span in lane} for lane in lanes]
-        names = [label(min(each), 24) if len(each) == 1 else "" for each in hosts]
-        axes.set_yticks(range(len(lanes)), [name or "several" for name in names], fontsize=7.5)
+        hosts = [list(dict.fromkeys(span.host for span in lane if span.host)) for lane in lanes]
+        names = [
+            label(each[0] if each else "several", 24) + f" +{len(each) - 1}" * (len(each) > 1)
+            for each in hosts
+        ]
+        axes.set_yticks(range(len(lanes)), names, fontsize=7.5)
         axes.set_ylim(len(lanes) - 0.4, -0.6)
         axes.grid(visible=False)
         axes.tick_params(axis="y", length=0)
-        caption = "A row follows a core, and then one that takes its place."
+        caption = "A row follows a core, and then others in its place."
         if self._record.status["stats"]["workers_max"] > MAX_LANES:
             caption += f" Only {MAX_LANES} cores are followed."
         if any(span.batches > 1 for lane in lanes for span in lane):
             caption += " Neighbouring tasks are drawn as one."
-        legend = [("running", _BLUE), ("sent and waiting", _AMBER), ("lost with its worker", _RED)]
+        legend = [("running", _BLUE), ("sent and waiting", _AMBER), ("lost or cancelled", _RED)]
         return self._finish(axes, "Timeline", caption, legend)

@@ -17,7 +17,7 @@ class Span(NamedTuple):
     end: float
     waited: float  # Seconds from leaving the master to `start`: in transit, or behind a batch.
     ran: float
-    lost: float  # Seconds of work that went with its worker.
+    lost: float  # Seconds of work that went with its worker, crashed or was cancelled.
     tasks: int
     batches: int
     host: str  # Empty if several took turns.

@@ -176,7 +176,7 @@ def _machines(record: Record) -> Iterator[_Html]:
     sites: dict[str, list[Machine]] = {}
     for machine in machines:
         sites.setdefault(machine.site, []).append(machine)
-    heads = "Workers joined", "Evicted", "Lost", "Worker time", "In tasks"
+    heads = "Joins", "Evicted", "Lost", "Worker time", "In tasks"
     yield _tag("h2", "Machines")
     rows = ([site, len(own), *_usage(own)] for site, own in sites.items())
     yield _table(["Site", "Machines", *heads], rows, "numbers")

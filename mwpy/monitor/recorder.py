@@ -72,6 +72,8 @@ class Recorder(Watcher):
             if report.final:
                 if ran + seconds:
                     self._lanes.add(member, self._span(lease, now))
+                elif lease in list(member.leases.values())[: member.cores]:  # It had a core.
+                    self._lanes.add(member, self._span(lease, now, cut="lost"))
                 del self._reported[lease]
 
     def on_given_up(self, task: str, error: TaskError, now: float) -> None:

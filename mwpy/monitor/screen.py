@@ -5,6 +5,7 @@ as markup, and leave the cursor hidden when the master is killed.
 """
 
 import io
+import logging
 import os
 import sys
 import threading
@@ -28,6 +29,15 @@ class _Stream:
         return getattr(self._stream, name)
 
 
+def _redirect(name: str, old: Any, new: Any) -> None:
+    """Logging's handlers keep the stream that they were made with."""
+    setattr(sys, name, new)
+    for logger in logging.root, *logging.root.manager.loggerDict.values():
+        for handler in getattr(logger, "handlers", ()):
+            if vars(handler).get("stream") is old:
+                handler.stream = new
+
+
 class Screen:
     def __init__(self) -> None:
         self._terminal = sys.stderr
@@ -41,7 +51,7 @@ class Screen:
             if (stream := getattr(sys, name)) and not stream.closed and stream.isatty()
         }
         for name, stream in self._replaced.items():
-            setattr(sys, name, _Stream(self, stream))
+            _redirect(name, stream, _Stream(self, stream))
 
     def write(self, stream: TextIO, text: str) -> int:
         if os.getpid() != self._pid:  # A hook's fork may have copied the lock while it was held.
@@ -67,8 +77,8 @@ class Screen:
 
     def close(self) -> None:
         for name, stream in self._replaced.items():
-            if isinstance(getattr(sys, name), _Stream):
-                setattr(sys, name, stream)
+            if isinstance(ours := getattr(sys, name), _Stream):
+                _redirect(name, ours, stream)
         with self._lock:
             self._replace_view([])
 

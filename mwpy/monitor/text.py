@@ -1,5 +1,6 @@
 """Figures and outside text as people read them."""
 
+import dataclasses
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -69,6 +70,10 @@ def counted(count: int, noun: str) -> str:
 
 def answer_of(result: Any) -> str:
     """The gist of an app's result, in one line."""
+    if dataclasses.is_dataclass(result) and not isinstance(result, type):
+        result = {
+            each.name: getattr(result, each.name, None) for each in dataclasses.fields(result)
+        }
     if not isinstance(result, Mapping):
         result = {"result": result}
     simple = {
