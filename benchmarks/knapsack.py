@@ -118,11 +118,13 @@ def with_highs(instance, seconds):
     start = time.perf_counter()
     highs.run()
     proved = highs.getModelStatus() == highspy.HighsModelStatus.kOptimal
-    return proved, round(-highs.getObjectiveValue()), time.perf_counter() - start
+    profit = round(-highs.getObjectiveValue()) if proved else None
+    return proved, profit, time.perf_counter() - start
 
 
 def peers(options):
-    print("| Instance | Optimum | mwpy | Memory | OR-Tools | HiGHS |\n|---|--:|--:|--:|--:|--:|")
+    print("| Instance | Optimum | Command | Tasks' CPU | Memory | OR-Tools | HiGHS |")
+    print("|---" + "|--:" * 6 + "|")
     for spec in options.files:
         file, _, name = spec.partition("#")
         file, chosen = Path(file).absolute(), ["--instance", name] if name else []
@@ -130,7 +132,8 @@ def peers(options):
         assert outcome["result"]["status"] == "optimal"
         instance = read_instance(file, name or None)
         optimum = instance.profit_of(outcome["result"]["solution"])
-        cells = [f"`{name or file.name}`", str(optimum), f"{seconds:.1f} s", f"{megabytes:.0f} MB"]
+        cells = [f"`{name or file.name}`", str(optimum), f"{seconds:.1f} s"]
+        cells += [f"{outcome['stats']['worker_cpu_seconds']:.2f} s", f"{megabytes:.0f} MB"]
         for proved, profit, seconds in (
             with_ortools(instance, options.seconds, options.ortools),
             with_highs(instance, options.seconds),
