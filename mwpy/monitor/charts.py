@@ -16,7 +16,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from mwpy.monitor.hints import share_of
-from mwpy.monitor.lanes import MAX_LANES
+from mwpy.monitor.lanes import MAX_LANES, Span
 from mwpy.monitor.record import Record
 from mwpy.monitor.text import as_number, label
 
@@ -63,6 +63,11 @@ def _short(value: float, _position: object = None) -> str:
     return f"{value:,.7g}"
 
 
+def _name_of(lane: list[Span]) -> str:
+    first, *later = dict.fromkeys(span.host for span in lane if span.host) or ["several"]
+    return label(first, 24) + f" +{len(later)}" * bool(later)
+
+
 class _Painter:
     def __init__(self, record: Record) -> None:
         self._record, self._samples = record, record.samples
@@ -71,6 +76,7 @@ class _Painter:
             (unit for unit in _UNITS if seconds[-1] >= 3 * unit[1]), _UNITS[-1]
         )
         self._times = seconds / self._unit
+        self._lane_names = [_name_of(lane) for lane in record.lanes]
 
     def charts(self) -> Iterator[Chart]:
         yield self._workers()
@@ -101,7 +107,12 @@ class _Painter:
         return np.where(abs(values) < _LARGEST, values, np.nan)
 
     def _axes(self, *, wide: bool = False, height: float = 2.3) -> Axes:
-        axes = Figure((11 if wide else 5.4, height), layout="constrained").add_subplot()
+        if wide:  # These share their margins, so that their times line up.
+            left = max(0.05, 0.015 + 0.0064 * max(map(len, self._lane_names), default=0))
+            place = left, 0.45 / height, 0.985 - left, 1 - 0.75 / height
+            axes = Figure((11, height)).add_axes(place)
+        else:
+            axes = Figure((5.4, height), layout="constrained").add_subplot()
         axes.set_xlim(0, self._times[-1] or 1)
         axes.set_xlabel(self._unit_name, color="#59616b")
         axes.yaxis.set_major_formatter(FuncFormatter(_short))
@@ -146,7 +157,7 @@ class _Painter:
         if all((np.nan_to_num(values) % 1 == 0).all() for values in series.values()):
             axes.yaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
         if from_zero:
-            axes.set_ylim(bottom=0)
+            axes.set_ylim(0, max(1.05 * np.nanmax([*series.values()]), 1))
         return self._finish(
             axes, title, caption, legend if len(legend) > 1 or "bound" in series else ()
         )
@@ -175,8 +186,8 @@ class _Painter:
 
     def _increases(self, name: str) -> tuple[Any, Any]:
         """The edges of at most 60 periods, and how much a count grew in each."""
-        step = -(-len(self._samples) // 60)
-        marks = np.unique([*range(0, len(self._samples), step), len(self._samples) - 1])
+        edges = np.linspace(0, self._times[-1], 61)
+        marks = np.unique(np.searchsorted(self._times, edges).clip(max=len(self._times) - 1))
         return self._times[marks], np.maximum(np.diff(self._column(name)[marks]), 0)
 
     def _throughput(self) -> Chart:
@@ -233,19 +244,14 @@ class _Painter:
             axes.add_collection(
                 PolyCollection(shapes, facecolors=color, linewidths=0, rasterized=True, snap=False)
             )
-        hosts = [list(dict.fromkeys(span.host for span in lane if span.host)) for lane in lanes]
-        names = [
-            label(each[0] if each else "several", 24) + f" +{len(each) - 1}" * (len(each) > 1)
-            for each in hosts
-        ]
-        axes.set_yticks(range(len(lanes)), names, fontsize=7.5)
+        axes.set_yticks(range(len(lanes)), self._lane_names, fontsize=7.5)
         axes.set_ylim(len(lanes) - 0.4, -0.6)
         axes.grid(visible=False)
         axes.tick_params(axis="y", length=0)
         caption = "A row follows a core, and then others in its place."
         if self._record.status["stats"]["workers_max"] > MAX_LANES:
-            caption += f" Only {MAX_LANES} cores are followed."
+            caption += f" Of {MAX_LANES} rows, a freed one waits for a worker to join."
         if any(span.batches > 1 for lane in lanes for span in lane):
-            caption += " Neighbouring tasks are drawn as one."
+            caption += " Close tasks are merged."
         legend = [("running", _BLUE), ("sent and waiting", _AMBER), ("lost or cancelled", _RED)]
         return self._finish(axes, "Timeline", caption, legend)

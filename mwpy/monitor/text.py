@@ -46,7 +46,7 @@ def as_number(figure: object) -> float | None:
 def format_figure(value: Any) -> str:
     if isinstance(value, int) and not isinstance(value, bool):
         return f"{value:,}"
-    return f"{value:.10g}" if isinstance(value, float) else str(value)
+    return f"{value:,.10g}" if isinstance(value, float) else str(value)
 
 
 def format_rate(value: float) -> str:
