@@ -117,7 +117,7 @@ def test_an_integral_objective_prunes_more_and_forgives_rounding():
 
 @pytest.mark.parametrize("limit", [1, 300, 1500])
 def test_a_node_limit_stops_the_search_and_a_resume_finishes_it(limit):
-    problem = Blind(3, 10)
+    problem = Blind(2, 10)
     outcome = inline(problem, node_limit=limit)
     assert (outcome.status, outcome.result["reason"]) == ("stopped", "node_limit")
     assert outcome.result["status"] in ("feasible", "unknown")
@@ -290,10 +290,10 @@ def test_a_resume_keeps_the_problem_whose_file_has_changed():
         def __init__(self, name):
             super().__init__(Path(name).read_text(), 10)
 
-    Path("seed").write_text("3")
+    Path("seed").write_text("2")
     options = {"transport": "inline", "progress": False}
     first = mwpy.run(FromFile, ["seed", "--node-limit", 5], **options)
     Path("seed").write_text("4")
-    assert Choice(3, 10).brute_force() != Choice(4, 10).brute_force()
+    assert Choice(2, 10).brute_force() != Choice(4, 10).brute_force()
     result = mwpy.resume(first.run_dir, FromFile, **options).result
-    assert (result["status"], result["objective"]) == ("optimal", Choice(3, 10).brute_force())
+    assert (result["status"], result["objective"]) == ("optimal", Choice(2, 10).brute_force())
