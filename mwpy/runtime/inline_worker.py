@@ -32,7 +32,9 @@ class InlineWorker:
         self._link = link
         self._master_turn = master_turn
         self._cells = [0] * CELLS
-        self._agent = agent.Agent(make_hello("inline", 1, {}), float("inf"), time.monotonic())
+        self._agent = agent.Agent(
+            make_hello("inline", 1, {"site": "local"}), float("inf"), time.monotonic()
+        )
         self._execution = _InlineExecution(
             master_class, self._cells, self._send, self._now_and_then
         )
