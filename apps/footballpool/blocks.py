@@ -25,7 +25,7 @@ _MIN_ROUNDS, _MAX_ROUNDS = 4, 100
 _HORIZON_ROUNDS = 18  # Give up on a margin that would not reach 0 in so many, at its present rate.
 _FINEST_SCALE, _SCALE_BY_MARGIN = 16384.0, 500.0  # Coarse multipliers make short certificates.
 _GROWTH = 2.0  # A subtree's size goes roughly as exp(-_GROWTH * margin).
-_ONE_SHARE, _TABLE_SHARE = 0.2, 0.2  # Of a case's mass.
+_ONE_SHARE = 0.15  # Of a case's mass.
 _NO_TABLES = np.zeros((1, 0), np.uint8)
 _COVERED, _TOO_MANY, _UNCOVERABLE = -1, -2, -3
 
@@ -207,7 +207,7 @@ class BlockSearch:
         axis, members = case.members
         if len(members) > 1:
             at, others = case.member, np.delete(members, case.member, axis=0)
-            alone = case.child(mass=case.mass * _TABLE_SHARE, **{axis: members[at : at + 1]})
+            alone = case.child(mass=case.mass / len(members), **{axis: members[at : at + 1]})
             rest = case.child(mass=case.mass - alone.mass, warm=warm, **{axis: others})
             rest.member = min(at, len(others) - 1)
             self._settle(case, steps.part_step(at, at + 1), [alone, rest])
