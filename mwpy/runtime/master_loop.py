@@ -85,6 +85,7 @@ class MasterLoop:
     def open(self) -> None:
         """Listen, and tell workers how to connect."""
         directory, options, master_class = self._directory, self._options, type(self._driver.master)
+        code = code_digests(self._app, master_class)  # Before anyone is told, and moves the files.
         saved = read_json(directory.transport_file) if directory.transport_file.exists() else {}
         self._listener = listener = transports.listen(
             options.transport, directory.path, options.address, saved.get(options.transport, {})
@@ -102,7 +103,7 @@ class MasterLoop:
         self._launching.prepare()
         if not (options.local_cores or options.launches_elsewhere or self._inline):
             self._console.inform(f"start workers with: mwpy worker {directory.connect_file}")
-        self._driver.open(listener, code_digests(self._app, master_class))
+        self._driver.open(listener, code)
         self._checkpoint_at = time.monotonic() + options.checkpoint_interval
         self._ticked_at = time.monotonic() - TICK_SECONDS
 
