@@ -1,15 +1,19 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# The tests start hundreds of processes, which must not each compile mwpy.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 3 --dist worksteal
 
-.PHONY: demo test test-grid lint
+.PHONY: demo test test-slow test-grid lint
 
 demo: $(VENV)/.installed
 	$(BIN)/mwpy run footballpool --matches 6 --refute 64
 
-# The tests start hundreds of processes, which must not each compile mwpy.
 test: $(VENV)/.installed-dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 3 --dist worksteal
+	$(PYTEST) -m 'not slow'
+
+test-slow: $(VENV)/.installed-dev
+	$(PYTEST) -m slow --timeout 400
 
 # As root on Debian. It installs HTCondor, Slurm and sshd, and runs them on loopback.
 test-grid: $(VENV)/.installed-dev
