@@ -138,6 +138,7 @@ def test_whatever_packs_within_the_nesting_limit_unpacks(wrap, core):
 
 @quick
 @given(st.data())
+@pytest.mark.slow
 def test_damaged_bytes_give_a_value_or_a_codec_error(data):
     samples = values | st.just([np.eye(2), scipy.sparse.csr_array(np.eye(2)), np.int8(1)])
     packed = bytearray(codec.encode(data.draw(samples)))

@@ -22,6 +22,7 @@ def blocks(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
 
 
+@pytest.mark.slow
 def test_the_tutorial(shell):
     folder, printed = Path(), ""
     *steps, (_, start), (_, crash) = blocks("tutorial.md")

@@ -2,6 +2,8 @@ import gc
 import sys
 from types import FunctionType, ModuleType
 
+import pytest
+
 from mwpy.core.messages import Goodbye
 from tests.core.rig import Rig
 
@@ -17,6 +19,7 @@ def reachable_bytes(root):
     return total
 
 
+@pytest.mark.slow
 def test_100_000_workers_come_and_go_and_the_masters_memory_stays_flat():
     rig = Rig(checked=False, silence_seconds=4.0)
     rig.join("resident", benchmark=0.001, gpu=True)

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -27,6 +28,7 @@ steps = st.one_of(
 
 @settings(repeatable, max_examples=250)
 @given(st.lists(steps, min_size=4, max_size=20), st.sampled_from([0.001, 1.0]), st.booleans())
+@pytest.mark.slow
 def test_nonsense_loses_no_task_and_applies_none_twice(steps, task_seconds, cramped):
     rig = Rig(silence_seconds=4.0, straggler_seconds=0.5, frontier_bytes=1500 if cramped else 2**20)
     rig.add(*TASKS)

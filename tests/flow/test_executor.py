@@ -281,6 +281,7 @@ def test_an_interrupted_script_leaves_no_worker(shell, number):
         (["calibration.py"], "amount 3.0, rate 0.5"),
     ],
 )
+@pytest.mark.slow
 def test_the_examples(shell, words, printed):
     Path("a").write_text("To be or to be")
     Path("b").write_text("or not")

@@ -52,6 +52,7 @@ def run_dir(tmp_path_factory):
     return folder / "run"
 
 
+@pytest.mark.slow
 def test_the_report_in_a_browser(run_dir, tmp_path):
     chromium = shutil.which("chromium")
     if chromium is None and os.environ.get("CI") != "true":

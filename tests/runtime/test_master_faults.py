@@ -33,6 +33,7 @@ def test_workers_outlive_the_master_with_their_tasks_and_results(shell):
     wait_until(lambda: not any(map(is_alive, survivors)), "the workers to leave")
 
 
+@pytest.mark.slow
 def test_repeated_crashes_lose_and_repeat_nothing(shell):
     master = shell.run(SCRIPTED, "gil:0.005*600", "--workers", 2, "--checkpoint-interval", 0.05)
     for milestone in (100, 250, 400):
@@ -63,6 +64,7 @@ def test_a_signal_checkpoints_and_releases_the_workers(shell, number):
 
 
 @pytest.mark.parametrize("signals", [1, 2])
+@pytest.mark.slow
 def test_an_interrupted_hook_is_never_checkpointed(shell, signals):
     master = shell.run(SCRIPTED, "quick*3", "stuck-hook", "--workers", 1)
     wait_until(Path("in-hook").exists)
@@ -132,6 +134,7 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", disk], check=True)
 
 
+@pytest.mark.slow
 def test_a_full_disk_stops_the_run_and_it_resumes_once_there_is_room(small_disk, shell):
     shell.run_dir = small_disk / "run"
     master = shell.run(SCRIPTED, "wait", "fat*60", "--workers", 1)

@@ -16,6 +16,7 @@ def started(number, times=1):
     return psutil.Process(starts(number)[times - 1])
 
 
+@pytest.mark.slow
 def test_a_task_evicted_ten_times_still_finishes(shell):
     master = shell.run(SCRIPTED, "wait", "--workers", 0, "--task-tries", 1)
     for eviction in range(1, 11):
@@ -87,6 +88,7 @@ def test_a_resume_tries_a_failed_task_again(shell):
     assert outcome["result"] == {"status": "optimal", "all_once": True, "done": 6, "laps": 0}
 
 
+@pytest.mark.slow
 def test_a_run_whose_every_task_fails_ends_early(shell):
     master = shell.run(SCRIPTED, "raise*20000", "--workers", 1)
     assert master.outcome(code=1)["stats"]["tasks_failed"] < 20000
@@ -94,6 +96,7 @@ def test_a_run_whose_every_task_fails_ends_early(shell):
 
 
 @pytest.mark.parametrize("action", ["gil:3", "slow-hook:3"])
+@pytest.mark.slow
 def test_nobody_is_taken_for_dead_while_busy(shell, action):
     master = shell.run(SCRIPTED, action, "wait", "--workers", 0, "--worker-timeout", 1)
     worker = shell.worker("--cores", 2, "--master-timeout", 1.5)
@@ -139,6 +142,7 @@ def test_a_killed_supervisor_leaves_no_executor(shell):
     wait_until(lambda: not any(map(is_alive, executors)), "the executors to die")
 
 
+@pytest.mark.slow
 def test_a_worker_whose_master_is_gone_for_good_exits(shell):
     master = shell.run(SCRIPTED, "wait", "--workers", 0)
     worker = shell.worker("--master-timeout", 2)
@@ -149,6 +153,7 @@ def test_a_worker_whose_master_is_gone_for_good_exits(shell):
     assert not is_alive(executor)
 
 
+@pytest.mark.slow
 def test_a_straggler_is_duplicated(shell):
     outcome = shell.run(SCRIPTED, "quick*4", "hang-once", "--workers", 2).outcome()
     assert outcome["result"]["all_once"]

@@ -246,6 +246,7 @@ def test_bad_input_is_refused():
     assert not list(Path("mwpy-runs").iterdir())
 
 
+@pytest.mark.slow
 def test_real_workers_and_the_command_line(shell):
     first = solve(Blind(3, 14), workers=2, node_limit=6000, run_dir=shell.run_dir)
     assert first.status == "stopped"

@@ -10,6 +10,7 @@ from mwpy.search import SearchMaster
 from mwpy.simulation.trial import FAULTS, WORKLOADS, run_trial, workload_of
 
 
+@pytest.mark.slow
 def test_300_seeds_keep_every_promise_and_meet_every_fault():
     verdicts = [run_trial(seed) for seed in range(300)]
     for verdict in verdicts:
@@ -91,6 +92,7 @@ def wait_for_a_batch_that_never_arrived(monkeypatch):
         (wait_for_a_batch_that_never_arrived, WORKLOADS),
     ],
 )
+@pytest.mark.slow
 def test_a_planted_bug_is_caught(plant, workloads, monkeypatch):
     plant(monkeypatch)
     seeds = (seed for seed in range(2000) if workload_of(seed) in workloads)

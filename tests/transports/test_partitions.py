@@ -74,6 +74,7 @@ def start_master(shell, network, tasks, *words):
     return shell.start(*network.near, *MWPY, "run", GATED, tasks, *options, *words)
 
 
+@pytest.mark.slow
 def test_results_from_both_sides_of_a_partition_count_once(shell, network):
     master = start_master(shell, network, 3, "--worker-timeout", 1)
     near, far = Site(shell, "near"), Site(shell, "far")
@@ -96,6 +97,7 @@ def test_results_from_both_sides_of_a_partition_count_once(shell, network):
     assert far_worker.wait() == 0
 
 
+@pytest.mark.slow
 def test_a_master_that_was_replaced_during_a_partition_is_found(shell, network):
     master, far = start_master(shell, network, 2), Site(shell, "far")
     worker = far.worker(**network.far)

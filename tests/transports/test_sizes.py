@@ -27,6 +27,7 @@ def counted(size):
 
 
 @remote_transports
+@pytest.mark.slow
 def test_a_200_mb_array_travels_as_init_data_and_back_as_a_result(shell, transport):
     words = "init=large", "work=medium", "init", "--workers", 1, "--transport", transport
     outcome = shell.run(BULKY, *words).outcome(seconds=120)

@@ -61,6 +61,7 @@ def equivalences(space):
     return [space.image(order, np.array(names)) for names in renamings for order in orders]
 
 
+@pytest.mark.slow
 def test_root_classes():
     counts = [len(form_of(SIX).roots.of_size(size)) for size in range(8)]
     assert counts == [1, 1, 4, 20, 144, 1245, 12473, 120213]
@@ -75,6 +76,7 @@ def test_root_classes():
         ((0, 13, 26, 32, 42, 46, 61), 65.0882),
     ],
 )
+@pytest.mark.slow
 def test_the_lp_refutes_the_sizes_below_its_optimum_and_no_other(root, optimum):
     lp, roots, sizes = Relaxation(SIX), np.uint8([root]), [int(optimum), int(optimum) + 1]
     for lane, size in enumerate(sizes):
@@ -90,6 +92,7 @@ def test_the_lp_refutes_the_sizes_below_its_optimum_and_no_other(root, optimum):
 
 
 @pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.slow
 def test_the_search_reaches_real_codes_of_73_words(seed):
     hunter = Hunter(SIX, seed)
     while not (code := hunter.hunt(0.01, 74)):

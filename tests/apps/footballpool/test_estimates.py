@@ -29,6 +29,7 @@ def test_thinning_keeps_each_cases_weight_on_average():
     assert weights.mean() == pytest.approx(2.0, rel=0.05)
 
 
+@pytest.mark.slow
 def test_a_sample_comes_near_the_size_of_the_tree():
     search, root = BlockSearch(Space(3, 5, 2)), np.zeros((1, 0), np.uint8)
     estimate = sampling.sample(search, Case(7, 0, root), np.random.default_rng(0))
@@ -47,6 +48,7 @@ def test_an_estimate_proves_nothing():
     assert estimate["by_smallest_block"][0]["surviving"] == 1
 
 
+@pytest.mark.slow
 def test_the_share_done_rises_to_the_whole():
     shares = []
 

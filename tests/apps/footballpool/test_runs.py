@@ -157,6 +157,7 @@ def test_the_command_line(shell):
     assert "Traceback" not in refused.stderr
 
 
+@pytest.mark.slow
 def test_a_proof_survives_a_killed_worker_and_a_killed_master(shell):
     options = "--workers", 0, "--task-grain", 0.05, "--checkpoint-interval", 0.05
     job = "--matches", 6, "--refute", 63, "--certificate", "--check"
@@ -195,6 +196,7 @@ print(json.dumps([double(21), sum(double.stats.cache_hits.values())]))
 """
 
 
+@pytest.mark.slow
 def test_the_cache_is_kept_by_processor_and_is_not_needed(tmp_path):
     (tmp_path / "kernel.py").write_text(SMALL_KERNEL)
 

@@ -23,10 +23,12 @@ def class_counts(space, size, levels):
         (6, 61, [4, 34, 99, 176, 1, 0]),
     ],
 )
+@pytest.mark.slow
 def test_classes_at_each_level(matches, size, counts):
     assert class_counts(Space(3, matches, 1), size, len(counts)) == counts
 
 
+@pytest.mark.slow
 def test_level_two_for_six_matches():
     refiner = Refiner(Space(3, 6, 1))
     classes = {size: np.array(list(refiner.classes(size, 2))) for size in range(57, 73)}

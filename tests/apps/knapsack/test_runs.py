@@ -104,6 +104,7 @@ def test_stopped_runs_give_true_bounds_and_resume():
     assert answer(outcome.result) == ("optimal", optimum, optimum)
 
 
+@pytest.mark.slow
 def test_a_killed_master_resumes(shell):
     instance, optimum = subset_sum(39)
     Path("items").write_text(plain_text(instance))

@@ -54,6 +54,7 @@ def test_the_default_start_is_the_references():
 
 # HiGHS's simplex methods all end as "unknown" at one infeasible point of seed 23.
 @pytest.mark.parametrize("seed", [*range(10), 23])
+@pytest.mark.slow
 def test_the_methods_agree_on_lopsided_models(seed):
     found = random_configuration(seed)
     done = Pass(found.model, found.initial_surplus)

@@ -194,6 +194,7 @@ class Doomed(MoralHazard):
 """
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_in_the_middle_of_a_pass(shell):
     Path("doomed.py").write_text(DOOMED)
     arguments = REFERENCE_FILE, "--passes", 2, "--no-pictures", "--method", "lp"

@@ -107,6 +107,7 @@ def test_wide_subproblems_keep_a_planted_solution_and_reach_its_cost(size):
 
 
 @pytest.mark.parametrize("shape", [(3, 4), (3, 6)])
+@pytest.mark.slow
 def test_the_ascent_closes_part_of_the_gap_that_gilmore_lawler_leaves(shape):
     instance = plant(*shape)
     tabu = Tabu(instance, seed=0)

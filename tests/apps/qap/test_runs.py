@@ -23,6 +23,7 @@ def test_a_run_proves_the_optimum(tmp_path, kind, size):
     assert instance.cost(result["solution"]) == optimum
 
 
+@pytest.mark.slow
 def test_two_workers_agree_with_one_process(tmp_path, shell):
     instance = plant(4, 4)
     path = write(tmp_path / "a.dat", instance)
