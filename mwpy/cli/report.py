@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from pathlib import Path
 
 from mwpy.errors import UsageError
@@ -34,7 +35,12 @@ def report_command(words: list[str]) -> int:
         record = Record.read(directory)
         from mwpy.monitor.page import page_of  # Late: every worker starts through this package.
 
-        _write(given.output or directory.path / "report.html", page_of(record))
+        page, usual = page_of(record), directory.path / "report.html"
+        if not given.output and usual.is_symlink():  # The directory may be someone else's.
+            raise UsageError(f"{usual} is a symbolic link; remove it, or give --output")
+        _write(given.output or usual, page)
+        for name in record.unreadable:
+            print(printable(f"mwpy: {name} is damaged, and is left out"), file=sys.stderr)
         if given.trace:
             _write(given.trace, json.dumps(trace_of(record), allow_nan=False))
     return 0

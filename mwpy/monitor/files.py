@@ -48,7 +48,9 @@ def blaming_damage(run_dir: Path) -> Iterator[None]:
         yield
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise DamageError(f"the records in {run_dir} are damaged: {error!r:.200}") from error
-    except PermissionError as error:
+    except OSError as error:
+        if error.filename is None:  # Not about a file, as when standard output is closed.
+            raise
         raise UsageError(f"cannot read {error.filename}: {error.strerror}") from None
 
 

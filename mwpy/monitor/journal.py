@@ -119,18 +119,27 @@ class Journal(Recorder):
 
         self._spool.put(save, "status")
 
-    def save_history(self, now: float, inputs: Mapping[str, str]) -> None:
+    def save_history(self, now: float, inputs: Mapping[str, str], *, last: bool = False) -> None:
         provenance = {
             "inputs": dict(inputs),
             "starts": [*self._starts, self._start | {"packages": _versions()}],
             "machines": self.machines.save(now),
         }
-        self._save("history", self.history(now))
+        self._save("history", self.history(now, last=last))
         self._save("provenance", provenance)
 
     def save_pictures(self, pictures: Mapping[str, Any]) -> None:
-        addresses = {label(title, 200): _picture_address(each) for title, each in pictures.items()}
+        """Raises for the first bad one, after saving the others."""
+        addresses, errors = {}, []
+        for title, picture in pictures.items():
+            try:
+                addresses[label(title, 200)] = _picture_address(picture)
+            except Exception as error:
+                error.add_note(f"in the picture {label(title)!r}")
+                errors.append(error)
         self._save("pictures", {"pictures": addresses})
+        if errors:
+            raise errors[0]
 
     def close(self) -> None:
         self._spool.drain(_CLOSING_SECONDS)

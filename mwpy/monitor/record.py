@@ -1,6 +1,7 @@
 """All that a run's directory tells of its past."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from mwpy.monitor import files
@@ -21,14 +22,16 @@ class Record:
     starts: list[dict[str, Any]]
     machines: list[Machine]
     pictures: dict[str, str]  # A data address for each title.
+    unreadable: list[Path]
 
     @classmethod
     def read(cls, directory: RunDirectory) -> "Record":
         status = read_status(directory)
-        history, provenance, pictures = (
-            files.read(directory.monitor_folder, name)
-            for name in ("history", "provenance", "pictures")
-        )
+        folder, names = directory.monitor_folder, ("history", "provenance", "pictures")
+        # Looked for first, since a live run may write one in between.
+        present = [name for name in names if (folder / f"{name}.json").exists()]
+        contents = {name: files.read(folder, name) for name in names}
+        history, provenance, pictures = contents.values()
         lanes = history.get("timeline", {}).get("lanes", [])
         return cls(
             status,
@@ -40,6 +43,7 @@ class Record:
             provenance.get("starts", []),
             [Machine(*row) for row in provenance.get("machines", [])],
             pictures.get("pictures", {}),
+            [folder / f"{name}.json" for name in present if not contents[name]],
         )
 
     @property

@@ -135,10 +135,10 @@ class Recorder(Watcher):
             "remarks": list(self._remarks)[-10:],
         }
 
-    def history(self, now: float) -> dict[str, Any]:
-        """A copy that later events leave alone."""
+    def history(self, now: float, *, last: bool = False) -> dict[str, Any]:
+        """A copy that later events leave alone. What still runs at the `last` is discarded."""
         unfinished = [
-            (member, self._span(lease, now, cut="running"))
+            (member, self._span(lease, now, cut="lost" if last else "running"))
             for member in self.followed
             for lease in list(member.leases.values())[: member.cores]
         ]

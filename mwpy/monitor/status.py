@@ -8,7 +8,7 @@ from mwpy import codec
 from mwpy.core.tally import Tally
 from mwpy.monitor import files
 from mwpy.monitor.text import answer_of
-from mwpy.store.database import peek
+from mwpy.store.database import check_readable, peek
 from mwpy.store.run_directory import RunDirectory
 
 _STALE_SECONDS = 30.0
@@ -49,8 +49,10 @@ def read_status(directory: RunDirectory) -> dict[str, Any]:
     if status["state"] != "live":
         status |= {"workers": {}, "seconds_left": None}
     about = {"app": description["app"]["name"], "arguments": description["argv"]}
-    about["resumable"] = description["options"].get("checkpoint", True) and (
-        status["state"] not in ("live", "finished")
+    about["resumable"] = (
+        description["options"].get("checkpoint", True)
+        and status["state"] not in ("live", "finished")
+        and directory.database_file.is_file()
     )
     return status | about | {"run_dir": str(directory.path)}
 
@@ -78,6 +80,7 @@ def _from_checkpoint(directory: RunDirectory, *, has_record: bool) -> dict[str, 
         return {"state": "crashed", "hints": []}
     checkpoint = peek(directory.database_file, "checkpoint")
     if checkpoint is None:
+        check_readable(directory.database_file)
         return {"state": "crashed"}
     saved = codec.decode(checkpoint)["scheduler"]
     # A master that stops sends its workers away before its last checkpoint.

@@ -6,8 +6,11 @@ from collections.abc import Mapping
 from typing import Any
 
 _CONTROLS = dict.fromkeys(
-    # Control characters, those that reorder or break a line, and halves of surrogate pairs.
-    [*range(9), *range(11, 32), *range(127, 160), *range(0x2028, 0x202F), *range(0x2066, 0x206A)],
+    [
+        *(*range(9), *range(11, 32), *range(127, 160)),  # Control characters.
+        *(0x61C, 0x200E, 0x200F, *range(0x2028, 0x202F), *range(0x2066, 0x206A)),  # They reorder.
+        *(0xFFFE, 0xFFFF),  # XML forbids them.
+    ],
     "?",
 )
 _ANSWER_FIGURES = "objective", "bound", "nodes"
@@ -92,7 +95,7 @@ def cost_of(stats: Mapping[str, Any]) -> str:
         for name, what in [
             ("workers_evicted", "evicted"),
             ("workers_lost", "lost"),
-            ("tasks_failed", "tasks failed"),
+            ("tasks_failed", "task failed" if stats["tasks_failed"] == 1 else "tasks failed"),
         ]
         if stats[name]
     ] + ([counted(stats["restarts"], "restart")] if stats["restarts"] else [])

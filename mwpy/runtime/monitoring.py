@@ -84,7 +84,7 @@ class Monitoring:
                 self._ask_for_figures()
             status = self._status(journal.observe(now, self._load, self._figures, last=True))
             ending = {"state": state, "reason": reason, "error": printable(error)}
-            journal.save_history(now, self._driver.inputs)
+            journal.save_history(now, self._driver.inputs, last=True)
             journal.save_status(status | ending | {"answer": answer_of(result)})
             if not error and overrides(master, "report_pictures"):
                 journal.save_pictures(type(master).report_pictures(master))

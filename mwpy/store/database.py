@@ -41,16 +41,26 @@ def _checksum(kind: str, number: int, content: bytes) -> int:
 
 def peek(path: Path, kind: str) -> bytes | None:
     """A kind's first blob, if it can be had without writing and without checking the rest."""
-    address = f"{path.absolute().as_uri()}?mode=ro"
     query = "SELECT checksum, content FROM blobs WHERE kind = ? AND number = 0"
-    with (
-        contextlib.suppress(sqlite3.Error, TypeError),
-        contextlib.closing(sqlite3.connect(address, uri=True)) as connection,
-    ):
+    with contextlib.suppress(sqlite3.Error, TypeError), _reading(path) as connection:
         for checksum, content in connection.execute(query, (kind,)).fetchall():
             if checksum == _checksum(kind, 0, content):
                 return bytes(content)
     return None
+
+
+def check_readable(path: Path) -> None:
+    """Raise DamageError if the file is missing or no database. A crash's journal is no damage."""
+    try:
+        with _reading(path) as connection:
+            connection.execute("SELECT count(*) FROM blobs")
+    except sqlite3.Error as error:
+        if error.sqlite_errorcode != sqlite3.SQLITE_READONLY_ROLLBACK:
+            raise DamageError(f"{path} cannot be read: {error}") from None
+
+
+def _reading(path: Path) -> contextlib.closing[sqlite3.Connection]:
+    return contextlib.closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True))
 
 
 class Database:

@@ -60,6 +60,7 @@ class RunDirectory:
         self.workers_folder = self.path / "workers"
         self.jobs_folder = self.path / "jobs"
         self.monitor_folder = self.path / "monitor"
+        self.certificate_folder = self.path / "certificate"
         self.stop_file = self.path / "stop"
         self._lock_file = self.path / "lock"
         self._lock: BinaryIO | None = None

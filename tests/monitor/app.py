@@ -40,7 +40,7 @@ class Careless(Scripted):
         return 1 / 0
 
     def report_pictures(self):
-        return {"none": None}
+        return {"none": None, "good": PICTURE}
 
 
 AWKWARD_APP = "tests.monitor.app:Awkward"

@@ -207,3 +207,12 @@ def test_the_master_limits_the_log_whatever_workers_send(tmp_path, monkeypatch):
     assert f"master: ({3000 - kept:,} lines dropped)\n" in lines
     assert "far away w[3]: (7 lines dropped)\n" in lines
     assert lines.endswith("far away w[3]: ?[2Jlast?forged\n")
+
+
+def test_what_still_runs_when_the_master_ends_is_drawn_as_lost():
+    world = World()
+    world.add("steady", "north")
+    world.timeline.run_until(10.5)
+    for last in (False, True):
+        [lane] = spans_of({"history": world.recorder.history(10.5, last=last)})
+        assert (sum(span.lost for span in lane) > 0) == last

@@ -14,6 +14,7 @@ import pytest
 
 import mwpy
 from mwpy.cli.main import main
+from mwpy.monitor.text import printable
 from mwpy.runtime import inline_worker
 from mwpy.runtime.supervisor import make_hello
 from tests.monitor import app
@@ -95,9 +96,16 @@ def test_the_trace_has_each_task_in_slices_that_do_not_overlap(run_dir):
     assert {"workers", "tasks", "app"} <= {each["name"] for each in events if each["ph"] == "C"}
 
 
+def test_characters_that_break_xml_or_reorder_a_line_are_replaced():
+    assert printable("a\uffff\ufffe\u200f\u202e+1") == "a????+1"
+
+
 def test_a_report_is_refused_a_bad_place(capsys):
     mwpy.run(Scripted, ["quick"], transport="inline", run_dir="run")
+    Path("run/report.html").symlink_to("../notes.txt")
     for words, complaint in [
+        (["run"], "is a symbolic link"),
+        (["run", "--trace", "run/certificate/claim.json"], "the run's own files"),
         (["run", "--trace", "run/run.json"], "the run's own files"),
         (["run", "--output", "run/monitor/history.json"], "the run's own files"),
         (["nowhere"], "not a run directory"),

@@ -90,7 +90,30 @@ def test_a_monitor_that_cannot_write_or_ask_does_not_end_the_run(status, capsys)
     said = capsys.readouterr().err
     assert said.count("progress_figures failed") == 1
     assert "a picture is a matplotlib figure" in said
+    assert "in the picture 'none'" in said
     assert status()["state"] == "finished"
+
+
+def test_a_bad_picture_does_not_take_the_others_with_it():
+    mwpy.run(Careless, ["quick"], **INLINE)
+    assert list(json.loads(Path("run/monitor/pictures.json").read_text())["pictures"]) == ["good"]
+
+
+def test_damage_is_named_and_not_shown_as_fact(status, capsys):
+    mwpy.run(Scripted, ["quick"], time_limit=0, **INLINE)
+    Path("run/monitor/history.json").write_text("{")
+    assert main(["report", "run"]) == 0
+    assert "history.json is damaged" in capsys.readouterr().err
+    Path("run/checkpoint.sqlite").unlink()
+    assert not status()["resumable"]
+    shutil.rmtree("run/monitor")
+    Path("run/checkpoint.sqlite").write_text("junk")
+    assert main(["status", "run"]) == 2
+    assert "checkpoint.sqlite cannot be read" in capsys.readouterr().err
+    Path("run/lock").unlink()
+    Path("run/lock").mkdir()
+    assert main(["status", "run"]) == 2
+    assert "lock: Is a directory" in capsys.readouterr().err
 
 
 def test_a_refused_run_leaves_nothing():
