@@ -18,6 +18,7 @@ FORMAT = 1
 CLAIM = "claim.json"
 _VOLUME_BYTES = 2**28
 _MAX_CLAIM_BYTES = 2**24
+MAX_OPEN_STATEMENTS = 4_000_000
 _LENGTH = struct.Struct("<I")
 _SAY_EVERY_SECONDS = 10
 
@@ -104,6 +105,7 @@ def verify(folder: Path, say: Callable[[str], None] = print) -> dict[str, Any]:
         for its_size, digest, words in receipt.opened:
             awaited[digest] += 1
             places[digest] = its_size, f"{place}: {words}"
+        require(len(awaited) <= MAX_OPEN_STATEMENTS, f"{place}: too many statements are left open")
         pieces, bounds = pieces + 1, bounds + receipt.bounds
         if time.monotonic() > said_at + _SAY_EVERY_SECONDS:
             said_at = time.monotonic()

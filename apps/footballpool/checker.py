@@ -23,10 +23,11 @@ Array = NDArray[Any]
 
 MAX_PIECE_BYTES = 2**27
 MAX_LABELLED_TABLES = 3_000_000
-MAX_PENDING_BYTES = 2**29  # Of the statements that wait while one piece is read.
+MAX_PENDING_BYTES = 2**29  # Of the statements that wait, or are in the receipt, of one piece.
 _ZERO, _ONE, _FREE = 0, 1, 2
 _UNSET = 2**32 - 1
 _CHUNK = 256
+_STATEMENT_BYTES = 500
 
 
 class Rejected(ValueError):
@@ -139,6 +140,7 @@ class Checker:
         self._columns = csr_array(np.vstack([self._covers, blocks, slabs]).T.astype(np.int64))
         self._unfixed = np.where(np.arange(self._words) < self._block, _ZERO, _FREE).astype("u1")
         self._tables = functools.lru_cache(4)(self._oriented_tables)
+        self._complete_roots: dict[int, Array] = {}  # By length. Every size lists the same ones.
 
     def check(self, piece: bytes) -> Receipt:
         inflater = zlib.decompressobj()
@@ -149,11 +151,12 @@ class Checker:
         require(inflater.eof and not inflater.unused_data, "the piece is cut short or too long")
         (count,) = reader.numbers("<I")
         multipliers = self._priced(*reader.array(2, count, self._columns.shape[1] + 1))
-        receipt = Receipt(bounds=count)
+        receipt, pending_bytes = Receipt(bounds=count), 0
         while reader.at < len(reader.data):
             start = self._statement(reader)
             receipt.started.append((start.size, start.digest(), str(start)))
-            stack, pending_bytes = [start], _bytes_of(start)
+            stack = [start]
+            pending_bytes += _bytes_of(start) + _STATEMENT_BYTES
             while stack:
                 statement = stack.pop()
                 try:
@@ -161,6 +164,7 @@ class Checker:
                     children = []
                     if step == b"O" and statement is not start:
                         receipt.opened.append((start.size, statement.digest(), str(statement)))
+                        pending_bytes += _STATEMENT_BYTES
                     else:
                         deeper = statement._replace(depth=statement.depth + 1)
                         children = self._children(step, deeper, reader, multipliers)
@@ -207,7 +211,9 @@ class Checker:
             (count,) = reader.numbers("<I")
             require(count <= math.comb(self._block, case.least), "there are too many roots")
             roots = reader.array(count, case.least)
-            self._check_roots(roots)
+            if not np.array_equal(roots, self._complete_roots.get(case.least, ())):
+                self._check_roots(roots)
+                self._complete_roots[case.least] = roots.copy()
             return [case._replace(roots=roots)]
         axis, members = ("roots", case.roots) if case.tables is None else ("tables", case.tables)
         changed: Any = case._replace
@@ -351,4 +357,4 @@ class Checker:
 
 
 def _bytes_of(statement: Statement) -> int:
-    return 500 + sum(rows.nbytes for rows in statement[3:] if rows is not None)
+    return _STATEMENT_BYTES + sum(rows.nbytes for rows in statement[3:] if rows is not None)

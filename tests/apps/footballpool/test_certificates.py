@@ -13,7 +13,7 @@ import pytest
 
 import mwpy
 from mwpy.cli.main import main
-from mwpy_apps.footballpool import certificate, steps
+from mwpy_apps.footballpool import certificate, checker, steps
 from mwpy_apps.footballpool.blocks import BlockSearch
 from mwpy_apps.footballpool.cases import Case
 from mwpy_apps.footballpool.certificate import Writer, verify
@@ -219,6 +219,25 @@ def test_a_proof_does_not_carry_over_to_a_size_that_has_a_code(top, tmp_path):
         verify(written(tmp_path / "raised", [steps.piece([top])], refuted=SIZE + 1))
     with pytest.raises(Rejected, match="left open"):
         verify(written(tmp_path / "found", [steps.piece([solved(SIZE + 1)])], refuted=SIZE + 1))
+
+
+def test_statements_that_are_left_open_count_against_the_limits(tmp_path, monkeypatch):
+    tree = struct.pack("<6I", SIZE, 2**32 - 1, 0, *[2**32 - 1] * 3) + b"SOO"
+    assert len(Checker(*SHAPE).check(zlib.compress(bytes(4) + 100 * tree)).opened) == 200
+    monkeypatch.setattr(checker, "MAX_PENDING_BYTES", 100_000)
+    with pytest.raises(Rejected, match="too many statements wait"):
+        Checker(*SHAPE).check(zlib.compress(bytes(4) + 100 * tree))
+    monkeypatch.setattr(certificate, "MAX_OPEN_STATEMENTS", 1)
+    with pytest.raises(Rejected, match="byte 0: too many statements are left open"):
+        verify(written(tmp_path, [zlib.compress(bytes(4) + tree)]))
+
+
+def test_a_list_of_roots_is_not_excused_by_an_earlier_complete_one(top):
+    seasoned, case = Checker(*SHAPE), first(top, b"R", lambda case: case.least == 1)
+    seasoned.check(steps.piece([top]))
+    case.step = b"R" + bytes(4)
+    with pytest.raises(Rejected, match="the roots stand for 0 of"):
+        seasoned.check(steps.piece([top]))
 
 
 def test_damaged_files_are_rejected(top, tmp_path):
