@@ -18,6 +18,9 @@ _NUMBER = re.compile(r"([+-]?)(?=\.?\d)(\d{0,60})(?:\.(\d{0,60}))?(?:[eE]([+-]?\
 _PISINGER_COUNT = re.compile(r'[\s"]*n\s+[\d+-]')
 _words = re.compile(r'[^\s,;"]+').findall  # Pisinger's files may have been through a spreadsheet.
 _DECIMAL_COMMA = re.compile(r"(?![1-9]\d{0,2},\d{3}$)\d*,\d+")  # 1,200 could mean either.
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
+_TOTALS = "total", "totals", "sum", "grand total"
+_ROW_OF_TOTALS = "this looks like a row of totals; remove it, or give the item another name"
 _HEADINGS = {"profit": ("profit", "profits", "value", "values"), "weight": ("weight", "weights")}
 _HEADER_WITHIN_LINES = 20
 
@@ -55,16 +58,19 @@ def read_instance(path: Path, name: str | None = None, capacity: str | None = No
         raise BadInstance(str(error).removeprefix("line 0: the ")) from None
     try:
         lines = _read_lines(path)
-        if _is_pisinger(lines, 0):
+        header = _find_header(lines)
+        if header is None and _is_pisinger(lines, 0):
             items, stated = _pisinger(_choose(lines, name))
         elif name is not None:
             raise BadInstance("--instance is for Pisinger's files of many instances")
-        elif (header := _find_header(lines)) is not None:
+        elif header is not None:
             if given is None:
                 raise BadInstance("a table of items has no capacity; give it with --capacity")
             items, stated = _table(lines, *header), given
         else:
-            items, stated = _counted([line for line in lines if line.text.strip()[0] != "#"])
+            lines = [line for line in lines if line.text.strip()[0] != "#"]
+            _refuse_half_a_header(lines)
+            items, stated = _counted(lines)
         return _in_whole_units(items, given or stated)
     except _LineError as error:
         raise BadInstance(f"{path}, {error}") from None
@@ -216,14 +222,25 @@ def _headed(cells: list[str], what: str) -> list[int]:
     return [at for at, word in enumerate(words) if word == name]
 
 
-def _find_header(lines: list[_Line]) -> tuple[int, str] | None:
-    """The index of a table's header, and its delimiter."""
+def _possible_headers(lines: list[_Line]) -> Iterator[tuple[int, str, list[str]]]:
+    """Each early line's index, with each delimiter and the headings that it then lacks."""
     for at, line in enumerate(lines[:_HEADER_WITHIN_LINES]):
         for delimiter in ",;\t":
             _, cells = next(_rows([line], delimiter, strict=False))
-            if all(_headed(cells, what) for what in _HEADINGS):
-                return at, delimiter
-    return None
+            yield at, delimiter, [what for what in _HEADINGS if not _headed(cells, what)]
+
+
+def _find_header(lines: list[_Line]) -> tuple[int, str] | None:
+    """The index of a table's header, and its delimiter."""
+    found = ((at, delimiter) for at, delimiter, lacks in _possible_headers(lines) if not lacks)
+    return next(found, None)
+
+
+def _refuse_half_a_header(lines: list[_Line]) -> None:
+    for at, _, lacks in _possible_headers(lines):
+        if len(lacks) == 1:
+            cause = f"the header {lines[at].text.strip()!r:.60} has no column named {lacks[0]}"
+            raise _LineError(lines[at].number, cause)
 
 
 def _rows(lines: list[_Line], delimiter: str, *, strict: bool) -> Iterator[tuple[int, list[str]]]:
@@ -246,21 +263,39 @@ def _table(lines: list[_Line], header_at: int, delimiter: str) -> list[_Item]:
             raise _LineError(first, f"more than one column is named {what}")
     (profit,), (weight,) = (_headed(header, what) for what in _HEADINGS)
     items: list[tuple[int, list[str]]] = []
+    named: list[bool] = []
     for line, cells in rows:
         if not "".join(cells).strip():
             continue
         if "".join(cells[len(header) :]).strip():
             raise _LineError(line, f"the row has {len(cells)} cells, and the header {len(header)}")
-        if cells[0].strip(" :").casefold() in ("total", "totals", "sum", "grand total"):
-            raise _LineError(line, "this looks like a row of totals; remove it, or rename the item")
+        if any(cell.strip(" :").casefold() in _TOTALS for cell in cells):
+            raise _LineError(line, _ROW_OF_TOTALS)
         if len(items) == MAX_ITEMS:
             raise _LineError(line, f"there are more than {MAX_ITEMS:,} items")
         cells += [""] * len(header)
         items.append((line, [cells[profit].strip(), cells[weight].strip()]))
+        named.append(sum(bool(cell.strip()) for cell in cells) > 2)
     numbers = [cell for _, pair in items for cell in pair]
     if "." not in "".join(numbers) and any(map(_DECIMAL_COMMA.fullmatch, numbers)):
         items = [(line, [cell.replace(",", ".") for cell in pair]) for line, pair in items]
-    return [_item(pair, line) for line, pair in items]
+    elif delimiter == ";" and all(_THOUSANDS.fullmatch(cell) for cell in numbers if "." in cell):
+        # Spreadsheets that part cells by semicolons part thousands by points.
+        for line, cell in ((line, cell) for line, pair in items for cell in pair if "." in cell):
+            ways = f"{cell.replace('.', '')}, or {cell}0 for a decimal"
+            raise _LineError(line, f"the point in {cell} may part thousands; write {ways}")
+    read = [_item(pair, line) for line, pair in items]
+    if len(read) > 2 and all(named[:-1]) and not named[-1] and _ends_with_sums(read):
+        raise _LineError(items[-1][0], _ROW_OF_TOTALS)
+    return read
+
+
+def _ends_with_sums(items: list[_Item]) -> bool:
+    columns = (
+        [number.digits * 10 ** (MAX_PLACES - number.places) for number in column]
+        for column in zip(*items, strict=True)
+    )
+    return all(sum(column) == 2 * column[-1] for column in columns)
 
 
 def _in_whole_units(items: list[_Item], capacity: _Number) -> Instance:

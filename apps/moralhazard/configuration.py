@@ -15,8 +15,10 @@ FORMAT = 1
 MAX_BYTES = 16 * 2**20
 MAX_POINTS = 500
 MAX_MAGNITUDE = 1e6  # Past it, doubles cannot hold a row to the solvers' absolute tolerance.
-SMALLEST_PROBABILITY = 1e-6  # Likelihood ratios are coefficients too.
+# Likelihood ratios are coefficients, and magnify the solvers' tolerance past this.
+SMALLEST_PROBABILITY = 1e-4
 _ROW_SUM_TOLERANCE = 1e-9
+_SLACK = 1e-6
 _PARAMETERS = "beta", "gamma", "kappa", "effort_utility", "outputs", "technology"
 _GRIDS = "C", "W", "V", "R", "M"
 _OPTIONAL = "initial_surplus", "tolerance", "max_passes", "format"
@@ -76,13 +78,15 @@ def read(path: str) -> Configuration:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
             raise ConfigurationError(f"the file is over the limit of {MAX_BYTES >> 20} MiB")
-        return parse(json.loads(content, object_pairs_hook=_without_repeats, parse_int=float))
+        found = parse(json.loads(content, object_pairs_hook=_without_repeats, parse_int=float))
+        _check_reach(found.model)
+        return found
     except OSError as error:
         cause = f"cannot be read: {error.strerror}"
     except json.JSONDecodeError as error:
-        found = error.doc[error.pos :].partition("\n")[0].strip()
+        rest = error.doc[error.pos :].partition("\n")[0].strip()
         cause = f"line {error.lineno}, column {error.colno}: not JSON: {error.msg}; "
-        cause += f"found {_shown(found)}" if found else "found nothing more"
+        cause += f"found {_shown(rest)}" if rest else "found nothing more"
     except UnicodeDecodeError:
         cause = "not JSON: the text is not UTF-8"
     except RecursionError:
@@ -107,6 +111,16 @@ def parse(data: Any) -> Configuration:
         raise _wrong("tolerance", "above 0", tolerance)
     max_passes = _count(data.get("max_passes", 300), "max_passes", int(MAX_MAGNITUDE))
     return Configuration(model, surplus, tolerance, max_passes)
+
+
+def _check_reach(model: Model) -> None:
+    """Such grids would end `infeasible`, which would say nothing of the economy."""
+    low, high = model.utility(model.C[[0, -1]]) + model.beta * model.W[[0, -1]]
+    if not ((low - _SLACK <= model.V) & (high + _SLACK >= model.V)).any():
+        raise ConfigurationError(
+            f"grids.V: has no point from {low:.6g} to {high:.6g}, "
+            "which are the utilities that grids.C and grids.W can deliver"
+        )
 
 
 def _parameters(data: Any) -> dict[str, Any]:

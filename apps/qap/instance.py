@@ -13,7 +13,10 @@ Array: TypeAlias = np.ndarray[Any, Any]
 MAX_SIZE = 256
 MAX_COST = 10**15  # Of n² · max|A| · max|B|. The bounds rely on it to stay within 64 bits.
 _MAX_CHARACTERS = 2**23
-_WORD = re.compile(r"[^\s,;]+")
+_WORD = re.compile(r'[^\s,;"]+')
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # Not a spreadsheet's error, such as #DIV/0!.
+_TIGHT_COMMA = re.compile(r"[0-9]{1,15},[0-9]+")
+_OTHER_SEPARATOR = re.compile(r'[;\t]|[0-9]"? +"?[+-]?[0-9]|"[+-]?[0-9]+,[0-9]')
 _INTEGER = re.compile(r"([+-]?[0-9]+)(\.0?)?")  # Not 1.000, which may be a thousand.
 
 
@@ -92,7 +95,11 @@ def _parse(text: str) -> Instance:
 
 def _numbers(lines: Iterable[str]) -> Iterator[tuple[int, int]]:
     for line, content in enumerate(lines, 1):
-        for word in _WORD.finditer(content.partition("#")[0]):
+        content = _COMMENT.split(content, 1)[0].strip()
+        if (comma := _TIGHT_COMMA.search(content)) and _OTHER_SEPARATOR.search(content):
+            cause = "its line has another separator, so it may be one number"
+            raise _Fault(line, f"expected an integer, found {comma[0][:30]!r}; {cause}")
+        for word in _WORD.finditer(content):
             if not (match := _INTEGER.fullmatch(word[0])):
                 raise _Fault(line, f"expected an integer, found {word[0][:30]!r}")
             if len(match[1]) > 30 or abs(int(match[1])) > MAX_COST:

@@ -34,6 +34,7 @@ def read(content, **options):
             {"capacity": "6"},
         ),
         ("Packing list;;\n;;\nweight;value;profit\n3;0;5\n4;0;7\n", {"capacity": "6"}),
+        ("item\tprofit\tweight\nn\t5\t3\nc\t7\t4\n", {"capacity": "6"}),
         ("profit\tweight\n5\t3\n7\t4\n", {"capacity": "6"}),
     ],
 )
@@ -50,6 +51,13 @@ def test_names_in_another_encoding_do_no_harm():
 def test_decimals_are_exact():
     assert read("2 0.30009\n1.5 0.1\n2 0.20\n") == Instance([15, 20], [1, 2], 3, 1, 1)
     assert read("1 1e2\n25e-3 1E+1\n") == Instance([25], [10], 100, 3, 0)
+
+
+def test_points_between_semicolons_are_read_unless_they_could_part_thousands():
+    table = "profit;weight\n7;4\n1.200;3\n"
+    assert read(table + "0.5;1\n", capacity="6").profits == [70, 12, 5]
+    with pytest.raises(BadInstance, match=r"line 3: the point in 1\.200 may part thousands"):
+        read(table, capacity="6")
 
 
 def test_decimal_commas_are_read_unless_they_could_part_thousands():
@@ -78,6 +86,7 @@ def test_a_collection():
         ("", ", line 1: the file is empty"),
         ("hello world\n", ", line 1: expected `n capacity`"),
         ("price,size\n5,3\n", ", line 1: expected .* columns profit and weight"),
+        ("My items\nprofit,weight_kg\n5,3\n", ", line 2: the header .* no column named weight"),
         ("2 6\n5 3\n\n7 x\n", ", line 4: the weight 'x' is not a number"),
         ("1 6\nnan 3\n", ", line 2: the profit 'nan' is not a number"),
         ("1 6\n1e999999999 3\n", ", line 2: the profit .* is not a number"),
@@ -117,6 +126,7 @@ def test_a_bad_file_is_refused_with_its_line_and_cause(content, message):
         ('"a\nb",5,3\nc,"1,200",3\n', "line 4: the profit '1,200' is not a number"),
         ('"a,5,3\nb,7,4\n', "line 2: this is not a row of CSV"),
         ("a,5,3\nTotal,5,3\n", "line 3: this looks like a row of totals"),
+        ("a,5,3\nb,7,4\n,12,7\n", "line 4: this looks like a row of totals"),
     ],
 )
 def test_a_bad_row_is_refused(rows, message):
@@ -128,6 +138,7 @@ def test_a_bad_row_is_refused(rows, message):
     ("text", "options", "message"),
     [
         ("profit,weight,Weight\n", {"capacity": "6"}, "line 1: more than one column"),
+        ("id,name,profit,weight\n1,a,3,2\n,Total,3,2\n", {"capacity": "6"}, "line 3: .* totals"),
         (PISINGER, {"name": "c"}, "holds a; none is named 'c'"),
         ("0 6\n", {"name": "a"}, "--instance is for"),
         ("0 6\n", {"capacity": "much"}, "^--capacity 'much' is not a number"),

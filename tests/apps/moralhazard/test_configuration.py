@@ -52,6 +52,8 @@ def test_a_configuration_reads_back_as_it_was_written(encoding):
         ),
         ({"technology": [[1, 0, 0, 0], *ROWS[1:]]}, "parameters.technology[0][1]: must be at"),
         ({"W": [4, 6, 5]}, "grids.W: must be sorted in increasing order without repeats, but 5"),
+        ({"technology": [[0.5, 0.49998, 1e-5, 1e-5], *ROWS[1:]]}, "parameters.technology[0][2]"),
+        ({"V": [80, 230]}, "grids.V: has no point from 1.875 to 8"),
         ({"V": [4, 4]}, "grids.V: must be sorted"),
         ({"R": {"range": [9, 4], "count": 3}}, "grids.R: must be sorted"),
         ({"R": {"range": [4, 9], "count": 1}}, "grids.R.count: must be at least 2"),

@@ -76,7 +76,7 @@ def test_passes_that_run_out_have_not_converged():
 
 
 def test_a_model_that_can_keep_no_promise():
-    outcome = run(written(V=[100, 101]), pictures=True)
+    outcome = run(written(R=[100, 101]), pictures=True)
     assert (outcome.status, outcome.result["status"]) == ("finished", "infeasible")
     assert outcome.result["converged"]["stage5"] == [[None] * 5] * 5
     assert outcome.result["contract"] is None
