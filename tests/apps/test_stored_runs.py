@@ -1,0 +1,43 @@
+"""What earlier releases stored: runs that were stopped midway, and a proof. Never rewrite one."""
+
+import shutil
+from pathlib import Path
+
+import mwpy
+from mwpy_apps.footballpool.certificate import verify
+from tests.apps.moralhazard.models import REFERENCE, assert_same_tables
+
+STORED = Path(__file__).parent / "stored"
+
+
+def resumed(name):
+    shutil.copytree(STORED / name, ".", dirs_exist_ok=True)
+    outcome = mwpy.resume("run", task_grain=2)
+    assert (outcome.status, outcome.stats.restarts) == ("finished", 1)
+    return outcome.result
+
+
+def test_a_football_pool_proof_and_its_certificate():
+    result = resumed("footballpool-1")
+    assert (result["status"], result["bound"]) == ("infeasible", 7)
+    assert verify(Path("run/certificate"))["bound"] == 7
+
+
+def test_a_finished_certificate():
+    assert verify(STORED / "certificate-1")["proved"] == "K_2(7,2) = 7"
+
+
+def test_a_knapsack():
+    result = resumed("knapsack-1")
+    assert (result["status"], result["objective"]) == ("optimal", 983456790225626234)
+
+
+def test_a_quadratic_assignment():
+    result = resumed("qap-1")
+    assert (result["status"], result["objective"]) == ("optimal", 1418)
+
+
+def test_a_moral_hazard_model():
+    result = resumed("moralhazard-1")
+    assert result["passes"] == 2
+    assert_same_tables(result["first_pass"], REFERENCE["first_pass"], 1e-7)
