@@ -133,6 +133,9 @@ class BlockSearch:
             return False
         return True
 
+    def fewest_roots(self, least: int) -> int:
+        return self._form.roots.fewest(least)
+
     def _starved(self) -> bool:
         """Whether lanes would stay empty. A sample must not change the tree to fill them."""
         return len(self.waiting) + 1 < self._lanes.count(None) and self.divert is None

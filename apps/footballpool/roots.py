@@ -5,6 +5,7 @@ of words. Without its last word a root is again a root, so those of one size ext
 """
 
 import itertools
+import math
 
 import numpy as np
 
@@ -37,6 +38,10 @@ class Roots:
         while len(self._by_size) <= size:
             self._by_size.append(self.extended(self._by_size[-1]))
         return self._by_size[size]
+
+    def fewest(self, size: int) -> int:
+        """A close lower bound on how many roots have this size, without listing them."""
+        return math.comb(self._block.words, size) // int(self._turns.size)
 
     def extended(self, parents: Array) -> Array:
         """The roots that are one of these with one more word."""

@@ -17,9 +17,10 @@ from mwpy_apps.footballpool.cases import Case
 from mwpy_apps.footballpool.simd import LANES
 from mwpy_apps.footballpool.space import Array
 
-ROOTS_A_SAMPLE = 4096
+_ROOTS_A_SAMPLE, _SAMPLES_A_SIZE = 4096, 32
 _WALKS = 4
 _WIDTH = 32
+_MOST_HELD = 512  # Families. With thousands of tables a root, a whole level would take gigabytes.
 
 _Family = tuple[list[Case], float]  # The children of one case, and the guess at their size.
 
@@ -33,6 +34,11 @@ class Sample(NamedTuple):
     variance: float
 
 
+def roots_a_sample(search: BlockSearch, case: Case) -> int:
+    """A sample's walks cost the same however many roots it has."""
+    return max(_ROOTS_A_SAMPLE, search.fewest_roots(case.least or 0) // _SAMPLES_A_SIZE)
+
+
 def sample(search: BlockSearch, case: Case, rng: np.random.Generator) -> Sample:
     assert case.least is not None and case.roots is not None
     started, lp_seconds, rounds = time.thread_time(), search.lp_seconds, search.rounds
@@ -42,7 +48,7 @@ def sample(search: BlockSearch, case: Case, rng: np.random.Generator) -> Sample:
     for _ in range(_WALKS):
         families, work = survivors, screening
         while families:
-            families, more = _level(search, _thinned(families, rng))
+            families, more = _level(search, _cases(_thinned(families, _WIDTH, rng)), rng)
             work = work + more
         walks.append(work)
     # A level leaves lanes empty where the search would not, so time is put together from its parts.
@@ -57,30 +63,50 @@ def sample(search: BlockSearch, case: Case, rng: np.random.Generator) -> Sample:
     )
 
 
-def _level(search: BlockSearch, cases: list[Case]) -> tuple[list[_Family], Array]:
-    """Settle the cases. Return what they branch into, and their weighted nodes and rounds."""
+def _level(
+    search: BlockSearch, cases: list[Case], rng: np.random.Generator | None = None
+) -> tuple[list[_Family], Array]:
+    """Settle the cases. Return what they branch into, and their weighted nodes and rounds.
+
+    With `rng`, what they branch into is thinned as it comes.
+    """
     families: list[_Family] = []
-    search.divert = lambda children, guess: families.append((children, guess))
+
+    def hold(children: list[Case], guess: float) -> None:
+        families.append((children, guess))
+        if rng is not None and len(families) >= _MOST_HELD:
+            families[:] = _thinned(families, _MOST_HELD // 2, rng)
+
+    search.divert = hold
     search.weighted_cases = search.weighted_rounds = 0.0
     search.waiting += cases
+    cases.clear()  # A settled case holds all that was settled below it.
     while not search.finished:
         search.advance(math.inf)
     search.divert = None
     return families, np.array([search.weighted_cases, search.weighted_rounds])
 
 
-def _thinned(families: list[_Family], rng: np.random.Generator) -> list[Case]:
-    """Copies of the children of about `_WIDTH` families, drawn at even steps along the list."""
+def _cases(families: list[_Family]) -> list[Case]:
+    return [child for children, _ in families for child in children]
+
+
+def _thinned(families: list[_Family], width: int, rng: np.random.Generator) -> list[_Family]:
+    """Copies of about `width` families, drawn at even steps along the list."""
     # The guesses are rough. Trusting them in full leaves rare cases with enormous weights.
     worth = np.array([children[0].weight * guess**0.5 for children, guess in families])
     chances = np.ones(len(worth))
-    if len(worth) > _WIDTH:
+    if len(worth) > width:
         # The largest are kept for certain, and the others share the places that are left.
-        tails = np.sort(worth).cumsum()[::-1][:_WIDTH]
-        chances = np.minimum(worth / (tails / np.arange(_WIDTH, 0, -1)).min(), 1.0)
+        tails = np.sort(worth).cumsum()[::-1][:width]
+        chances = np.minimum(worth / (tails / np.arange(width, 0, -1)).min(), 1.0)
     marks = np.floor(np.append(0, chances.cumsum()) + rng.random())
-    return [
-        dataclasses.replace(child, weight=child.weight / chances[kept], children=[])
-        for kept in np.flatnonzero(np.diff(marks))
-        for child in families[kept][0]
-    ]
+    kept = []
+    for at in np.flatnonzero(np.diff(marks)):
+        children, guess = families[at]
+        copies = [
+            dataclasses.replace(child, weight=child.weight / chances[at], children=[])
+            for child in children
+        ]
+        kept.append((copies, guess))
+    return kept

@@ -21,7 +21,7 @@ from mwpy_apps.footballpool.checker import Checker
 from mwpy_apps.footballpool.hunt import Hunter
 from mwpy_apps.footballpool.nodes import CASE, EXACTLY, FROM, TABLE
 from mwpy_apps.footballpool.options import Job
-from mwpy_apps.footballpool.sampling import ROOTS_A_SAMPLE, Sample, sample
+from mwpy_apps.footballpool.sampling import Sample, roots_a_sample, sample
 from mwpy_apps.footballpool.tables import Refiner
 
 _BOUNDS_A_PIECE = 8192  # 14 MB before compression.
@@ -165,7 +165,7 @@ class Tree:
     def _sample(self, case: Case) -> None:
         assert self._blocks is not None
         started = time.thread_time()
-        if not self._blocks.unfold(case, ROOTS_A_SAMPLE):
+        if not self._blocks.unfold(case, roots_a_sample(self._blocks, case)):
             self._samples.append(sample(self._blocks, case, np.random.default_rng()))
             return
         self._stack += [[CASE, *child.pack()] for child in case.children]

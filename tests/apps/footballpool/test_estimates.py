@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -21,12 +23,23 @@ def test_thinning_keeps_each_cases_weight_on_average():
     families = [([Case(size, weight=2.0)], guess) for size, guess in enumerate(guesses)]
     weights = np.zeros(len(families))
     for _ in range(1000):
-        kept = sampling._thinned(families, rng)
+        kept = sampling._cases(sampling._thinned(families, sampling._WIDTH, rng))
         assert abs(len(kept) - sampling._WIDTH) <= 1
         for case in kept:
             weights[case.size] += case.weight / 1000
     assert weights == pytest.approx(2.0, rel=0.6)
     assert weights.mean() == pytest.approx(2.0, rel=0.05)
+
+
+def test_a_wide_level_is_thinned_as_it_comes(monkeypatch):
+    search, rng = BlockSearch(Space(3, 5, 2)), np.random.default_rng(0)
+    [(children, _)], _ = sampling._level(search, [Case(7, 0, np.zeros((1, 0), np.uint8))])
+    whole, _ = sampling._level(search, [dataclasses.replace(children[0]) for _ in range(8)])
+    monkeypatch.setattr(sampling, "_MOST_HELD", 16)
+    held, _ = sampling._level(search, [dataclasses.replace(children[0]) for _ in range(8)], rng)
+    assert len(held) < 16 < len(whole) / 2
+    worth = [sum(kin[0].weight * guess**0.5 for kin, guess in each) for each in (held, whole)]
+    assert worth[0] == pytest.approx(worth[1], rel=0.3)
 
 
 @pytest.mark.slow
