@@ -9,7 +9,7 @@ from typing import Any
 
 from mwpy.master import Master
 from mwpy.search.kernel import Node
-from mwpy.search.tolerances import Pruning, just_below, same_objective
+from mwpy.search.tolerances import Pruning, breaks_bound, just_below, same_objective
 from mwpy.search.worker import CUTOFF, NODE_LIMIT, Subtrees
 
 _STATE_FORMAT = 1
@@ -20,6 +20,7 @@ _MAX_PIECES = 64
 @dataclass
 class _State:
     incumbent: tuple[float, Any] = (math.inf, None)
+    floor: float = -math.inf  # The best bound that was offered.
     nodes: int = 0
     rooted: bool = False  # Until every root is queued, an empty queue proves nothing.
     deepest_first: bool = False
@@ -102,6 +103,16 @@ class SearchMaster(Master):
         """Check a solution, as from a heuristic, and make it the incumbent if it is better."""
         self.__improve(type(self).evaluate(self, solution), solution)
 
+    def offer_bound(self, bound: float) -> None:
+        """Take a bound on all solutions from outside the tree, as from another solver.
+
+        The search ends if it reaches the cutoff. A bound that a solution beats is forgotten.
+        """
+        if bound > self.__state.floor and not breaks_bound(self.__state.incumbent[0], bound):
+            self.__state.floor = bound
+            if bound >= self.__cutoff():
+                self.stop()
+
     def result(self) -> dict[str, Any]:
         """Return `status`, `objective`, `bound`, `solution`, the count of `nodes`, the `reason`
         for stopping and, with `node_share`, the `share_done`.
@@ -112,6 +123,7 @@ class SearchMaster(Master):
         objective, solution = self.__state.incumbent
         found = objective < math.inf
         open_bound = self.best_bound if self.__state.rooted else -math.inf
+        open_bound = max(open_bound, self.__state.floor)
         if objective == -math.inf:
             status = "unbounded"
         elif open_bound >= self.__cutoff():
@@ -255,5 +267,7 @@ class SearchMaster(Master):
             if self.__has_shares and self.__state.tasks_to_recount <= 0:
                 # A recount reads the whole queue, so a long queue gets one more seldom.
                 self.__state.tasks_to_recount = 1 + self.queue_length // 100
-            if objective <= self.target:
+            if breaks_bound(objective, self.__state.floor):
+                self.__state.floor = -math.inf
+            if objective <= self.target or self.__cutoff() <= self.__state.floor > -math.inf:
                 self.stop()

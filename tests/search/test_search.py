@@ -99,6 +99,51 @@ def test_nodes_pruned_by_a_gap_stay_in_the_bound(seed, gap):
     assert result["objective"] - result["bound"] == pytest.approx(allowed)
 
 
+def offering(bound):
+    def root_nodes(self):
+        self.offer_bound(bound)
+        return Cheapest.root_nodes(self)
+
+    return {"root_nodes": root_nodes}
+
+
+def test_an_offered_bound_ends_the_search_when_a_solution_meets_it():
+    best = search([12, 5]).result
+    optimum = best["objective"]
+
+    def root_nodes(self):
+        self.offer_bound(optimum)
+        self.offer_solution(best["solution"])
+        return Cheapest.root_nodes(self)
+
+    result = search([12, 5], root_nodes=root_nodes).result
+    assert (result["status"], result["bound"], result["nodes"]) == ("optimal", optimum, 0)
+    assert search([12, 5], **offering(math.inf)).result["status"] == "infeasible"
+
+
+def test_an_offered_bound_outlasts_a_stop_and_proves_no_more_than_it_says():
+    optimum = brute_force(12, 5)
+    stopped = search([12, 5], node_limit=1, **offering(optimum - 1)).result
+    assert (stopped["status"], stopped["bound"]) == ("unknown", optimum - 1)
+    assert search([12, 5], **offering(optimum - 1)).result["objective"] == optimum
+
+
+@pytest.mark.parametrize("solution_first", [False, True])
+def test_a_bound_that_a_solution_beats_is_forgotten(solution_first):
+    everything = list(range(12))
+
+    def root_nodes(self):
+        offers = [
+            lambda: self.offer_bound(self.evaluate(everything) + 1),
+            lambda: self.offer_solution(everything),
+        ]
+        for offer in offers[:: -1 if solution_first else 1]:
+            offer()
+        return Cheapest.root_nodes(self)
+
+    assert search([12, 5], root_nodes=root_nodes).result["objective"] == brute_force(12, 5)
+
+
 def test_an_offered_solution_is_checked_and_prunes():
     best = search([12, 5]).result
 

@@ -1,0 +1,1 @@
+"""What `mip` and `symmetric` share: integer programs, and a tree search on their LPs."""

@@ -1,0 +1,105 @@
+"""Reliability branching: pseudocosts, with trials of the columns that have too few."""
+
+import numpy as np
+
+from mwpy_apps.compiling import compiled
+from mwpy_apps.integer import simplex
+from mwpy_apps.integer.state import DOWN, ROUTINE, UP, Answer, Domain, Program, Search, Tableaus
+
+INTEGRALITY_TOLERANCE = 1e-6
+RELIABLE_COUNT = 16
+_TRIALS_WITHOUT_GAIN = 8
+_TRIAL_PIVOTS = 40
+_LEAST_GAIN = 1e-6
+_DECISIVE_GAIN = 1e30
+
+
+@compiled(**ROUTINE)
+def list_candidates(program: Program, domain: Domain, answer: Answer, search: Search) -> int:
+    """Score the fractional columns by their pseudocosts, and return how many there are."""
+    count = 0
+    for column in range(len(program.cost)):
+        value = answer.x[column]
+        down = value - np.floor(value)
+        fractional = program.integer[column] & (min(down, 1 - down) > INTEGRALITY_TOLERANCE)
+        if fractional and domain.lower[column] < value < domain.upper[column]:
+            candidate = search.candidates[count]
+            count += 1
+            down_rate = search.gains[DOWN, column] / max(search.counts[DOWN, column], 1.0)
+            up_rate = search.gains[UP, column] / max(search.counts[UP, column], 1.0)
+            candidate["variable"] = column
+            candidate["down"] = max(down_rate, _LEAST_GAIN) * down
+            candidate["up"] = max(up_rate, _LEAST_GAIN) * (1 - down)
+            candidate["score"] = candidate["down"] * candidate["up"]
+    return count
+
+
+@compiled(**ROUTINE)
+def choose(
+    domain: Domain,
+    tableaus: Tableaus,
+    slot: int,
+    answer: Answer,
+    search: Search,
+    count: int,
+    limit: float,
+) -> int:
+    """Return the best candidate's place. Trials need the node's tableau in `slot`, or -1.
+
+    A trial only guides: a child that it finds hopeless is still made, and then proved so.
+    """
+    candidates, best, fruitless = search.candidates, 0, 0
+    for place in range(count):
+        for later in range(place + 1, count):
+            if candidates[later]["score"] > candidates[place]["score"]:
+                candidates[count] = candidates[place]
+                candidates[place] = candidates[later]
+                candidates[later] = candidates[count]
+        candidate = candidates[place]
+        column = candidate["variable"]
+        seen = min(search.counts[DOWN, column], search.counts[UP, column])
+        if slot < 0 or (place == 0 and seen >= RELIABLE_COUNT and _all_seen(search, count)):
+            break
+        if seen < RELIABLE_COUNT:
+            value, before = answer.x[column], tableaus.heads[slot]["objective"]
+            lower, upper = domain.lower[column], domain.upper[column]
+            for side in range(2):
+                moved = np.floor(value) + side
+                domain.lower[column] = moved if side == UP else lower
+                domain.upper[column] = upper if side == UP else moved
+                simplex.copy(tableaus, slot)
+                status, _ = simplex.solve(
+                    tableaus, slot + 1, domain, limit, np.int64(_TRIAL_PIVOTS)
+                )
+                trial = tableaus.heads[slot + 1]
+                search.counters[0]["work"] += trial["pivots"] * trial["height"] * trial["width"]
+                gain = max(trial["objective"] - before, 0.0)
+                if status != simplex.INFEASIBLE:
+                    search.gains[side, column] += gain / abs(moved - value)
+                    search.counts[side, column] += 1
+                if status == simplex.INFEASIBLE or status == simplex.OVER_LIMIT:
+                    gain = _DECISIVE_GAIN
+                if side == UP:
+                    candidate["up"] = max(gain, _LEAST_GAIN)
+                else:
+                    candidate["down"] = max(gain, _LEAST_GAIN)
+            domain.lower[column] = lower
+            domain.upper[column] = upper
+            candidate["score"] = candidate["down"] * candidate["up"]
+            if max(candidate["down"], candidate["up"]) == _DECISIVE_GAIN:
+                return place
+        fruitless += 1
+        if candidate["score"] > candidates[best]["score"]:
+            best, fruitless = place, 0
+        if fruitless >= _TRIALS_WITHOUT_GAIN:
+            break
+    return best
+
+
+@compiled(**ROUTINE)
+def _all_seen(search: Search, count: int) -> bool:
+    for place in range(count):
+        column = search.candidates[place]["variable"]
+        if min(search.counts[DOWN, column], search.counts[UP, column]) < RELIABLE_COUNT:
+            return False
+    return True

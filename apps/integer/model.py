@@ -1,0 +1,174 @@
+"""A mixed integer program, and the check that every solution passes."""
+
+import dataclasses
+import functools
+import hashlib
+import math
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int32]
+Found = tuple[float, Floats]  # A checked solution, after its objective.
+
+CONTINUOUS, INTEGER, SEMICONTINUOUS, SEMIINTEGER = range(4)  # As HiGHS numbers them.
+FEASIBILITY_TOLERANCE = 1e-6
+_ROUNDING = 1e-12  # Of a row's terms, taken without their signs.
+_ABSOLUTE_GAP, _RELATIVE_GAP = 1e-6, 1e-10
+
+
+def gap_tolerance(objective: float) -> float:
+    """A bound this close below an objective proves it."""
+    return _ABSOLUTE_GAP + _RELATIVE_GAP * abs(objective) if math.isfinite(objective) else 0.0
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Model:
+    """Minimize cost @ x + offset, with row_lower <= A @ x <= row_upper and lower <= x <= upper.
+
+    Row i of A has the `values` from starts[i] to starts[i + 1], in those `columns`.
+    """
+
+    cost: Floats
+    offset: float
+    lower: Floats
+    upper: Floats
+    kinds: NDArray[np.uint8]
+    row_lower: Floats
+    row_upper: Floats
+    starts: Indices
+    columns: Indices
+    values: Floats
+
+    @property
+    def width(self) -> int:
+        return len(self.cost)
+
+    @property
+    def height(self) -> int:
+        return len(self.row_lower)
+
+    @functools.cached_property
+    def integer(self) -> NDArray[np.bool_]:
+        return np.isin(self.kinds, (INTEGER, SEMIINTEGER))
+
+    @functools.cached_property
+    def rows(self) -> Indices:
+        """The row of each of the `values`."""
+        return np.repeat(np.arange(self.height, dtype=np.int32), np.diff(self.starts))
+
+    def pack(self) -> dict[str, object]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def digest(self) -> str:
+        parts = (np.asarray(value, "<f8").tobytes() for value in self.pack().values())
+        return hashlib.sha256(b"".join(parts)).hexdigest()
+
+    def objective(self, x: Floats) -> float:
+        return math.fsum([self.offset, *(self.cost * x)])
+
+    def activity(self, x: Floats) -> Floats:
+        return self.row_sums(self.values * x[self.columns])
+
+    def fault(self, x: Floats) -> str | None:
+        """Why x is no solution, or None. Integers must be exact."""
+        if x.shape != self.cost.shape or not np.isfinite(x).all():
+            return f"it is not {self.width} finite numbers"
+        switched_off = (self.kinds >= SEMICONTINUOUS) & (x == 0)
+        terms = self.values * x[self.columns]
+        activity = self.row_sums(terms)
+        allowance = FEASIBILITY_TOLERANCE + _ROUNDING * self.row_sums(np.abs(terms))
+        faults = {
+            "column {} is no integer": self.integer & (x != np.rint(x)),
+            "column {} is out of bounds": ((x < self.lower) | (x > self.upper)) & ~switched_off,
+            "row {} is below its limit": activity < self.row_lower - allowance,
+            "row {} is above its limit": activity > self.row_upper + allowance,
+        }
+        return next((why.format(at.argmax()) for why, at in faults.items() if at.any()), None)
+
+    def snapped(self, x: Floats) -> Floats:
+        """A solver's answer, with its integers made exact and its columns within their bounds."""
+        x = np.where(self.integer, np.rint(x), x)
+        switched_off = (self.kinds >= SEMICONTINUOUS) & (np.abs(x) <= FEASIBILITY_TOLERANCE)
+        return np.where(switched_off, 0, x.clip(self.lower, self.upper)) + 0.0  # No -0.0.
+
+    def within(self, lower: Floats, upper: Floats) -> Self:
+        return dataclasses.replace(self, lower=lower, upper=upper)
+
+    def relaxed(self) -> Self:
+        """The LP relaxation."""
+        semi = self.kinds >= SEMICONTINUOUS
+        lower = np.where(semi, np.minimum(self.lower, 0), self.lower)
+        upper = np.where(semi, np.maximum(self.upper, 0), self.upper)
+        return dataclasses.replace(self, lower=lower, upper=upper, kinds=np.zeros_like(self.kinds))
+
+    def recession_cone(self) -> Self:
+        """The directions in which a solution can move for ever, cut off at the unit cube."""
+        return dataclasses.replace(
+            self.relaxed(),
+            offset=0.0,
+            lower=np.where(np.isfinite(self.lower), 0.0, -1.0),
+            upper=np.where(np.isfinite(self.upper), 0.0, 1.0),
+            row_lower=np.where(np.isfinite(self.row_lower), 0.0, -np.inf),
+            row_upper=np.where(np.isfinite(self.row_upper), 0.0, np.inf),
+        )
+
+    def with_rows(
+        self, lower: Floats, upper: Floats, starts: Indices, columns: Indices, values: Floats
+    ) -> Self:
+        return dataclasses.replace(
+            self,
+            row_lower=np.r_[self.row_lower, lower],
+            row_upper=np.r_[self.row_upper, upper],
+            starts=np.r_[self.starts, self.starts[-1] + starts[1:]].astype(np.int32),
+            columns=np.r_[self.columns, columns].astype(np.int32),
+            values=np.r_[self.values, values],
+        )
+
+    def keeping_rows(self, kept: NDArray[np.bool_]) -> Self:
+        entries = kept[self.rows]
+        return dataclasses.replace(
+            self,
+            row_lower=self.row_lower[kept],
+            row_upper=self.row_upper[kept],
+            starts=starts_of(np.diff(self.starts)[kept]),
+            columns=self.columns[entries],
+            values=self.values[entries],
+        )
+
+    @functools.cached_property
+    def objective_step(self) -> float:
+        """Every objective is the offset plus a multiple of this. It is 0 if none is known."""
+        costs = self.cost[self.cost != 0]
+        if len(costs) and self.integer[self.cost != 0].all():
+            for scale in (1, 10, 100, 1000):
+                whole = np.rint(scale * costs)
+                if (whole / scale == costs).all() and np.abs(whole).max() < 2**40:
+                    return float(np.gcd.reduce(np.abs(whole).astype(np.int64))) / scale
+        return 0.0
+
+    def rounded_up(self, bound: float) -> float:
+        """The least objective that a solution can have, given a bound on it."""
+        step = self.objective_step
+        if not step or not math.isfinite(bound):
+            return bound
+        steps = math.ceil((bound - gap_tolerance(bound) - self.offset) / step)
+        return max(bound - gap_tolerance(bound), self.offset + step * steps)
+
+    def limit(self, cutoff: float) -> float:
+        """Only a node whose bound is at most this can hold a solution below the cutoff."""
+        step, limit = self.objective_step, cutoff - gap_tolerance(cutoff)
+        if not step or not math.isfinite(cutoff):
+            return limit
+        reachable = self.offset + step * math.floor((limit - self.offset) / step)
+        return min(limit, reachable + max(gap_tolerance(cutoff), step / 1000))
+
+    def row_sums(self, terms: Floats) -> Floats:
+        return np.bincount(self.rows, terms, self.height).astype(np.float64)
+
+
+def starts_of(lengths: Sequence[int] | NDArray[np.integer]) -> Indices:
+    return np.array(np.r_[0, np.cumsum(lengths)], np.int32)

@@ -1,0 +1,117 @@
+"""Mixed integer programs on `mwpy.search`."""
+
+import argparse
+import math
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mwpy import UsageError
+from mwpy.search import Kernel, Node, SearchWorker
+from mwpy_apps.integer.hooks import ProgramMaster
+from mwpy_apps.integer.model import Floats, Model
+from mwpy_apps.integer.reader import Instance, read_program
+from mwpy_apps.mip import nodes
+from mwpy_apps.mip.kernel import MipKernel, has_tree
+from mwpy_apps.mip.race import RACERS
+from mwpy_apps.mip.rays import is_ray
+
+_LEAD_SECONDS = 10.0
+_DIVE_ADVANTAGE = 10.0  # HiGHS's nodes do more than the dive's, so it must be far slower to lose.
+_PUBLISH_SECONDS = 1.0
+
+
+class MipWorker(SearchWorker):
+    def make_kernel(self, data: Any) -> Kernel:
+        model = Model(**data["model"])
+        self.kernel = MipKernel(model, data["race"], data["gap"], lambda: self.published)
+        return self.kernel
+
+    def pack_report(self) -> Any:
+        return self.kernel.report()
+
+
+class MixedInteger(ProgramMaster):
+    """Solve a mixed integer linear program, with a proof."""
+
+    worker_class = MipWorker
+    file_help = "a .mps or .lp file, which may be gzipped"
+    saved = "pseudocosts", "efforts"
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument(
+            "--race",
+            type=float,
+            metavar="SECONDS",
+            help="how long one worker runs HiGHS on the whole model; 0 skips the race "
+            f"(default: {_LEAD_SECONDS:g}, and longer while the tree is slow)",
+        )
+
+    def read_instance(self, path: Path) -> Instance:
+        return read_program(path)
+
+    def get_userinfo(self, argv: list[str]) -> None:
+        super().get_userinfo(argv)
+        if self.options.race is not None and not self.options.race >= 0:
+            raise UsageError("--race must be 0 or more seconds")
+        self.pseudocosts: Any = 0
+        self.efforts = {"lead": np.zeros(2), "dive": np.zeros(2)}  # Nodes and seconds.
+        self.published_at = -math.inf
+
+    def root_nodes(self) -> list[Node]:
+        racers = range(0 if self.options.race == 0 else RACERS)
+        return [nodes.root(), *map(nodes.start, racers)]
+
+    def pack_kernel_data(self) -> Any:
+        race = math.inf if self.options.race is None else self.options.race
+        return {"model": self.instance.model.pack(), "race": race, "gap": self.relative_gap}
+
+    def evaluate(self, solution: Any) -> float:
+        objective = super().evaluate(solution["x"])
+        if solution["ray"] is None:
+            return objective
+        if not is_ray(self.instance.model, solution["ray"]):
+            raise ValueError("a worker's ray does not show that the model is unbounded")
+        return -math.inf
+
+    def point_of(self, solution: Any) -> Floats:
+        return super().point_of(solution["x"])
+
+    def act_on_report(self, report: Any) -> None:
+        self.offer_bound(report.get("bound", -math.inf))
+        if nodes.PREPARED in report:
+            self.publish(nodes.PREPARED, report[nodes.PREPARED])
+        if nodes.PSEUDOCOSTS in report:
+            self.pseudocosts = self.pseudocosts + report[nodes.PSEUDOCOSTS]
+            if time.monotonic() >= self.published_at + _PUBLISH_SECONDS:
+                self.publish(nodes.PSEUDOCOSTS, self.pseudocosts)
+                self.published_at = time.monotonic()
+        for solver, effort in self.efforts.items():
+            self.efforts[solver] = effort + report.get(solver, 0)
+        if "lead" in report and self._lead_has_lost():
+            self.publish(nodes.RACE_OVER, True)
+
+    def act_on_completed_task(self, task: Any) -> None:
+        super().act_on_completed_task(task)
+        if self.best_bound == math.inf:  # Only the race is left.
+            self.stop()
+
+    def task_key(self, task: Any) -> Any:
+        """The race comes first."""
+        places = {nodes.WATCH: -1, nodes.ROOT: RACERS, nodes.BOX: RACERS}
+        place = min(places.get(nodes.kind(node), node.data[-1]) for node in task.nodes)
+        return place, *super().task_key(task)
+
+    def task_bound(self, task: Any) -> float:
+        counted = (node for node in task.nodes if nodes.kind(node) != nodes.WATCH)
+        return min((node.bound for node in counted), default=math.inf)
+
+    def _lead_has_lost(self) -> bool:
+        (lead_nodes, lead_seconds), (dive_nodes, dive_seconds) = self.efforts.values()
+        if self.options.race is not None or not has_tree(self.instance.model):
+            return False
+        outrun = dive_nodes * lead_seconds > _DIVE_ADVANTAGE * max(lead_nodes, 1) * dive_seconds
+        return bool(lead_seconds >= _LEAD_SECONDS and (self.pool_size <= 1 or outrun))

@@ -1,0 +1,155 @@
+"""What a worker does with its nodes: race, prepare the root, or search boxes."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from mwpy.search import Node, Progress
+from mwpy_apps.integer import highs
+from mwpy_apps.integer.box import Box
+from mwpy_apps.integer.model import SEMICONTINUOUS, Floats, Found, Model
+from mwpy_apps.mip import nodes, race
+from mwpy_apps.mip.presolve import Presolve
+from mwpy_apps.mip.rays import find_ray
+
+if TYPE_CHECKING:
+    from mwpy_apps.mip.branch_and_cut import BranchAndCut
+
+_SHORT_RACE_SECONDS = 1.0
+
+
+def has_tree(model: Model) -> bool:
+    """If not, the root goes to HiGHS whole."""
+    return bool(model.integer.any() and (model.kinds < SEMICONTINUOUS).all())
+
+
+class MipKernel:
+    """While its racer runs, a worker does nothing else, and hands its nodes back untouched.
+
+    A model with a ray is searched without its objective, since any solution makes it unbounded.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        race_seconds: float,
+        gap: float,
+        published: Callable[[], Mapping[str, Any]],
+    ) -> None:
+        highs.release_threads()
+        self._ray = find_ray(model)
+        if self._ray is not None:
+            model = dataclasses.replace(model, cost=0 * model.cost)
+        self._model, self._presolve, self._published = model, Presolve(model), published
+        self._race_seconds, self._gap = race_seconds, gap
+        self._racer: race.Racer | None = None
+        self._entered: int | None = None
+        self._search: BranchAndCut | None = None
+        self._pseudocosts: Floats | None = None  # As they were before this task.
+        self._pending: list[Node] = []
+        self._report: dict[str, Any] = {}
+
+    def load(self, given: Sequence[Node]) -> None:
+        self._report, self._pseudocosts = {}, None
+        self._pending = [node for node in given if nodes.kind(node) in (nodes.ROOT, nodes.BOX)]
+        starts = [node.data[1] for node in given if nodes.kind(node) == nodes.START]
+        if starts and self._entered is None:
+            self._enter_race(min(starts))
+
+    def advance(self, seconds: float, cutoff: float) -> Progress:
+        if self._racer is not None:
+            return self._watch(self._racer, seconds)
+        if self._pending and not has_tree(self._model):
+            return self._solve_whole()
+        if self._pending:
+            self._plant(cutoff)
+        if self._search is None or self._pseudocosts is None:
+            return Progress(0, True)
+        tree = self._search.tree
+        tree.cutoff, before = cutoff, tree.nodes
+        elapsed = self._search.advance(seconds)
+        self._count("dive", tree.nodes - before, elapsed)
+        return Progress(tree.nodes - before, tree.finished, self._wrapped(tree.take_solutions()))
+
+    def unload(self) -> list[Node]:
+        left = self._pending + ([nodes.watch()] if self._racer else [])
+        if self._search is not None and self._pseudocosts is not None:
+            tree = self._search.tree
+            for box in tree.unload():
+                bound = self._true_bound(tree.model.rounded_up(box.bound))
+                left.append(Node(bound, box.depth, [nodes.BOX, box.pack(tree.model)]))
+        return left
+
+    def report(self) -> dict[str, Any]:
+        if self._search is not None and self._pseudocosts is not None:
+            self._report[nodes.PSEUDOCOSTS] = self._search.tree.pseudocosts - self._pseudocosts
+        return self._report
+
+    def _enter_race(self, racer: int) -> None:
+        seconds = min(self._race_seconds, _SHORT_RACE_SECONDS) if racer else self._race_seconds
+        self._entered, self._racer = racer, self._new_racer(racer, seconds)
+
+    def _new_racer(self, racer: int, seconds: float) -> race.Racer:
+        limits = {"time_limit": seconds, "mip_rel_gap": 0.99 * self._gap}
+        return race.Racer(self._model, race.settings(self._model, racer) | limits, self._accept)
+
+    def _watch(self, racer: race.Racer, seconds: float) -> Progress:
+        before, started = racer.nodes, time.monotonic()
+        found = racer.watch(seconds)
+        processed = max(racer.nodes - before, 0)
+        self._report["bound"] = self._true_bound(racer.bound)
+        if self._entered == 0:
+            self._count("lead", processed, time.monotonic() - started)
+        if racer.finished or self._published().get(nodes.RACE_OVER):
+            racer.cancel()
+            self._racer = None
+        return Progress(processed, not (self._racer or self._pending), self._wrapped(found))
+
+    def _solve_whole(self) -> Progress:
+        racer, found = self._new_racer(1, math.inf), []
+        while not racer.finished:
+            found += racer.watch(1.0)
+        best = min((objective for objective, _ in found), default=math.inf)
+        if racer.bound < (best - self._gap * abs(best) if math.isfinite(best) else best):
+            raise ArithmeticError("HiGHS cannot solve the model accurately; rescale it")
+        self._pending = []
+        return Progress(1, True, self._wrapped(found))
+
+    def _plant(self, cutoff: float) -> None:
+        from mwpy_apps.mip.branch_and_cut import BranchAndCut, prepare  # A race needs no numba.
+
+        if nodes.kind(self._pending[0]) == nodes.ROOT:
+            prepared = self._report[nodes.PREPARED] = prepare(self._presolve, cutoff)
+        else:
+            prepared = self._published()[nodes.PREPARED]
+        if self._search is None or self._search.presolved != prepared["presolved"]:
+            self._search = BranchAndCut(prepared, self._presolve, self._accept)
+        tree = self._search.tree
+        tree.load(
+            Box.unpack(tree.model, node.bound, node.depth, node.data[1])
+            if nodes.kind(node) == nodes.BOX
+            else Box.whole(tree.model)
+            for node in self._pending
+        )
+        shared = self._published().get(nodes.PSEUDOCOSTS)
+        if shared is not None and shared[1].sum() > tree.pseudocosts[1].sum():
+            tree.pseudocosts = shared
+        self._pending, self._pseudocosts = [], tree.pseudocosts
+
+    def _accept(self, x: Floats) -> Found | None:
+        checked = highs.polished(self._model, x)
+        if checked is None:
+            return None
+        return (self._model.objective(checked) if self._ray is None else -math.inf), checked
+
+    def _wrapped(self, found: list[Found]) -> list[tuple[float, Any]]:
+        return [(objective, {"x": x, "ray": self._ray}) for objective, x in found]
+
+    def _true_bound(self, bound: float) -> float:
+        return bound if self._ray is None or bound == math.inf else -math.inf
+
+    def _count(self, solver: str, processed: int, seconds: float) -> None:
+        before = self._report.get(solver, (0, 0.0))
+        self._report[solver] = before[0] + processed, before[1] + seconds

@@ -1,0 +1,27 @@
+"""The kinds of node. A node's data is its kind, and then what that kind needs."""
+
+import math
+
+from mwpy.search import Node
+
+START, WATCH, ROOT, BOX = "start", "watch", "root", "box"
+PREPARED, PSEUDOCOSTS, RACE_OVER = "prepared", "pseudocosts", "race over"  # What is published.
+
+
+def start(racer: int) -> Node:
+    """Has a worker enter the race, unless it has raced before. It holds no solution."""
+    return Node(-math.inf, 0, [START, racer])
+
+
+def watch() -> Node:
+    """Keeps a racing worker in a task, to report through. Any other worker drops it."""
+    return Node(-math.inf, 0, [WATCH])
+
+
+def root() -> Node:
+    """The whole model, before presolve and cuts."""
+    return Node(-math.inf, 0, [ROOT])
+
+
+def kind(node: Node) -> str:
+    return str(node.data[0])

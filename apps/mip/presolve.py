@@ -1,0 +1,44 @@
+"""HiGHS's presolve, and the way back from it."""
+
+import functools
+from typing import Any
+
+import highspy
+import numpy as np
+
+from mwpy_apps.integer.highs import model_of, new_highs
+from mwpy_apps.integer.model import Floats, Model
+
+
+class Presolve:
+    """It runs when first needed: on one worker for the tree, and on others for a solution.
+
+    HiGHS cannot save the steps that it took, so each worker takes them again.
+    """
+
+    def __init__(self, original: Model) -> None:
+        self.original = original
+
+    @functools.cached_property
+    def model(self) -> Model:
+        """The original, if presolve left it alone, or claims to have settled it."""
+        if self._highs.getModelPresolveStatus() != highspy.HighsPresolveStatus.kReduced:
+            return self.original
+        reduced = model_of(self._highs.getPresolvedLp())
+        return reduced if reduced.width and reduced.integer.any() else self.original
+
+    def restored(self, x: Floats) -> Floats | None:
+        """The original's columns, unchecked."""
+        if self.model is self.original:
+            return x
+        solution = highspy.HighsSolution()
+        solution.col_value, solution.value_valid = x, True
+        self._highs.postsolve(solution)
+        restored = np.array(self._highs.getSolution().col_value)
+        return restored if len(restored) == self.original.width else None
+
+    @functools.cached_property
+    def _highs(self) -> Any:
+        highs = new_highs(self.original)
+        highs.presolve()
+        return highs
