@@ -37,10 +37,9 @@ class Racer:
         self, model: Model, options: Mapping[str, Any], accept: Callable[[Floats], Found | None]
     ) -> None:
         self.bound, self.nodes, self.finished = -math.inf, 0, False
-        self._cancelled = False
         self._model, self._accept = model, accept
         self._points: list[Floats] = []
-        self._latest_bound, self._cancelled = True, math.inf
+        self._latest_bound, self._wanted_until, self._cancelled = -math.inf, math.inf, False
         self._verdict: Future[highs.Verdict] = Future()
         threading.Thread(target=self._race, args=[options], name="racer").start()
 

@@ -1,0 +1,62 @@
+"""Wall time of `mwpy run mip`, beside HiGHS alone on one thread and to the same gap.
+
+python benchmarks/mip.py FILE... [--highs SECONDS] [--cold] [--workers N]
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from mwpy_apps.integer import highs
+from mwpy_apps.integer.reader import Instance, read_program
+
+
+def run(app: str, path: Path, given: argparse.Namespace) -> tuple[float, dict]:
+    """The whole command's wall time, and its result."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "mwpy", "run", app, str(path), "--json", "--no-progress"]
+        command += ["--workers", str(given.workers), "--time-limit", str(given.time_limit)]
+        command += ["--run-dir", f"{folder}/run"]
+        environment = os.environ | ({"NUMBA_CACHE_DIR": folder} if given.cold else {})
+        started = time.perf_counter()
+        done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=False)
+        return time.perf_counter() - started, json.loads(done.stdout)["result"]
+
+
+def run_highs(instance: Instance, seconds: float) -> tuple[float, str]:
+    """The solve alone, without starting Python or reading the file."""
+    model, sign, started = instance.model, -1 if instance.maximize else 1, time.perf_counter()
+    status, bound, x = highs.solve(model, {"time_limit": seconds})
+    elapsed, objective = time.perf_counter() - started, x is not None and sign * model.objective(x)
+    return elapsed, f"{status.name[1:]} {objective:.10g}, bound {sign * bound:.10g}"
+
+
+def compare(app: str, read, description: str) -> None:
+    parser = argparse.ArgumentParser(description=description.partition("\n")[0])
+    parser.add_argument("files", nargs="+", type=Path)
+    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--time-limit", type=float, default=600, metavar="SECONDS")
+    parser.add_argument("--highs", type=float, default=600, metavar="SECONDS", help="0 skips it")
+    parser.add_argument("--cold", action="store_true", help="compile in each run")
+    given, ratios = parser.parse_args(), []
+    for path in given.files:
+        seconds, result = run(app, path, given)
+        line = f"{path.name:16} {result['status']} {result['objective']}, bound {result['bound']}"
+        line += f", {result['nodes']:,} nodes, {seconds:.1f} s"
+        if given.highs:
+            peer_seconds, verdict = run_highs(read(path), given.highs)
+            ratios.append(peer_seconds / seconds)
+            line += f"; HiGHS {verdict}, {peer_seconds:.1f} s, ratio {ratios[-1]:.2f}"
+        print(line, flush=True)
+    if ratios:
+        print(f"HiGHS's time over ours, geometric mean: {statistics.geometric_mean(ratios):.2f}")
+
+
+if __name__ == "__main__":
+    compare("mip", read_program, __doc__)
