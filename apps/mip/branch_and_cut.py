@@ -37,19 +37,17 @@ class BranchAndCut:
         self._patience, self._rest, self._resting = _LONGEST_PATIENCE, 2.0, 0.0
         self._subproblem, self._spent = self.tree.begun, 0.0
 
-    def advance(self, seconds: float) -> float:
-        """Return the time that the dive took."""
+    def advance(self, seconds: float) -> None:
         tree = self.tree
         if tree.diving and self._spent >= self._patience and self._resting <= 0:
             self._try_highs()
-            return 0.0
+            return
         started = time.monotonic()
         tree.advance(seconds)
         elapsed = min(time.monotonic() - started, _LONGEST_PATIENCE)  # It may have compiled.
         self._spent = elapsed + (self._spent if tree.begun is self._subproblem else 0)
         self._subproblem = tree.begun
         self._resting -= elapsed
-        return elapsed
 
     def _try_highs(self) -> None:
         assert self.tree.begun is not None

@@ -13,13 +13,11 @@ from mwpy.search import Kernel, Node, SearchWorker
 from mwpy_apps.integer.hooks import ProgramMaster
 from mwpy_apps.integer.model import Floats, Model
 from mwpy_apps.integer.reader import Instance, read_program
-from mwpy_apps.mip import nodes
+from mwpy_apps.mip import lead, nodes, race
 from mwpy_apps.mip.kernel import MipKernel, has_tree
-from mwpy_apps.mip.race import RACERS
 from mwpy_apps.mip.rays import is_ray
 
-_LEAD_SECONDS = 10.0
-_DIVE_ADVANTAGE = 10.0  # HiGHS's nodes do more than the dive's, so it must be far slower to lose.
+_LEAD_LOST_SECONDS = 30.0
 _PUBLISH_SECONDS = 1.0
 
 
@@ -38,7 +36,7 @@ class MixedInteger(ProgramMaster):
 
     worker_class = MipWorker
     file_help = "a .mps or .lp file, which may be gzipped"
-    saved = "pseudocosts", "efforts"
+    saved = "pseudocosts", "efforts", "lead_bound", "lead_rests"
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         super().add_arguments(parser)
@@ -47,7 +45,7 @@ class MixedInteger(ProgramMaster):
             type=float,
             metavar="SECONDS",
             help="how long one worker runs HiGHS on the whole model; 0 skips the race "
-            f"(default: {_LEAD_SECONDS:g}, and longer while the tree is slow)",
+            f"(default: {lead.HEAD_START_SECONDS:g}, and then a share that follows its progress)",
         )
 
     def read_instance(self, path: Path) -> Instance:
@@ -58,16 +56,17 @@ class MixedInteger(ProgramMaster):
         if self.options.race is not None and not self.options.race >= 0:
             raise UsageError("--race must be 0 or more seconds")
         self.pseudocosts: Any = 0
-        self.efforts = {"lead": np.zeros(2), "dive": np.zeros(2)}  # Nodes and seconds.
-        self.published_at = -math.inf
+        self.efforts = {"lead": np.zeros(2), "tree": np.zeros(2)}  # Nodes and seconds.
+        self.lead_bound, self.lead_rests = -math.inf, False
+        self.published_at, self.lead_heard_at = -math.inf, time.monotonic()
 
     def root_nodes(self) -> list[Node]:
-        racers = range(0 if self.options.race == 0 else RACERS)
+        racers = range(0 if self.options.race == 0 else race.RACERS)
         return [nodes.root(), *map(nodes.start, racers)]
 
     def pack_kernel_data(self) -> Any:
-        race = math.inf if self.options.race is None else self.options.race
-        return {"model": self.instance.model.pack(), "race": race, "gap": self.relative_gap}
+        seconds = math.inf if self.options.race is None else self.options.race
+        return {"model": self.instance.model.pack(), "race": seconds, "gap": self.relative_gap}
 
     def evaluate(self, solution: Any) -> float:
         objective = super().evaluate(solution["x"])
@@ -91,17 +90,25 @@ class MixedInteger(ProgramMaster):
                 self.published_at = time.monotonic()
         for solver, effort in self.efforts.items():
             self.efforts[solver] = effort + report.get(solver, 0)
-        if "lead" in report and self._lead_has_lost():
-            self.publish(nodes.RACE_OVER, True)
+        if "lead" in report:
+            self.lead_bound = max(self.lead_bound, report["bound"])
+        if "lead" in report or nodes.PREPARED in report or self.lead_rests:
+            self.lead_heard_at = time.monotonic()
 
     def act_on_completed_task(self, task: Any) -> None:
         super().act_on_completed_task(task)
         if self.best_bound == math.inf:  # Only the race is left.
             self.stop()
+        elif self.options.race is None and has_tree(self.instance.model):
+            self._steer_lead()
+
+    def result(self) -> dict[str, Any]:
+        race.cancel_all()  # An inline run's racer would outlive it.
+        return super().result()
 
     def task_key(self, task: Any) -> Any:
         """The race comes first."""
-        places = {nodes.WATCH: -1, nodes.ROOT: RACERS, nodes.BOX: RACERS}
+        places = {nodes.WATCH: -1, nodes.ROOT: race.RACERS, nodes.BOX: race.RACERS}
         place = min(places.get(nodes.kind(node), node.data[-1]) for node in task.nodes)
         return place, *super().task_key(task)
 
@@ -109,9 +116,15 @@ class MixedInteger(ProgramMaster):
         counted = (node for node in task.nodes if nodes.kind(node) != nodes.WATCH)
         return min((node.bound for node in counted), default=math.inf)
 
-    def _lead_has_lost(self) -> bool:
-        (lead_nodes, lead_seconds), (dive_nodes, dive_seconds) = self.efforts.values()
-        if self.options.race is not None or not has_tree(self.instance.model):
-            return False
-        outrun = dive_nodes * lead_seconds > _DIVE_ADVANTAGE * max(lead_nodes, 1) * dive_seconds
-        return bool(lead_seconds >= _LEAD_SECONDS and (self.pool_size <= 1 or outrun))
+    def _steer_lead(self) -> None:
+        rests = lead.should_rest(
+            lead.Standing(self.lead_bound, *self.efforts["lead"].tolist()),
+            lead.Standing(self.best_bound, *self.efforts["tree"].tolist()),
+            self.best_objective,
+        )
+        if rests != self.lead_rests:
+            self.lead_rests = rests
+            self.publish(nodes.LEAD_RESTS, rests)
+        if time.monotonic() > self.lead_heard_at + _LEAD_LOST_SECONDS:  # With its worker.
+            self.lead_heard_at = time.monotonic()
+            self.add_nodes([nodes.start(nodes.LEAD)])

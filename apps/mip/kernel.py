@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from mwpy.search import Node, Progress
 from mwpy_apps.integer import highs
 from mwpy_apps.integer.box import Box
@@ -15,13 +17,15 @@ from mwpy_apps.mip.presolve import Presolve
 from mwpy_apps.mip.rays import find_ray
 
 if TYPE_CHECKING:
+    from mwpy_apps.integer.tree import Tree
     from mwpy_apps.mip.branch_and_cut import BranchAndCut
 
 _SHORT_RACE_SECONDS = 1.0
+_ROOT_RACER = race.RACERS + 1
 
 
 def has_tree(model: Model) -> bool:
-    """If not, the root goes to HiGHS whole."""
+    """If not, the root stays open until HiGHS has solved the whole model."""
     return bool(model.integer.any() and (model.kinds < SEMICONTINUOUS).all())
 
 
@@ -45,74 +49,87 @@ class MipKernel:
         self._model, self._presolve, self._published = model, Presolve(model), published
         self._race_seconds, self._gap = race_seconds, gap
         self._racer: race.Racer | None = None
-        self._entered: int | None = None
+        self._entered: int | None = None  # The last racer's number.
+        self._ending: tuple[float, list[Found]] | None = None  # Of the racer for the root.
         self._search: BranchAndCut | None = None
-        self._pseudocosts: Floats | None = None  # As they were before this task.
+        self._tree: Tree | None = None  # Once it holds this task's nodes.
+        self._pseudocosts_before = np.zeros(0)
         self._pending: list[Node] = []
         self._report: dict[str, Any] = {}
 
     def load(self, given: Sequence[Node]) -> None:
-        self._report, self._pseudocosts = {}, None
+        self._report, self._tree = {}, None
         self._pending = [node for node in given if nodes.kind(node) in (nodes.ROOT, nodes.BOX)]
         starts = [node.data[1] for node in given if nodes.kind(node) == nodes.START]
-        if starts and self._entered is None:
-            self._enter_race(min(starts))
+        if starts and self._racer is None and (self._entered is None or nodes.LEAD in starts):
+            racer = min(starts)
+            limit = math.inf if racer == nodes.LEAD else _SHORT_RACE_SECONDS
+            self._enter_race(racer, min(limit, self._race_seconds))
 
     def advance(self, seconds: float, cutoff: float) -> Progress:
         if self._racer is not None:
-            return self._watch(self._racer, seconds)
+            if self._racing:
+                return self._watch(self._racer, seconds)
+            self._racer.rest()
         if self._pending and not has_tree(self._model):
             return self._solve_whole()
         if self._pending:
             self._plant(cutoff)
-        if self._search is None or self._pseudocosts is None:
+        if self._tree is None:
             return Progress(0, True)
-        tree = self._search.tree
-        tree.cutoff, before = cutoff, tree.nodes
-        elapsed = self._search.advance(seconds)
-        self._count("dive", tree.nodes - before, elapsed)
+        assert self._search is not None
+        tree = self._tree
+        tree.cutoff, before, started = cutoff, tree.nodes, time.monotonic()
+        self._search.advance(seconds)
+        if before:  # The first call may compile.
+            self._count("tree", tree.nodes - before, time.monotonic() - started)
         return Progress(tree.nodes - before, tree.finished, self._wrapped(tree.take_solutions()))
 
     def unload(self) -> list[Node]:
-        left = self._pending + ([nodes.watch()] if self._racer else [])
-        if self._search is not None and self._pseudocosts is not None:
-            tree = self._search.tree
+        left = self._pending + ([nodes.watch()] if self._racing else [])
+        if tree := self._tree:
             for box in tree.unload():
                 bound = self._true_bound(tree.model.rounded_up(box.bound))
                 left.append(Node(bound, box.depth, [nodes.BOX, box.pack(tree.model)]))
         return left
 
     def report(self) -> dict[str, Any]:
-        if self._search is not None and self._pseudocosts is not None:
-            self._report[nodes.PSEUDOCOSTS] = self._search.tree.pseudocosts - self._pseudocosts
+        if self._tree:
+            self._report[nodes.PSEUDOCOSTS] = self._tree.pseudocosts - self._pseudocosts_before
         return self._report
 
-    def _enter_race(self, racer: int) -> None:
-        seconds = min(self._race_seconds, _SHORT_RACE_SECONDS) if racer else self._race_seconds
-        self._entered, self._racer = racer, self._new_racer(racer, seconds)
+    @property
+    def _racing(self) -> bool:
+        rests = self._entered == nodes.LEAD and self._published().get(nodes.LEAD_RESTS)
+        return self._racer is not None and not rests
 
-    def _new_racer(self, racer: int, seconds: float) -> race.Racer:
+    def _enter_race(self, racer: int, seconds: float) -> None:
         limits = {"time_limit": seconds, "mip_rel_gap": 0.99 * self._gap}
-        return race.Racer(self._model, race.settings(self._model, racer) | limits, self._accept)
+        options = race.settings(self._model, racer) | limits
+        self._entered, self._racer = racer, race.Racer(self._model, options, self._accept)
 
     def _watch(self, racer: race.Racer, seconds: float) -> Progress:
         before, started = racer.nodes, time.monotonic()
         found = racer.watch(seconds)
         processed = max(racer.nodes - before, 0)
         self._report["bound"] = self._true_bound(racer.bound)
-        if self._entered == 0:
+        if self._entered == nodes.LEAD:
             self._count("lead", processed, time.monotonic() - started)
-        if racer.finished or self._published().get(nodes.RACE_OVER):
-            racer.cancel()
+        if racer.finished:
             self._racer = None
-        return Progress(processed, not (self._racer or self._pending), self._wrapped(found))
+            if self._entered == _ROOT_RACER:
+                self._ending = racer.bound, found
+        # A finished racer's word goes to the master before the tree can keep it waiting.
+        busy = self._racer or self._pending or self._tree
+        return Progress(processed, not busy, self._wrapped(found), urgent=racer.finished)
 
     def _solve_whole(self) -> Progress:
-        racer, found = self._new_racer(1, math.inf), []
-        while not racer.finished:
-            found += racer.watch(1.0)
+        if self._ending is None:
+            self._enter_race(_ROOT_RACER, math.inf)
+            return Progress(0, False)
+        bound, found = self._ending
         best = min((objective for objective, _ in found), default=math.inf)
-        if racer.bound < (best - self._gap * abs(best) if math.isfinite(best) else best):
+        if bound < (best - self._gap * abs(best) if math.isfinite(best) else best):
             raise ArithmeticError("HiGHS cannot solve the model accurately; rescale it")
         self._pending = []
         return Progress(1, True, self._wrapped(found))
@@ -136,7 +153,7 @@ class MipKernel:
         shared = self._published().get(nodes.PSEUDOCOSTS)
         if shared is not None and shared[1].sum() > tree.pseudocosts[1].sum():
             tree.pseudocosts = shared
-        self._pending, self._pseudocosts = [], tree.pseudocosts
+        self._pending, self._tree, self._pseudocosts_before = [], tree, tree.pseudocosts
 
     def _accept(self, x: Floats) -> Found | None:
         checked = highs.polished(self._model, x)

@@ -5,11 +5,12 @@ import math
 from mwpy.search import Node
 
 START, WATCH, ROOT, BOX = "start", "watch", "root", "box"
-PREPARED, PSEUDOCOSTS, RACE_OVER = "prepared", "pseudocosts", "race over"  # What is published.
+PREPARED, PSEUDOCOSTS, LEAD_RESTS = "prepared", "pseudocosts", "lead rests"  # What is published.
+LEAD = 0
 
 
 def start(racer: int) -> Node:
-    """Has a worker enter the race, unless it has raced before. It holds no solution."""
+    """Has a worker enter the race. It holds no solution."""
     return Node(-math.inf, 0, [START, racer])
 
 

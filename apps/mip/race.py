@@ -2,7 +2,7 @@
 
 import math
 import threading
-import time
+import weakref
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from typing import Any
@@ -18,16 +18,27 @@ _VARIANTS: list[dict[str, Any]] = [
     {"presolve": "off"},
     {"mip_pscost_minreliable": 0, "mip_heuristic_effort": 0.0},
 ]
-_LP_VARIANTS: list[dict[str, Any]] = [{}, {"solver": "ipm"}, {"simplex_strategy": 4}]
+_LP_VARIANTS: list[dict[str, Any]] = [
+    {},
+    {"solver": "ipm"},
+    {"presolve": "off"},
+    {"simplex_strategy": 4},  # Primal.
+]
 RACERS = 8
 _SECOND_OPINION_SECONDS = 0.5
-_ABANDONED_AFTER_SECONDS = 5.0
+_racers: "weakref.WeakSet[Racer]" = weakref.WeakSet()
 
 
 def settings(model: Model, racer: int) -> dict[str, Any]:
     """Racer 0, the lead, has HiGHS's defaults."""
     variants = _VARIANTS if model.kinds.any() else _LP_VARIANTS
     return {"random_seed": racer, **variants[racer % len(variants)]}
+
+
+def cancel_all() -> None:
+    """End the racers in this process."""
+    for racer in list(_racers):
+        racer.cancel()
 
 
 class Racer:
@@ -39,21 +50,27 @@ class Racer:
         self.bound, self.nodes, self.finished = -math.inf, 0, False
         self._model, self._accept = model, accept
         self._points: list[Floats] = []
-        self._latest_bound, self._wanted_until, self._cancelled = -math.inf, math.inf, False
+        self._latest_bound, self._cancelled = -math.inf, False
+        self._awake = threading.Event()
+        self._awake.set()
         self._verdict: Future[highs.Verdict] = Future()
+        _racers.add(self)
         threading.Thread(target=self._race, args=[options], name="racer").start()
 
     def watch(self, seconds: float) -> list[Found]:
-        """Wait for this long at most, and return the new solutions."""
-        self._wanted_until = math.inf
+        """Let it run, wait for this long at most, and return the new solutions."""
+        self._awake.set()
         self.finished = bool(wait([self._verdict], seconds).done)
         if self.finished:
             return self._conclude(self._verdict.result())
-        self.bound = self._model.rounded_up(self._latest_bound)
+        self.bound = self._latest_bound
         points, self._points = self._points, []
         found = self._accept(points[-1]) if points else None
-        self._wanted_until = time.monotonic() + _ABANDONED_AFTER_SECONDS
         return [found] if found else []
+
+    def rest(self) -> None:
+        """Hold HiGHS at its next callback, until the next `watch`."""
+        self._awake.clear()
 
     def cancel(self) -> None:
         self._cancelled = True
@@ -80,8 +97,9 @@ class Racer:
         if first.status not in (highs.Status.kOptimal, highs.Status.kInfeasible):
             return first
         # HiGHS's wrong answers come mostly from its presolve, and a small model can do without.
+        presolve = "on" if options.get("presolve") == "off" else "off"
         second = highs.solve(
-            model, {**options, "presolve": "off", "time_limit": _SECOND_OPINION_SECONDS}
+            model, {**options, "presolve": presolve, "time_limit": _SECOND_OPINION_SECONDS}
         )
         if second.x is not None and (x := highs.polished(model, second.x)) is not None:
             objective = model.objective(x)
@@ -96,15 +114,18 @@ class Racer:
         if self._model.kinds.any():
             solver.cbMipInterrupt.subscribe(self._note_progress)
         else:
-            solver.cbSimplexInterrupt.subscribe(self._stop_if_unwanted)
-            solver.cbIpmInterrupt.subscribe(self._stop_if_unwanted)
+            solver.cbSimplexInterrupt.subscribe(self._obey)
+            solver.cbIpmInterrupt.subscribe(self._obey)
 
     def _note_progress(self, event: Any) -> None:
         progress = event.data_out
-        self._latest_bound, self.nodes = progress.mip_dual_bound, progress.mip_node_count
-        self._stop_if_unwanted(event)
+        bound, self.nodes = self._model.rounded_up(progress.mip_dual_bound), progress.mip_node_count
+        if bound < progress.mip_primal_bound - gap_tolerance(bound):  # A proof waits for `_run`.
+            self._latest_bound = bound
+        self._obey(event)
 
-    def _stop_if_unwanted(self, event: Any) -> None:
-        abandoned = time.monotonic() > self._wanted_until or not threading.main_thread().is_alive()
-        if self._cancelled or abandoned:
-            event.interrupt()
+    def _obey(self, event: Any) -> None:
+        while not self._cancelled and threading.main_thread().is_alive():
+            if self._awake.wait(0.1):
+                return
+        event.interrupt()

@@ -23,6 +23,8 @@ class Progress(NamedTuple):
     """Whether no open node is left."""
     solutions: Sequence[tuple[float, Any]] = ()
     """Those that it found, each after its objective."""
+    urgent: bool = False
+    """Whether to end the task now, so that the master gets its report at once."""
 
 
 class Kernel(Protocol):

@@ -74,7 +74,7 @@ class SearchWorker(Worker):
                     self.notify(task.solutions[0])
             if progress.finished:
                 break
-            if task.processed >= node_limit or self.should_yield():
+            if progress.urgent or task.processed >= node_limit or self.should_yield():
                 task.open_nodes = list(self.__kernel.unload())
                 break
             task.cutoff = min(task.cutoff, self.published.get(CUTOFF, math.inf))

@@ -99,6 +99,17 @@ def test_nodes_pruned_by_a_gap_stay_in_the_bound(seed, gap):
     assert result["objective"] - result["bound"] == pytest.approx(allowed)
 
 
+def test_an_urgent_step_ends_its_task_and_loses_nothing():
+    class Urgent(Stepwise):
+        def advance(self, seconds, cutoff):
+            return super().advance(seconds, cutoff)._replace(urgent=True)
+
+    worker = type("Calm", (Searcher,), {"make_kernel": lambda self, data: Urgent(*data)})
+    outcome = search([12, 5], worker_class=worker, result=lambda self: self.best_objective)
+    assert outcome.result == brute_force(12, 5)
+    assert outcome.stats["tasks_completed"] > 12
+
+
 def offering(bound):
     def root_nodes(self):
         self.offer_bound(bound)

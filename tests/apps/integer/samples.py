@@ -1,5 +1,6 @@
 """Seeded models, and two ways to solve them that share nothing with the tree."""
 
+import csv
 import itertools
 import math
 from pathlib import Path
@@ -16,6 +17,14 @@ from tests.support.processes import REPOSITORY
 INSTANCES = REPOSITORY.parent / "shared" / "data" / "instances"
 needs_instances = pytest.mark.skipif(not INSTANCES.exists(), reason="no public instances")
 INLINE = {"transport": "inline", "progress": False}
+
+
+def published(prefix):
+    """A public instance, and its optimum or None."""
+    with open(INSTANCES / "optima.csv") as file:
+        [row] = [row for row in csv.DictReader(file) if row["file"].startswith(prefix)]
+    optimum = None if row["optimum"] == "infeasible" else float(row["optimum"])
+    return INSTANCES / row["file"], optimum
 
 
 def build(cost, matrix, row_lower, row_upper, lower=0, upper=1, kinds=1, offset=0.0):
@@ -117,4 +126,4 @@ def write(path, model, *, maximize=False):
 
 
 def near(value):
-    return pytest.approx(value, rel=1e-7, abs=1e-5)
+    return value if value is None else pytest.approx(value, rel=1e-7, abs=1e-5)

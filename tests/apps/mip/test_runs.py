@@ -1,23 +1,26 @@
-import csv
+import itertools
 import math
-import signal
 import sys
+import threading
 
 import numpy as np
 import pytest
 
 import mwpy
-from mwpy_apps.integer import hooks
+from mwpy_apps.integer import highs, hooks
+from mwpy_apps.integer.model import SEMICONTINUOUS
 from mwpy_apps.mip import hooks as mip_hooks
+from mwpy_apps.mip import lead, nodes, race
 from mwpy_apps.mip.hooks import MipWorker, MixedInteger
+from tests.apps.integer.mishaps import Unlucky, survive
 from tests.apps.integer.samples import (
     INLINE,
-    INSTANCES,
     build,
     by_highs,
     market_split,
     near,
     needs_instances,
+    published,
     random_model,
     write,
 )
@@ -34,10 +37,17 @@ def least_miss(model, width):
     """The optimum of a market split, by trying every subset."""
     matrix = np.zeros((model.height, model.width), np.int16)
     matrix[model.rows, model.columns] = model.values
-    misses = -model.row_lower.astype(np.int16)[:, None]
-    for column in range(width):
-        misses = np.hstack([misses, misses + matrix[:, [column]]])
-    return np.abs(misses).sum(axis=0).min()
+
+    def sums(columns):
+        table = np.zeros((model.height, 1), np.int16)
+        for column in columns:
+            table = np.hstack([table, table + matrix[:, [column]]])
+        return table
+
+    misses = sums(range(15)) - model.row_lower.astype(np.int16)[:, None]
+    return min(
+        np.abs(misses + rest[:, None]).sum(axis=0).min() for rest in sums(range(15, width)).T
+    )
 
 
 @both_ways
@@ -132,25 +142,60 @@ class Brief(MixedInteger):
     worker_class, node_limit = Restless, 1
 
 
-def test_a_lone_worker_leaves_the_race_for_the_tree(monkeypatch):
-    monkeypatch.setattr(mip_hooks, "_LEAD_SECONDS", 0.05)
-    model, kinds = market_split(1, 3, 18), set()
+class Watched(MixedInteger):
+    worker_class = Restless
 
-    class Watched(MixedInteger):
+    def act_on_report(self, report):
+        self.turns = [*getattr(self, "turns", []), *report.keys() & {"lead", "tree"}]
+        super().act_on_report(report)
+
+    def result(self):
+        return super().result() | {"turns": [name for name, _ in itertools.groupby(self.turns)]}
+
+
+def test_a_lone_worker_takes_turns_at_the_race_and_the_tree(monkeypatch):
+    monkeypatch.setattr(lead, "HEAD_START_SECONDS", 0.01)
+    monkeypatch.setattr(lead, "_SHARE_WHEN_BEHIND", 1.0)
+    model = market_split(1, 4, 22)
+    result = solve(write("a.mps", model), master=Watched)
+    assert (result["status"], result["objective"]) == ("optimal", near(least_miss(model, 22)))
+    assert result["turns"][:3] == ["lead", "tree", "lead"]
+    wait_until(lambda: all(thread.name != "racer" for thread in threading.enumerate()))
+
+
+def test_a_lost_lead_is_started_again(monkeypatch):
+    monkeypatch.setattr(mip_hooks, "_LEAD_LOST_SECONDS", 0)
+    monkeypatch.setattr(Watched, "root_nodes", lambda self: [nodes.root()])
+    monkeypatch.setattr(Watched, "node_limit", 20_000)
+    monkeypatch.setattr(lead, "HEAD_START_SECONDS", 0.01)
+    assert "lead" in solve(write("a.mps", market_split(0, 5, 40)), master=Watched)["turns"]
+
+
+def test_a_model_without_a_tree_yields_and_keeps_what_was_found():
+    model = market_split(0, 5, 40)
+    model.kinds[-1], model.lower[-1], model.upper[-1] = SEMICONTINUOUS, 1, 1000
+
+    class Impatient(MixedInteger):
         worker_class = Restless
 
         def act_on_report(self, report):
-            kinds.update(report)
-            super().act_on_report(report)
+            if self.best_objective < math.inf:
+                self.stop(resumable=True)
 
-    result = solve(write("a.mps", model), master=Watched)
-    assert (result["status"], result["objective"]) == ("optimal", near(least_miss(model, 18)))
-    assert kinds >= {"lead", "dive", "prepared", "pseudocosts"}
+    assert solve(write("a.mps", model), "--race", 0, master=Impatient)["status"] == "feasible"
+
+
+def test_an_lp_that_highs_fails_on_is_not_called_infeasible(monkeypatch):
+    monkeypatch.setattr(race.Racer, "_run", lambda *_: highs.Verdict(None, -math.inf, None))
+    outcome = mwpy.run(MixedInteger, [write("a.mps", market_split(0, 1, 3).relaxed())], **INLINE)
+    assert (outcome.status, outcome.result["status"]) == ("failed", "unknown")
 
 
 def test_a_stopped_run_has_a_true_bound_and_resumes_in_its_own_format(monkeypatch):
     model = market_split(2, 4, 20)
-    stopped = solve(write("a.mps", model), "--race", 0, master=Brief, run_dir="run")
+    with monkeypatch.context() as patch:
+        patch.setattr("mwpy.search.worker._STEP_SECONDS", 0)
+        stopped = solve(write("a.mps", model), "--race", 0, master=Brief, run_dir="run")
     assert stopped["status"] in ("feasible", "unknown")
     assert -1e-5 < stopped["bound"] <= least_miss(model, 20)
     with monkeypatch.context() as patch:
@@ -160,41 +205,39 @@ def test_a_stopped_run_has_a_true_bound_and_resumes_in_its_own_format(monkeypatc
     assert mwpy.resume("run").result["objective"] == near(least_miss(model, 20))
 
 
+class UnluckyMip(Unlucky, MixedInteger):
+    pass
+
+
 @pytest.mark.slow
-def test_a_proof_outlives_an_eviction_and_a_killed_master(shell):
-    model = market_split(3, 5, 26)
-    options = "--workers", 0, "--task-grain", 0.05, "--checkpoint-interval", 0.05, "--race", 0.2
-    master = shell.run("mip", write("a.mps", model), *options)
-    evicted, _ = shell.worker(), shell.worker()
-
-    def nodes():
-        return figures(shell).get("nodes", 0)
-
-    wait_until(lambda: nodes() > 10_000, "the tree", 120)
-    evicted.popen.send_signal(signal.SIGTERM)
-    evicted.wait()
-    assert master.popen.poll() is None
-    master.kill()
-    outcome = shell.resume("--workers", 1).outcome(seconds=120)
-    assert outcome["stats"]["restarts"] == 1
-    result = outcome["result"]
-    assert (result["status"], result["objective"]) == ("optimal", near(least_miss(model, 26)))
+def test_a_proof_outlives_lost_workers_and_a_killed_master(shell):
+    model = market_split(3, 5, 27)
+    result = survive(shell, f"{__name__}:UnluckyMip", write("a.mps", model), "--race", 0.2)
+    assert (result["status"], result["objective"]) == ("optimal", near(least_miss(model, 27)))
 
 
 def test_the_master_and_a_race_do_without_numba(shell):
     write("a.mps", market_split(0, 1, 3))
-    script = "import sys, mwpy; mwpy.run('mip', ['a.mps'], transport='inline')"
+    script = "import sys, mwpy; from mwpy_apps.mip.hooks import MixedInteger"
+    script += "; mwpy.run(MixedInteger, ['a.mps'], transport='inline')"
     script += "; sys.exit('numba' in sys.modules)"
     assert shell.start(sys.executable, "-c", script).wait() == 0
 
 
 @pytest.mark.slow
 @needs_instances
-@both_ways
 @pytest.mark.parametrize(
-    "name", ["p0033.mps.gz", "flugpl.mps.gz", "egout.mps.gz", "exmip1.mps", "MANN_a9.clq.lp"]
+    ("name", "way"),
+    [
+        *((name, []) for name in ["bell5", "boeing2", "dsbmip", "gesa2", "stein27_inf"]),
+        *itertools.product(
+            ["p0033", "flugpl", "egout", "exmip1", "gr4x6", "MANN_a9", "stein27_inf", "dcmulti"],
+            [["--race", 0]],
+        ),
+    ],
 )
 def test_a_public_model_has_its_published_optimum(name, way):
-    with open(INSTANCES / "optima.csv") as file:
-        [optimum] = [row["optimum"] for row in csv.DictReader(file) if row["file"] == f"mip/{name}"]
-    assert solve(INSTANCES / "mip" / name, *way)["objective"] == near(float(optimum))
+    path, optimum = published(f"mip/{name}.")
+    result = solve(path, *way)
+    assert result["status"] == ("infeasible" if optimum is None else "optimal")
+    assert result["objective"] == near(optimum)

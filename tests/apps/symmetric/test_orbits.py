@@ -86,6 +86,13 @@ def test_an_optimum_is_found_when_no_other_solution_is_of_use(rare):
             assert search(model, rare, cutoff=brute_force(model) + 1).cutoff == brute_force(model)
 
 
+@pytest.mark.parametrize(
+    ("design", "number"), [((7, 4, 3), 12), ((8, 4, 3), 14), ((8, 5, 3), 8), ((9, 6, 4), 11)]
+)
+def test_a_covering_number_is_found_with_no_heuristic(design, number):
+    assert search(covering_design(*design), 1).cutoff == number
+
+
 def test_orbits_shrink_the_tree():
     model = covering_model(27, affine_lines(3))
     plain = Tree(model, checker(model))

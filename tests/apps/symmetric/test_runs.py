@@ -7,7 +7,8 @@ import pytest
 import mwpy
 from mwpy_apps.symmetric.hooks import Symmetric
 from mwpy_apps.symmetric.reader import read_binary_program
-from tests.apps.integer.samples import INLINE, build, write
+from tests.apps.integer.mishaps import Unlucky, survive
+from tests.apps.integer.samples import INLINE, build, needs_instances, published, write
 from tests.apps.symmetric.designs import affine_lines, covering_design, write_triples
 
 
@@ -30,6 +31,26 @@ def test_a_design_from_an_mps_file_in_both_senses():
     model = covering_design(6, 3, 2)
     assert answer(solve(write("a.mps", model))) == ("optimal", 6, 6, 720)
     assert answer(solve(write("a.mps", model, maximize=True))) == ("optimal", -6, -6, 720)
+
+
+@pytest.mark.slow
+@needs_instances
+@pytest.mark.parametrize(
+    ("name", "order"), [("stein27", 303_264), ("stn81", 1_965_150_720), ("cov1075", 3_628_800)]
+)
+def test_a_public_model_has_its_published_optimum(name, order):
+    path, optimum = published(f"symmetric/{name}.")
+    assert answer(solve(path)) == ("optimal", optimum, optimum, order)
+
+
+class UnluckySymmetric(Unlucky, Symmetric):
+    pass
+
+
+@pytest.mark.slow
+def test_a_proof_outlives_lost_workers_and_a_killed_master(shell):
+    result = survive(shell, f"{__name__}:UnluckySymmetric", write_triples(shell.folder / "a", 4))
+    assert answer(result) == ("optimal", 61, 61, 1_965_150_720)
 
 
 def test_an_infeasible_program():
