@@ -6,19 +6,17 @@ from typing import Any, NamedTuple
 
 import highspy
 import numpy as np
+from numpy.typing import NDArray
 
 from mwpy_apps.integer.model import (
-    CONTINUOUS,
     FEASIBILITY_TOLERANCE,
-    INTEGER,
-    SEMIINTEGER,
     Floats,
     Model,
     gap_tolerance,
     starts_of,
 )
 
-Status = highspy.HighsModelStatus
+Status, Kind = highspy.HighsModelStatus, highspy.HighsVarType
 _DEFAULTS = {
     "output_flag": False,
     "threads": 1,
@@ -55,8 +53,16 @@ def release_threads() -> None:
     highspy.Highs.resetGlobalScheduler(True)
 
 
+def columns_of(lp: Any, kind: Any) -> NDArray[np.bool_]:
+    kinds = lp.integrality_ or [Kind.kContinuous] * lp.num_col_
+    return np.array([each == kind for each in kinds], np.bool_)
+
+
 def model_of(lp: Any) -> Model:
-    """A `HighsLp` as a minimization, with whole bounds on its integer columns."""
+    """A `HighsLp` as a minimization, with whole bounds on its integer columns.
+
+    Those that presolve found can be integers are among them. Semicontinuity is left out.
+    """
     matrix, sign = lp.a_matrix_, -1.0 if lp.sense_ == highspy.ObjSense.kMaximize else 1.0
     lengths = np.diff(matrix.start_)
     outer = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
@@ -64,16 +70,14 @@ def model_of(lp: Any) -> Model:
     by_column = matrix.format_ == highspy.MatrixFormat.kColwise
     rows, columns = (inner, outer) if by_column else (outer, inner)
     order = np.argsort(rows, kind="stable")
-    kinds = np.array([kind.value for kind in lp.integrality_] or [0] * lp.num_col_, np.uint8)
-    kinds[kinds > SEMIINTEGER] = INTEGER  # Presolve found that it can be one.
-    whole = np.isin(kinds, (INTEGER, SEMIINTEGER))
+    whole = ~columns_of(lp, Kind.kContinuous) & ~columns_of(lp, Kind.kSemiContinuous)
     lower, upper = np.array(lp.col_lower_, float), np.array(lp.col_upper_, float)
     return Model(
         cost=sign * np.array(lp.col_cost_, float),
         offset=sign * lp.offset_,
         lower=np.where(whole, np.ceil(lower - FEASIBILITY_TOLERANCE), lower),
         upper=np.where(whole, np.floor(upper + FEASIBILITY_TOLERANCE), upper),
-        kinds=kinds,
+        kinds=whole.astype(np.uint8),
         row_lower=np.array(lp.row_lower_, float),
         row_upper=np.array(lp.row_upper_, float),
         starts=starts_of(np.bincount(rows, minlength=lp.num_row_)),
@@ -116,9 +120,8 @@ def polished(model: Model, x: Floats) -> Floats | None:
     Rounding the integers may break a row, and HiGHS's heuristics leave slack in the objective.
     """
     x = model.snapped(x)
-    if (model.kinds == CONTINUOUS).any() and model.kinds.any():
-        fixed = model.integer | ((model.kinds != CONTINUOUS) & (x == 0))
-        lower, upper = np.where(fixed, x, model.lower), np.where(fixed, x, model.upper)
+    if model.integer.any() and not model.integer.all():
+        lower, upper = (np.where(model.integer, x, side) for side in (model.lower, model.upper))
         rest = solve(model.relaxed().within(lower, upper))
         if rest.status == Status.kOptimal and rest.x is not None:
             better = model.snapped(rest.x)

@@ -75,7 +75,7 @@ class ProgramMaster(SearchMaster):
             result["solution"] = {
                 name: int(value) if whole else value
                 for name, value, whole in zip(
-                    self.instance.names, x.tolist(), model.integer, strict=True
+                    self.instance.names, x.tolist(), model.integer, strict=False
                 )
             }
             objective = model.objective(x)

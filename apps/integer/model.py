@@ -14,7 +14,7 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.int32]
 Found = tuple[float, Floats]  # A checked solution, after its objective.
 
-CONTINUOUS, INTEGER, SEMICONTINUOUS, SEMIINTEGER = range(4)  # As HiGHS numbers them.
+CONTINUOUS, INTEGER = 0, 1  # As HiGHS numbers them.
 FEASIBILITY_TOLERANCE = 1e-6
 _ROUNDING = 1e-12  # Of a row's terms, taken without their signs.
 _ABSOLUTE_GAP, _RELATIVE_GAP = 1e-6, 1e-10
@@ -53,7 +53,7 @@ class Model:
 
     @functools.cached_property
     def integer(self) -> NDArray[np.bool_]:
-        return np.isin(self.kinds, (INTEGER, SEMIINTEGER))
+        return self.kinds.astype(np.bool_)
 
     @functools.cached_property
     def rows(self) -> Indices:
@@ -77,13 +77,12 @@ class Model:
         """Why x is no solution, or None. Integers must be exact."""
         if x.shape != self.cost.shape or not np.isfinite(x).all():
             return f"it is not {self.width} finite numbers"
-        switched_off = (self.kinds >= SEMICONTINUOUS) & (x == 0)
         terms = self.values * x[self.columns]
         activity = self.row_sums(terms)
         allowance = FEASIBILITY_TOLERANCE + _ROUNDING * self.row_sums(np.abs(terms))
         faults = {
             "column {} is no integer": self.integer & (x != np.rint(x)),
-            "column {} is out of bounds": ((x < self.lower) | (x > self.upper)) & ~switched_off,
+            "column {} is out of bounds": (x < self.lower) | (x > self.upper),
             "row {} is below its limit": activity < self.row_lower - allowance,
             "row {} is above its limit": activity > self.row_upper + allowance,
         }
@@ -91,19 +90,14 @@ class Model:
 
     def snapped(self, x: Floats) -> Floats:
         """A solver's answer, with its integers made exact and its columns within their bounds."""
-        x = np.where(self.integer, np.rint(x), x)
-        switched_off = (self.kinds >= SEMICONTINUOUS) & (np.abs(x) <= FEASIBILITY_TOLERANCE)
-        return np.where(switched_off, 0, x.clip(self.lower, self.upper)) + 0.0  # No -0.0.
+        return np.where(self.integer, np.rint(x), x).clip(self.lower, self.upper) + 0.0  # No -0.0.
 
     def within(self, lower: Floats, upper: Floats) -> Self:
         return dataclasses.replace(self, lower=lower, upper=upper)
 
     def relaxed(self) -> Self:
         """The LP relaxation."""
-        semi = self.kinds >= SEMICONTINUOUS
-        lower = np.where(semi, np.minimum(self.lower, 0), self.lower)
-        upper = np.where(semi, np.maximum(self.upper, 0), self.upper)
-        return dataclasses.replace(self, lower=lower, upper=upper, kinds=np.zeros_like(self.kinds))
+        return dataclasses.replace(self, kinds=np.zeros_like(self.kinds))
 
     def recession_cone(self) -> Self:
         """The directions in which a solution can move for ever, cut off at the unit cube."""

@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mwpy_apps.integer.highs import model_of, new_highs, refused
+from mwpy_apps.integer.highs import Kind, columns_of, model_of, new_highs, refused
 from mwpy_apps.integer.model import Model
+from mwpy_apps.integer.semicontinuous import with_switches
 
 FORMATS = ".mps", ".lp"
 # HiGHS warns of these and reads on, so that it would solve another model than was meant.
 _LOSS = re.compile(r"ignored|same name")
 _HARMLESS = re.compile(r"below tolerance")  # Coefficients of 1e-9 or less.
+_LARGEST_SEMI_BOUND = 1e9
 _PULP_MAXIMIZE = "*SENSE:Maximize"
 
 
@@ -26,6 +28,7 @@ class BadInstance(ValueError):
 class Instance(NamedTuple):
     model: Model
     names: list[str]
+    """Of the file's columns, which come first in the model."""
     maximize: bool = False
     """If so, the model's objective is the file's, negated."""
 
@@ -66,7 +69,16 @@ def read_program(path: Path) -> Instance:
             f"{path}, line 1: {_PULP_MAXIMIZE} is only a comment; "
             "add the line OBJSENSE MAX before ROWS"
         )
-    return Instance(model, list(lp.col_names_), maximize)
+    names = list(lp.col_names_)
+    semi = columns_of(lp, Kind.kSemiContinuous) | columns_of(lp, Kind.kSemiInteger)
+    semi &= (model.lower > 0) | (model.upper < 0)
+    too_wide = semi & (np.maximum(np.abs(model.lower), np.abs(model.upper)) > _LARGEST_SEMI_BOUND)
+    if too_wide.any():
+        raise BadInstance(
+            f"{path}: {names[too_wide.argmax()]} is semicontinuous, so it needs bounds within "
+            f"±{_LARGEST_SEMI_BOUND:g}"
+        )
+    return Instance(with_switches(model, np.flatnonzero(semi).astype(np.int32)), names, maximize)
 
 
 def _parse(path: Path, text: str) -> Any:

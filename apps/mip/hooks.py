@@ -14,7 +14,7 @@ from mwpy_apps.integer.hooks import ProgramMaster
 from mwpy_apps.integer.model import Floats, Model
 from mwpy_apps.integer.reader import Instance, read_program
 from mwpy_apps.mip import lead, nodes, race
-from mwpy_apps.mip.kernel import MipKernel, has_tree
+from mwpy_apps.mip.kernel import MipKernel
 from mwpy_apps.mip.rays import is_ray
 
 _LEAD_LOST_SECONDS = 30.0
@@ -99,7 +99,7 @@ class MixedInteger(ProgramMaster):
         super().act_on_completed_task(task)
         if self.best_bound == math.inf:  # Only the race is left.
             self.stop()
-        elif self.options.race is None and has_tree(self.instance.model):
+        elif self.options.race is None and self.instance.model.integer.any():
             self._steer_lead()
 
     def result(self) -> dict[str, Any]:
@@ -120,7 +120,7 @@ class MixedInteger(ProgramMaster):
         rests = lead.should_rest(
             lead.Standing(self.lead_bound, *self.efforts["lead"].tolist()),
             lead.Standing(self.best_bound, *self.efforts["tree"].tolist()),
-            self.best_objective,
+            self.best_objective(),
         )
         if rests != self.lead_rests:
             self.lead_rests = rests

@@ -11,7 +11,7 @@ import numpy as np
 from mwpy.search import Node, Progress
 from mwpy_apps.integer import highs
 from mwpy_apps.integer.box import Box
-from mwpy_apps.integer.model import SEMICONTINUOUS, Floats, Found, Model
+from mwpy_apps.integer.model import Floats, Found, Model
 from mwpy_apps.mip import nodes, race
 from mwpy_apps.mip.presolve import Presolve
 from mwpy_apps.mip.rays import find_ray
@@ -22,11 +22,6 @@ if TYPE_CHECKING:
 
 _SHORT_RACE_SECONDS = 1.0
 _ROOT_RACER = race.RACERS + 1
-
-
-def has_tree(model: Model) -> bool:
-    """If not, the root stays open until HiGHS has solved the whole model."""
-    return bool(model.integer.any() and (model.kinds < SEMICONTINUOUS).all())
 
 
 class MipKernel:
@@ -71,8 +66,8 @@ class MipKernel:
             if self._racing:
                 return self._watch(self._racer, seconds)
             self._racer.rest()
-        if self._pending and not has_tree(self._model):
-            return self._solve_whole()
+        if self._pending and not self._model.integer.any():
+            return self._solve_lp()
         if self._pending:
             self._plant(cutoff)
         if self._tree is None:
@@ -123,7 +118,8 @@ class MipKernel:
         busy = self._racer or self._pending or self._tree
         return Progress(processed, not busy, self._wrapped(found), urgent=racer.finished)
 
-    def _solve_whole(self) -> Progress:
+    def _solve_lp(self) -> Progress:
+        """The root of a model without integers stays open until a racer has solved it."""
         if self._ending is None:
             self._enter_race(_ROOT_RACER, math.inf)
             return Progress(0, False)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mwpy.master import Master, Reading
+from mwpy.master import Master
 from mwpy.search.kernel import Node
 from mwpy.search.tolerances import Pruning, breaks_bound, just_below, same_objective
 from mwpy.search.worker import CUTOFF, NODE_LIMIT, Subtrees
@@ -82,9 +82,8 @@ class SearchMaster(Master):
         """
         return 0.0
 
-    @Reading
     def best_objective(self) -> float:
-        """The incumbent's, or inf."""
+        """Return the incumbent's objective, or inf."""
         return self.__state.incumbent[0]
 
     def add_nodes(self, nodes: Sequence[Node]) -> None:

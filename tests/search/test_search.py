@@ -105,7 +105,7 @@ def test_an_urgent_step_ends_its_task_and_loses_nothing():
             return super().advance(seconds, cutoff)._replace(urgent=True)
 
     worker = type("Calm", (Searcher,), {"make_kernel": lambda self, data: Urgent(*data)})
-    outcome = search([12, 5], worker_class=worker, result=lambda self: self.best_objective)
+    outcome = search([12, 5], worker_class=worker, result=lambda self: self.best_objective())
     assert outcome.result == brute_force(12, 5)
     assert outcome.stats["tasks_completed"] > 12
 

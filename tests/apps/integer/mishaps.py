@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tests.support.processes import REPOSITORY, wait_until
 
-_TASKS_BETWEEN = 6
+_TASKS_BETWEEN = 3
 
 
 class Unlucky:

@@ -85,6 +85,7 @@ def test_a_maximum_becomes_a_minimum(tmp_path):
         ("a.lp", LP.replace("2.5", "2,5"), "line 2"),
         ("a.lp", LP.replace("<= 5", "+ 1 <= 5"), "line 4: a constant on the left"),
         ("a.lp", LP.replace("+ 7", "+ [ wood ^ 2 ] / 2"), "quadratic"),
+        ("a.lp", LP.replace("general", " wood >= 1\nsemi\n wood\ngeneral"), "wood is semicont"),
     ],
     ids=lambda value: value if len(value) < 30 else "",
 )

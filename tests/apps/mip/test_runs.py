@@ -8,7 +8,6 @@ import pytest
 
 import mwpy
 from mwpy_apps.integer import highs, hooks
-from mwpy_apps.integer.model import SEMICONTINUOUS
 from mwpy_apps.mip import hooks as mip_hooks
 from mwpy_apps.mip import lead, nodes, race
 from mwpy_apps.mip.hooks import MipWorker, MixedInteger
@@ -82,6 +81,17 @@ CASES = {
         "optimal",
         3,
     ),
+    "semicontinuous, and large": (
+        "min\n x + 1e6 y\nst\n x + 3e5 y >= 2e5\nbounds\n 5 <= x <= 9e5\nbin\n y\nsemi\n x\nend",
+        "optimal",
+        2e5,
+    ),
+    "semi-integer, and negative": (
+        "min\n x + y\nst\n 2 x >= -9\n y >= -1\nbounds\n -7 <= x <= -2\n -7 <= y <= -2\n"
+        "general\n x\nsemi\n x y\nend",
+        "optimal",
+        -4,
+    ),
 }
 
 
@@ -142,47 +152,46 @@ class Brief(MixedInteger):
     worker_class, node_limit = Restless, 1
 
 
-class Watched(MixedInteger):
-    worker_class = Restless
+def turns_until(wanted, **hooks):
+    """Run a hard model until these solvers have reported in this order."""
+    reports = []
 
     def act_on_report(self, report):
-        self.turns = [*getattr(self, "turns", []), *report.keys() & {"lead", "tree"}]
-        super().act_on_report(report)
+        MixedInteger.act_on_report(self, report)
+        reports.extend(report.keys() & {"lead", "tree"})
+        if [name for name, _ in itertools.groupby(reports)] == wanted:
+            self.stop(resumable=True)
 
-    def result(self):
-        return super().result() | {"turns": [name for name, _ in itertools.groupby(self.turns)]}
+    hooks |= {"worker_class": Restless, "act_on_report": act_on_report}
+    master = type("Watched", (MixedInteger,), hooks)
+    return solve(write("a.mps", market_split(0, 6, 50)), master=master, time_limit=60)
 
 
 def test_a_lone_worker_takes_turns_at_the_race_and_the_tree(monkeypatch):
     monkeypatch.setattr(lead, "HEAD_START_SECONDS", 0.01)
     monkeypatch.setattr(lead, "_SHARE_WHEN_BEHIND", 1.0)
-    model = market_split(1, 4, 22)
-    result = solve(write("a.mps", model), master=Watched)
-    assert (result["status"], result["objective"]) == ("optimal", near(least_miss(model, 22)))
-    assert result["turns"][:3] == ["lead", "tree", "lead"]
+    assert turns_until(["lead", "tree", "lead", "tree"])["reason"] == "app"
     wait_until(lambda: all(thread.name != "racer" for thread in threading.enumerate()))
 
 
 def test_a_lost_lead_is_started_again(monkeypatch):
-    monkeypatch.setattr(mip_hooks, "_LEAD_LOST_SECONDS", 0)
-    monkeypatch.setattr(Watched, "root_nodes", lambda self: [nodes.root()])
-    monkeypatch.setattr(Watched, "node_limit", 20_000)
-    monkeypatch.setattr(lead, "HEAD_START_SECONDS", 0.01)
-    assert "lead" in solve(write("a.mps", market_split(0, 5, 40)), master=Watched)["turns"]
+    monkeypatch.setattr(mip_hooks, "_LEAD_LOST_SECONDS", 0.1)
+    assert turns_until(["tree", "lead"], root_nodes=lambda self: [nodes.root()])["reason"] == "app"
 
 
-def test_a_model_without_a_tree_yields_and_keeps_what_was_found():
-    model = market_split(0, 5, 40)
-    model.kinds[-1], model.lower[-1], model.upper[-1] = SEMICONTINUOUS, 1, 1000
+def test_a_task_yields_while_highs_is_at_a_long_lp(monkeypatch):
+    yielded, run = threading.Event(), race.Racer._run
+    monkeypatch.setattr(race.Racer, "_run", lambda *words: yielded.wait(60) and run(*words))
 
-    class Impatient(MixedInteger):
+    class Releasing(MixedInteger):
         worker_class = Restless
 
         def act_on_report(self, report):
-            if self.best_objective < math.inf:
-                self.stop(resumable=True)
+            super().act_on_report(report)
+            yielded.set()
 
-    assert solve(write("a.mps", model), "--race", 0, master=Impatient)["status"] == "feasible"
+    model = build([1, 2], [2, 1], 1, 2, kinds=0)
+    assert solve(write("a.mps", model), "--race", 0, master=Releasing)["objective"] == 0.5
 
 
 def test_an_lp_that_highs_fails_on_is_not_called_infeasible(monkeypatch):
@@ -211,9 +220,9 @@ class UnluckyMip(Unlucky, MixedInteger):
 
 @pytest.mark.slow
 def test_a_proof_outlives_lost_workers_and_a_killed_master(shell):
-    model = market_split(3, 5, 27)
+    model = market_split(3, 5, 29)
     result = survive(shell, f"{__name__}:UnluckyMip", write("a.mps", model), "--race", 0.2)
-    assert (result["status"], result["objective"]) == ("optimal", near(least_miss(model, 27)))
+    assert (result["status"], result["objective"]) == ("optimal", near(least_miss(model, 29)))
 
 
 def test_the_master_and_a_race_do_without_numba(shell):

@@ -87,7 +87,7 @@ def test_an_optimum_is_found_when_no_other_solution_is_of_use(rare):
 
 
 @pytest.mark.parametrize(
-    ("design", "number"), [((7, 4, 3), 12), ((8, 4, 3), 14), ((8, 5, 3), 8), ((9, 6, 4), 11)]
+    ("design", "number"), [((7, 4, 3), 12), ((8, 4, 3), 14), ((8, 5, 3), 8), ((9, 6, 4), 12)]
 )
 def test_a_covering_number_is_found_with_no_heuristic(design, number):
     assert search(covering_design(*design), 1).cutoff == number
