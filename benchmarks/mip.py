@@ -5,6 +5,7 @@ python benchmarks/mip.py FILE... [--highs SECONDS] [--cold] [--workers N]
 
 import argparse
 import json
+import math
 import os
 import statistics
 import subprocess
@@ -33,7 +34,8 @@ def run_highs(instance: Instance, seconds: float) -> tuple[float, str]:
     """The solve alone, without starting Python or reading the file."""
     model, sign, started = instance.model, -1 if instance.maximize else 1, time.perf_counter()
     status, bound, x = highs.solve(model, {"time_limit": seconds})
-    elapsed, objective = time.perf_counter() - started, x is not None and sign * model.objective(x)
+    elapsed = time.perf_counter() - started
+    objective = math.nan if x is None else sign * model.objective(x)
     return elapsed, f"{status.name[1:]} {objective:.10g}, bound {sign * bound:.10g}"
 
 

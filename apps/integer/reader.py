@@ -46,7 +46,7 @@ def read_text(path: Path) -> str:
         raise BadInstance(f"cannot read {path}: {getattr(error, 'strerror', 0) or error}") from None
     if "\0" in text:
         raise BadInstance(f"{path} is not UTF-8 text; if it is gzipped, its name must end in .gz")
-    return text
+    return text.replace("\N{NO-BREAK SPACE}", " ")
 
 
 def read_program(path: Path) -> Instance:

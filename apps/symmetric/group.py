@@ -1,6 +1,7 @@
 """The formulation's group: the permutations of the columns that only reorder the rows."""
 
 import collections
+import functools
 from collections.abc import Hashable
 from decimal import Decimal
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from mwpy_apps.integer.model import Indices, Model
 
 _EXACT_BELOW = 10**15 // 4  # nauty keeps the order as a float.
+_REMEMBERED = 256
 
 
 class Subgroup(NamedTuple):
@@ -57,10 +59,14 @@ class Group:
         for vertex, colour in enumerate(formulation.colours):
             cells[colour].add(vertex)
         self._cells = list(cells.values())
+        # A right child has the same marked columns as its parent.
+        self._stabilizer = functools.lru_cache(_REMEMBERED)(self._ask_nauty)
 
     def stabilizer(self, marked: NDArray[np.bool_]) -> Subgroup:
         """The permutations that map the marked columns among themselves."""
-        chosen = set(np.flatnonzero(marked).tolist())
+        return self._stabilizer(frozenset(np.flatnonzero(marked).tolist()))
+
+    def _ask_nauty(self, chosen: frozenset[int]) -> Subgroup:
         cells = [part for cell in self._cells for part in (cell & chosen, cell - chosen) if part]
         self._graph.set_vertex_coloring(cells)
         _, mantissa, exponent, orbits, _ = self._autgrp(self._graph)

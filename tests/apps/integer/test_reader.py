@@ -45,6 +45,7 @@ def read(folder, name, content):
         ("A.MPS", MPS.replace("\n", "\r\n")),
         ("a.v2.mps", "\ufeff" + MPS.replace(" 1 ", "\t1\t").rstrip()),
         ("a.mps", b"* Caf\xe9\n" + MPS.encode()),
+        ("a.mps", MPS.replace("wood ", "wood\xa0")),
         ("a.mps.gz", gzip.compress(MPS.encode(), mtime=0)),
         ("a.lp", "\ufeff" + LP.replace("\n", "\r")),
         ("a.lp", LP.replace("3 wood", "wood + 2 wood")),

@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 import math
 import sys
@@ -61,6 +62,38 @@ def test_a_random_model_agrees_with_highs(seed, way):
         x = np.array(list(result["solution"].values()), float)
         assert model.fault(x) is None
         assert sign * result["objective"] == near(model.objective(x)) == near(optimum)
+
+
+@pytest.mark.parametrize("way", [[], pytest.param(["--race", 0], marks=pytest.mark.slow)])
+def test_open_bounds_and_badly_scaled_rows_get_the_right_status(way):
+    statuses = set()
+    for seed in range(14):
+        random, model = np.random.default_rng(seed), random_model(seed, 6, mixed=False)
+        model.lower[random.random(6) < 0.2] = -np.inf
+        model.upper[random.random(6) < 0.4] = np.inf
+        model.kinds[random.random(6) < 0.4] = 0
+        if by_highs(dataclasses.replace(model, cost=0 * model.cost)) == math.inf:
+            expected = "infeasible", None
+        elif highs.solve(model.relaxed()).status != highs.Status.kOptimal:
+            expected = "unbounded", -math.inf
+        else:
+            expected = "optimal", near(by_highs(model))
+        scales = 10.0 ** random.integers(-2, 5, model.height)
+        model.values[:] *= scales[model.rows]
+        model.row_lower[:], model.row_upper[:] = model.row_lower * scales, model.row_upper * scales
+        result = solve(write("a.mps", model), *way)
+        assert (result["status"], result["objective"]) == expected, seed
+        statuses.add(result["status"])
+    assert statuses == {"optimal", "infeasible", "unbounded"}
+
+
+def test_highs_takes_over_a_subproblem_that_resists_the_dive(monkeypatch):
+    monkeypatch.setattr("mwpy_apps.mip.branch_and_cut._LONGEST_PATIENCE", 0)
+    monkeypatch.setattr("mwpy.search.worker._STEP_SECONDS", 0)
+    model = market_split(0, 2, 15)
+    result = solve(write("a.mps", model), "--race", 0)
+    assert (result["status"], result["objective"]) == ("optimal", near(least_miss(model, 15)))
+    assert result["nodes"] == 1
 
 
 CASES = {
