@@ -4,7 +4,17 @@ import numpy as np
 
 from mwpy_apps.compiling import compiled
 from mwpy_apps.integer import simplex
-from mwpy_apps.integer.state import DOWN, ROUTINE, UP, Answer, Domain, Program, Search, Tableaus
+from mwpy_apps.integer.state import (
+    DOWN,
+    ROUTINE,
+    UP,
+    Answer,
+    Domain,
+    Program,
+    Search,
+    Tableaus,
+    plain_int,
+)
 
 INTEGRALITY_TOLERANCE = 1e-6
 RELIABLE_COUNT = 16
@@ -69,7 +79,7 @@ def choose(
                 domain.upper[column] = upper if side == UP else moved
                 simplex.copy(tableaus, slot)
                 status, _ = simplex.solve(
-                    tableaus, slot + 1, domain, limit, np.int64(_TRIAL_PIVOTS)
+                    tableaus, slot + 1, domain, limit, plain_int(_TRIAL_PIVOTS)
                 )
                 trial = tableaus.heads[slot + 1]
                 search.counters[0]["work"] += trial["pivots"] * trial["height"] * trial["width"]

@@ -16,6 +16,7 @@ from mwpy_apps.integer.state import (
     Program,
     Search,
     Tableaus,
+    plain_int,
 )
 
 # Why `dive` returned. With the last three, the node in question is still on top of the stack.
@@ -75,7 +76,7 @@ def dive(
                 continue
             counters["nodes"] += 1
             counters["work"] += _WORK_A_NODE + len(program.values)
-            column = np.int64(node["variable"])
+            column = plain_int(node["variable"])
             lower = max(node["lower"], domain.lower[column])
             upper = min(node["upper"], domain.upper[column])
             tighten(program, domain, column, lower, upper)

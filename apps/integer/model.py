@@ -90,7 +90,8 @@ class Model:
 
     def snapped(self, x: Floats) -> Floats:
         """A solver's answer, with its integers made exact and its columns within their bounds."""
-        return np.where(self.integer, np.rint(x), x).clip(self.lower, self.upper) + 0.0  # No -0.0.
+        x = np.where(self.integer, np.rint(x), x).clip(self.lower, self.upper)
+        return x + 0.0  # No -0.0.
 
     def within(self, lower: Floats, upper: Floats) -> Self:
         return dataclasses.replace(self, lower=lower, upper=upper)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mwpy_apps.compiling import compiled
-from mwpy_apps.integer.state import ROUTINE, Domain, Program
+from mwpy_apps.integer.state import ROUTINE, Domain, Program, plain_int
 
 _TOLERANCE = 1e-6
 _ROUNDING = 1e-12
@@ -77,7 +77,7 @@ def propagate(program: Program, domain: Domain) -> bool:
                 room_up += _ROUNDING * abs(least)
                 room_down += _ROUNDING * abs(most)
                 for at in range(program.starts[row], program.starts[row + 1]):
-                    column, value = np.int64(program.columns[at]), program.values[at]
+                    column, value = plain_int(program.columns[at]), program.values[at]
                     low, high = lower[column], upper[column]
                     rise, fall = (room_up, room_down) if value > 0 else (room_down, room_up)
                     if min(rise, fall) >= abs(value) * (high - low):

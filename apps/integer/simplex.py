@@ -8,7 +8,7 @@ gather along one path alone, and nothing is ever factored.
 import numpy as np
 
 from mwpy_apps.compiling import compiled
-from mwpy_apps.integer.state import ROUTINE, Answer, Domain, Program, Tableaus
+from mwpy_apps.integer.state import ROUTINE, Answer, Domain, Program, Tableaus, plain_int
 
 UNSOLVED, OPTIMAL, INFEASIBLE, OVER_LIMIT = range(4)
 _PRIMAL_TOLERANCE = 1e-8
@@ -129,11 +129,11 @@ def _entering_column(tableaus: Tableaus, slot: int, r: int, shortfall: float) ->
         for at in range(count):
             if choices[at]["ratio"] <= longest and choices[at]["size"] > size:
                 best, size = at, choices[at]["size"]
-        k = np.int64(choices[best]["column"])
+        k = plain_int(choices[best]["column"])
         far = columns[k]["upper"] if sign * cells[k] > 0 else columns[k]["lower"]
         left -= size * abs(far - columns[k]["value"])
         if not left > _PRIMAL_TOLERANCE:
-            return int(k)
+            return k
         _move(tableaus, slot, k, far)
         count -= 1
         choices[best] = choices[count]
@@ -197,10 +197,10 @@ def solve(
                 leaving, steepest, target = r, square / rows[r]["weight"], nearest
         if leaving < 0:
             return OPTIMAL, -1
-        k = _entering_column(tableaus, slot, np.int64(leaving), target - rows[leaving]["value"])
+        k = _entering_column(tableaus, slot, plain_int(leaving), target - rows[leaving]["value"])
         if k < 0:
             return INFEASIBLE, leaving
-        _pivot(tableaus, slot, np.int64(leaving), k, target)
+        _pivot(tableaus, slot, plain_int(leaving), k, target)
         column = tableaus.columns[slot, k]
         column["lower"] = domain.lower[column["variable"]]
         column["upper"] = domain.upper[column["variable"]]

@@ -1,6 +1,7 @@
 """A tree's LPs in HiGHS, each from the basis of the last."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -72,7 +73,7 @@ class SparseLp:
             gains.append((down, gain(column, math.ceil(x[column]), self._upper[column])))
         return gains
 
-    def _run(self, limit: float, max_pivots: int) -> object:
+    def _run(self, limit: float, max_pivots: int) -> Any:
         self._highs.setOptionValue("objective_bound", limit)
         self._highs.setOptionValue("simplex_iteration_limit", max_pivots)
         self._highs.run()

@@ -1,6 +1,7 @@
 """The arrays that the compiled search works on. Variable n + i stands for row i's activity."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,8 @@ ROUTINE = ENTRY_POINT | {"no_cpython_wrapper": True}
 MAX_DEPTH = 400
 _TABLEAU_BYTES = 192 * 2**20
 DOWN, UP = 0, 1
+# numba would compile a routine again for each literal, and each width of integer, that it is given.
+plain_int: Callable[[Any], int] = cast(Any, np.int64)
 
 
 class Program(NamedTuple):

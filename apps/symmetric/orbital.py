@@ -82,11 +82,11 @@ class OrbitalSearch:
     def _choose(self, orbits: Indices, free: Flags, x: Floats) -> Flags:
         """The orbit that holds most of the LP's rare value."""
         share = (x if self.rare else 1 - x) + 1e-3
-        return orbits == np.bincount(orbits, share * free).argmax()
+        return np.asarray(orbits == np.bincount(orbits, share * free).argmax())
 
     @staticmethod
     def _fixed_to(box: Box, value: int) -> Flags:
-        return (box.lower == value) & (box.upper == value)
+        return np.logical_and(box.lower == value, box.upper == value)
 
     @staticmethod
     def _fix(box: Box, columns: Flags, value: int) -> Box:
