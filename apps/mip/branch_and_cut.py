@@ -60,7 +60,5 @@ class BranchAndCut:
         self._spent = -math.inf  # Once for each subproblem.
 
     def _restore(self, x: Floats) -> Found | None:
-        if self._presolve.model.digest() != self.presolved:
-            raise RuntimeError("the run's presolve cannot be repeated here; has highspy changed?")
-        restored = self._presolve.restored(self.tree.model.snapped(x))
+        restored = self._presolve.restored(self.tree.model.snapped(x), self.presolved)
         return None if restored is None else self._accept(restored)

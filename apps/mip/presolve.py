@@ -27,10 +27,12 @@ class Presolve:
         reduced = model_of(self._highs.getPresolvedLp())
         return reduced if reduced.width and reduced.integer.any() else self.original
 
-    def restored(self, x: Floats) -> Floats | None:
-        """The original's columns, unchecked."""
-        if self.model is self.original:
+    def restored(self, x: Floats, digest: str) -> Floats | None:
+        """The original's columns, unchecked, from those of the model with this digest."""
+        if digest == self.original.digest():
             return x
+        if digest != self.model.digest():
+            raise RuntimeError("the run's presolve cannot be repeated here; has highspy changed?")
         solution = highspy.HighsSolution()
         solution.col_value, solution.value_valid = x, True
         self._highs.postsolve(solution)

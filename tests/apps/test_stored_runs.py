@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
 import mwpy
 from mwpy_apps.footballpool.certificate import verify
 from tests.apps.moralhazard.models import REFERENCE, assert_same_tables
@@ -35,6 +37,16 @@ def test_a_knapsack():
 def test_a_quadratic_assignment():
     result = resumed("qap-1")
     assert (result["status"], result["objective"]) == ("optimal", 1418)
+
+
+def test_a_mixed_integer_program():
+    result = resumed("mip-1")
+    assert (result["status"], result["objective"]) == ("optimal", pytest.approx(5))
+
+
+def test_a_symmetric_program():
+    result = resumed("symmetric-1")
+    assert (result["status"], result["objective"], result["group_order"]) == ("optimal", 18, 303264)
 
 
 def test_a_moral_hazard_model():

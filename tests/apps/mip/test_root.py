@@ -59,8 +59,14 @@ def test_a_presolved_optimum_is_restored_to_the_original_one():
         presolve = Presolve(model)
         reduced += presolve.model is not model
         if (x := highs.solve(presolve.model).x) is not None:
-            assert checker(model)(presolve.restored(x))[0] == near(by_highs(model))
+            restored = Presolve(model).restored(x, presolve.model.digest())
+            assert checker(model)(restored)[0] == near(by_highs(model))
     assert reduced > 5
+
+
+def test_a_solution_of_another_presolve_is_refused():
+    with pytest.raises(RuntimeError, match="highspy"):
+        Presolve(market_split(0, 1, 3)).restored(np.zeros(5), market_split(1, 1, 3).digest())
 
 
 def test_a_ray_is_found_only_where_there_is_one():
