@@ -2,6 +2,7 @@
 
 import math
 import threading
+import time
 import weakref
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
@@ -92,11 +93,14 @@ class Racer:
             self._verdict.set_exception(error)
 
     def _run(self, options: Mapping[str, Any]) -> highs.Verdict:
-        model = self._model
+        model, started = self._model, time.monotonic()
         first = highs.solve(model, options, self._subscribe)
-        if first.status not in (highs.Status.kOptimal, highs.Status.kInfeasible):
+        quick = first.status == highs.Status.kOptimal and (
+            time.monotonic() - started < _SECOND_OPINION_SECONDS
+        )
+        if not quick and first.status != highs.Status.kInfeasible:
             return first
-        # HiGHS's wrong answers come mostly from its presolve, and a small model can do without.
+        # HiGHS's wrong answers come mostly from its presolve, and an easy model can do without.
         presolve = "on" if options.get("presolve") == "off" else "off"
         second = highs.solve(
             model, {**options, "presolve": presolve, "time_limit": _SECOND_OPINION_SECONDS}
