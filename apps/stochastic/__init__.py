@@ -1,0 +1,1 @@
+"""Stochastic linear programs: a trust-region L-shaped method over nested Benders decomposition."""

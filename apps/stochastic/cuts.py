@@ -1,0 +1,72 @@
+"""Cuts: linear functions of the state that a node hands on."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mwpy_apps.stochastic.program import Array
+from mwpy_apps.stochastic.tolerances import ROUNDING
+
+FEASIBILITY = -1  # In place of a cluster: the function must not be positive.
+
+
+class Evaluation(NamedTuple):
+    """What some clusters of a node's outcomes gave at one state, a row each.
+
+    A feasible cluster has the cost of a policy, and a cut: both weighted by probability. An
+    infeasible one has an infinite cost, and a feasibility cut.
+    """
+
+    clusters: Array
+    costs: Array
+    heights: Array  # Of the cuts, at the state.
+    slopes: Array
+
+
+def cluster_edges(outcomes: int, clusters: int) -> Array:
+    return np.arange(clusters + 1) * outcomes // clusters
+
+
+@dataclasses.dataclass(eq=False)
+class Cuts:
+    """The model of a node's future: the sum, over its clusters, of the highest cut."""
+
+    count: int  # Of clusters.
+    clusters: Array
+    constants: Array
+    slopes: Array
+    last_used: Array  # The reading of `clock` when each was made or last binding.
+    clock: int = 0  # Counts solves.
+    basis: Any = None  # Lets a program that has served another node go on where it was.
+
+    @classmethod
+    def none(cls, count: int, width: int) -> "Cuts":
+        return cls(count, np.zeros(0, int), np.zeros(0), np.zeros((0, width)), np.zeros(0, int))
+
+    def __len__(self) -> int:
+        return len(self.clusters)
+
+    def heights(self, state: Array) -> Array:
+        """By cluster, with -inf for one with no cut. The last is that of the feasibility cuts."""
+        heights = np.full(self.count + 1, -np.inf)
+        np.maximum.at(heights, self.clusters, self.constants + self.slopes @ state)
+        return heights
+
+    def add(self, state: Array, found: Evaluation) -> int:
+        """Keep the cuts that raise the model at the state, and return how many."""
+        clusters = np.where(np.isinf(found.costs), FEASIBILITY, found.clusters)
+        rounding = ROUNDING * abs(found.heights) + 1e-14 * (1 + abs(found.slopes) @ abs(state))
+        new = found.heights > self.heights(state)[clusters] + rounding
+        self.clusters = np.r_[self.clusters, clusters[new]]
+        self.constants = np.r_[self.constants, (found.heights - found.slopes @ state)[new]]
+        self.slopes = np.concatenate([self.slopes, found.slopes[new]])
+        self.last_used = np.r_[self.last_used, np.full(new.sum(), self.clock)]
+        return int(new.sum())
+
+    def keep(self, kept: Array) -> None:
+        self.clusters, self.constants = self.clusters[kept], self.constants[kept]
+        self.slopes, self.last_used = self.slopes[kept], self.last_used[kept]
+
+    def pack(self) -> list[Any]:
+        return [self.count, self.clusters, self.constants, self.slopes, self.last_used, self.clock]

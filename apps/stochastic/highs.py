@@ -1,0 +1,266 @@
+"""A stage's program in HiGHS, with the cuts of one node at a time."""
+
+import functools
+from typing import Any, NamedTuple
+
+import highspy
+import numpy as np
+from scipy import sparse
+
+from mwpy_apps.stochastic import tolerances
+from mwpy_apps.stochastic.cuts import FEASIBILITY, Cuts
+from mwpy_apps.stochastic.program import Array
+from mwpy_apps.stochastic.stage import Columns, Stage
+from mwpy_apps.stochastic.tolerances import Undecided
+
+_STATUS = highspy.HighsModelStatus
+_BASIS_STATUSES = np.array([highspy.HighsBasisStatus.kLower, highspy.HighsBasisStatus.kBasic])
+_DEVEX, _DUAL, _PRIMAL = 1, 1, 4
+_OPTIONS = {
+    "output_flag": False,
+    "solver": "simplex",
+    "presolve": "off",
+    "simplex_strategy": _DUAL,
+    "simplex_dual_edge_weight_strategy": _DEVEX,  # Steepest edge is dear to start from a basis.
+    "primal_feasibility_tolerance": tolerances.SOLVER_VIOLATION,
+    "dual_feasibility_tolerance": 1e-9,
+    "small_matrix_value": 1e-12,
+}
+# For a program that is feasible, or nearly, and yet got no answer. Each starts afresh.
+_FORGIVING = {"primal_feasibility_tolerance": tolerances.FORGIVEN_VIOLATION}
+_SECOND_TRIES: list[dict[str, Any]] = [
+    {},
+    {"simplex_strategy": _PRIMAL},
+    _FORGIVING,
+    _FORGIVING | {"presolve": "on", "dual_feasibility_tolerance": 1e-7},
+]
+
+
+class Optimum(NamedTuple):
+    value: float  # It counts a cluster with no cut as 0.
+    x: Array
+    slope: Array  # Of the value, in the state.
+
+
+class Infeasible(NamedTuple):
+    value: float  # The least total by which the rows are missed.
+    slope: Array
+
+
+class StageLp:
+    """After the stage's columns comes one for each cluster, which its cuts hold up.
+
+    It stands for the cluster's weighted cost times the number of clusters, so that HiGHS's
+    absolute tolerances mean the same however many there are.
+    """
+
+    def __init__(self, stage: Stage, clusters: int = 0) -> None:
+        self.stage, self._clusters = stage, clusters
+        self.cuts = Cuts.none(0, len(stage.handed))
+        self._cuts_in_rows = 0
+        self._columns: Columns | None = None
+        self._highs = highspy.Highs()
+        self._set_options(_OPTIONS)
+        width = stage.width + clusters
+        self._highs.addVars(width, np.zeros(width), np.zeros(width))
+        self._add_rows(stage.matrix, stage.row_lower, stage.row_upper)
+        self._future = np.arange(stage.width, width)
+        self._set_costs(self._future, np.ones(clusters) / clusters)
+
+    def set(self, columns: Columns) -> None:
+        """Take one outcome's data."""
+        stage, first = self.stage, self._columns is None
+        costs = np.arange(stage.width) if first else stage.random_costs
+        bounds = np.arange(stage.width) if first else stage.varying
+        self._set_costs(costs, columns.cost[costs])
+        self._crossed = bool((columns.lower > columns.upper).any())
+        self._set_bounds(bounds, columns.lower[bounds], columns.upper[bounds])
+        if len(columns.entries):
+            changed = columns.entries != (self._columns.entries if self._columns else 0)
+            for entry in np.flatnonzero(changed):
+                row, column = stage.entry_rows[entry], stage.entry_columns[entry]
+                self._highs.changeCoeff(row, column, columns.entries[entry])
+        self._columns = columns
+
+    def use(self, cuts: Cuts) -> None:
+        """Take another node's cuts."""
+        if cuts is self.cuts:
+            return
+        self._add_new_cuts()
+        self.cuts.basis = self._highs.getBasis()
+        self._remove_rows(np.arange(self._cuts_in_rows))
+        self.cuts = cuts
+        self._add_new_cuts()
+        self._free_the_future()
+        if cuts.basis is not None and cuts.basis.valid:
+            self._highs.setBasis(cuts.basis)
+
+    def delete_idle_cuts(self, last_used_before: int) -> None:
+        """Only cuts that do not bind go, so the basis stays."""
+        idle = self.cuts.last_used < min(last_used_before, self.cuts.clock)
+        idle[self._cuts_in_rows :] = False
+        if idle.any():
+            self._remove_rows(np.flatnonzero(idle))
+            self.cuts.keep(~idle)
+            self._free_the_future()
+
+    def solve(self) -> Optimum | Infeasible | None:
+        """None means unbounded. HiGHS's word alone never makes a program infeasible."""
+        if self._crossed:
+            return Infeasible(1.0, np.zeros(self.stage.inherited))
+        self._add_new_cuts()
+        status = self._run()
+        if status != _STATUS.kOptimal:
+            if (missed := self._least_violation()).value > tolerances.LEAST_INFEASIBILITY:
+                return missed
+            status = self._run_until(_STATUS.kOptimal, _STATUS.kUnbounded)
+        return self._optimum() if status == _STATUS.kOptimal else None
+
+    def solve_within(self, centre: Array, radius: float, boxed: Array) -> Optimum | Infeasible:
+        """Solve with some columns near a centre, which is within their bounds."""
+        assert self._columns
+        whole = self._columns
+        lower, upper = whole.lower.copy(), whole.upper.copy()
+        lower[boxed] = np.maximum(lower[boxed], centre - radius)
+        upper[boxed] = np.minimum(upper[boxed], centre + radius)
+        self._columns = whole._replace(lower=lower, upper=upper)
+        self._set_bounds(boxed, lower[boxed], upper[boxed])
+        try:
+            found = self.solve()
+        finally:
+            self._columns = whole
+            self._set_bounds(boxed, whole.lower[boxed], whole.upper[boxed])
+        if found is None:
+            raise Undecided("a period's program is unbounded")
+        return found
+
+    def basic(self) -> Array:
+        """Which columns, and then which rows, the last optimum has in its basis."""
+        numbers = self._highs.getBasicVariables()[1]
+        basic = np.zeros(self.stage.width + self.stage.height, bool)
+        basic[np.where(numbers < 0, self.stage.width - 1 - numbers, numbers)] = True
+        return basic
+
+    def start_from(self, basic: Array) -> None:
+        """The dual simplex method finds for itself which bound each other column is at."""
+        statuses = _BASIS_STATUSES[basic].tolist()
+        basis, width = highspy.HighsBasis(), self.stage.width
+        basis.col_status, basis.row_status = statuses[:width], statuses[width:]
+        basis.alien = False  # Or HiGHS would factor it once more, to check its rank.
+        self._highs.setBasis(basis)
+
+    def _optimum(self) -> Optimum:
+        solution, stage = self._highs.getSolution(), self.stage
+        if self._cuts_in_rows:
+            self.cuts.clock += 1
+            binding = np.array(solution.row_dual[stage.height :]) != 0
+            self.cuts.last_used[binding] = self.cuts.clock
+        return Optimum(
+            self._highs.getObjectiveValue(),
+            np.fromiter(solution.col_value, float, stage.width),
+            np.fromiter(solution.col_dual, float, stage.inherited),
+        )
+
+    def _least_violation(self) -> Infeasible:
+        assert self._columns
+        return self._elastic.least_violation(self._columns, self.cuts)
+
+    @functools.cached_property
+    def _elastic(self) -> "_Elastic":
+        return _Elastic(self.stage)
+
+    def _run(self) -> Any:
+        self._highs.run()
+        return self._highs.getModelStatus()
+
+    def _run_until(self, *answers: Any) -> Any:
+        for options in _SECOND_TRIES:
+            self._highs.clearSolver()
+            self._set_options(options)
+            status = self._run()
+            self._set_options(_OPTIONS)
+            if status in answers:
+                return status
+        raise Undecided(f"HiGHS ended with the status {status.name}")
+
+    def _add_new_cuts(self) -> None:
+        cuts, first = self.cuts, self._cuts_in_rows
+        if first == len(cuts):
+            return
+        clusters = cuts.clusters[first:]
+        scale = np.where(clusters == FEASIBILITY, 1, self._clusters)
+        slopes = sparse.coo_array(cuts.slopes[first:] * scale[:, None])
+        held = np.flatnonzero(clusters != FEASIBILITY)
+        rows = np.r_[slopes.row, held]
+        columns = np.r_[self.stage.handed[slopes.col], self._future[clusters[held]]]
+        matrix = sparse.csr_array(
+            (np.r_[-slopes.data, np.ones(len(held))], (rows, columns)),
+            (len(clusters), self.stage.width + self._clusters),
+        )
+        self._add_rows(matrix, cuts.constants[first:] * scale, np.full(len(clusters), np.inf))
+        self._cuts_in_rows = len(cuts)
+        self._free_the_future()
+
+    def _free_the_future(self) -> None:
+        """A cluster's column stays at 0 until it has a cut."""
+        limit = np.zeros(self._clusters + 1)
+        limit[self.cuts.clusters] = np.inf
+        self._set_bounds(self._future, -limit[:-1], limit[:-1])
+
+    def _remove_rows(self, cuts: Array) -> None:
+        self._highs.deleteRows(len(cuts), self.stage.height + cuts)
+        self._cuts_in_rows -= len(cuts)
+
+    def _add_rows(self, rows: Any, lower: Array, upper: Array) -> None:
+        _require(
+            self._highs.addRows(
+                len(lower), lower, upper, rows.nnz, rows.indptr, rows.indices, rows.data
+            )
+        )
+
+    def _set_costs(self, columns: Array, costs: Array) -> None:
+        if len(columns):
+            _require(self._highs.changeColsCost(len(columns), columns, costs))
+
+    def _set_bounds(self, columns: Array, lower: Array, upper: Array) -> None:
+        if len(columns):
+            _require(self._highs.changeColsBounds(len(columns), columns, lower, upper))
+
+    def _set_options(self, options: dict[str, Any]) -> None:
+        for name, value in options.items():
+            self._highs.setOptionValue(name, value)
+
+
+class _Elastic(StageLp):
+    """Minimizes the violation of the rows and the feasibility cuts. It always has an optimum.
+
+    Each row gets two columns. The feasibility cuts become the cuts of a single cluster, with 0.
+    """
+
+    def __init__(self, stage: Stage) -> None:
+        super().__init__(stage, 1)
+        count, rows = 2 * stage.height, np.arange(stage.height)
+        cost, lower, upper = np.ones(count), np.zeros(count), np.full(count, np.inf)
+        entries = np.arange(count), np.r_[rows, rows], np.repeat([1.0, -1.0], stage.height)
+        self._highs.addCols(count, cost, lower, upper, count, *entries)
+
+    def least_violation(self, columns: Columns, cuts: Cuts) -> Infeasible:
+        stage, chosen = self.stage, cuts.clusters == FEASIBILITY
+        constants = np.r_[cuts.constants[chosen], 0]
+        slopes = np.vstack([cuts.slopes[chosen], np.zeros(len(stage.handed))])
+        if not (
+            np.array_equal(constants, self.cuts.constants)
+            and np.array_equal(slopes, self.cuts.slopes)
+        ):
+            self.use(Cuts(1, np.zeros(len(slopes), int), constants, slopes, np.zeros(len(slopes))))
+        self.set(columns._replace(cost=np.zeros(stage.width)))
+        self._set_bounds(np.arange(stage.width), columns.lower, columns.upper)
+        if self._run() != _STATUS.kOptimal:
+            self._run_until(_STATUS.kOptimal)
+        found = self._optimum()
+        return Infeasible(found.value, found.slope)
+
+
+def _require(status: Any) -> None:
+    if status == highspy.HighsStatus.kError:
+        raise Undecided("a cut or a bound is too large for HiGHS")

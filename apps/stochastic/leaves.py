@@ -1,0 +1,93 @@
+"""The last period: many programs that differ in a few numbers."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mwpy_apps.stochastic.highs import Infeasible, StageLp
+from mwpy_apps.stochastic.program import Array
+from mwpy_apps.stochastic.stage import Columns, Stage
+from mwpy_apps.stochastic.tolerances import ROUNDING, Undecided
+
+_MOST_DENSE_ENTRIES = 20_000
+_FEWEST_TO_BUNCH = 8
+_CHECKS_PER_SOLVE = 30_000  # Entries that NumPy compares in the time of a small solve.
+
+
+class Answers(NamedTuple):
+    """For each outcome a policy's cost, and a cut. With an infinite cost, a feasibility cut."""
+
+    costs: Array
+    heights: Array
+    slopes: Array
+
+
+def basis_bytes(stage: Stage) -> int:
+    return -(-(stage.width + stage.height) // 8)
+
+
+class Leaves:
+    def __init__(self, stage: Stage) -> None:
+        self.stage, self._lp = stage, StageLp(stage)
+        small = 0 < stage.height * (stage.width + stage.height) <= _MOST_DENSE_ENTRIES
+        self._dense = None
+        if small and stage.only_rhs_is_random and stage.matrix.nnz:
+            self._dense = np.hstack([stage.matrix.toarray(), -np.eye(stage.height)])
+
+    def solve(self, state: Array, values: Array, bases: Array | None = None) -> Answers:
+        """`bases` has a row of bits for each outcome, or zeros. It is brought up to date."""
+        stage, lp, count = self.stage, self._lp, len(values)
+        columns = stage.columns(state, values)
+        x, heights = np.zeros((count, stage.width)), np.zeros(count)
+        slopes = np.zeros((count, stage.inherited))
+        feasible, waiting = np.ones(count, bool), np.arange(count)
+        credit = 4.0  # In solves: what bunching has saved, less what it has cost.
+        while len(waiting):
+            outcome, waiting = waiting[0], waiting[1:]
+            lp.set(columns.of(outcome))
+            if bases is not None and bases[outcome].any():
+                lp.start_from(np.unpackbits(bases[outcome], count=stage.width + stage.height))
+            found = lp.solve()
+            if found is None:
+                raise Undecided("the last period's program is unbounded")
+            heights[outcome], slopes[outcome] = found.value, found.slope
+            if isinstance(found, Infeasible):
+                feasible[outcome] = False
+                continue
+            x[outcome] = found.x
+            if bases is not None and stage.matrix.nnz:
+                bases[outcome] = np.packbits(lp.basic())
+            if self._dense is not None and len(waiting) >= _FEWEST_TO_BUNCH and credit > 0:
+                served, solutions = self._bunch(columns, waiting, found.x)
+                bunch, waiting = waiting[served], waiting[~served]
+                x[bunch], slopes[bunch] = solutions, found.slope
+                heights[bunch] = solutions @ columns.cost[outcome]
+                credit += len(bunch) - 1 - len(served) * stage.height / _CHECKS_PER_SOLVE
+        costs = np.full(count, np.inf)
+        if not feasible.all():
+            columns, x = Columns(*(table[feasible] for table in columns)), x[feasible]
+        costs[feasible] = stage.checked_costs(columns, x)
+        return Answers(costs, heights, slopes)
+
+    def _bunch(self, columns: Columns, outcomes: Array, x: Array) -> tuple[Array, Array]:
+        """Find the outcomes for which the last basis is feasible, and so optimal, and solve them.
+
+        A right-hand side's column that is basic moves with the others, and must land on its value.
+        """
+        assert self._dense is not None
+        stage, basic = self.stage, self._lp.basic()
+        moving = stage.shifts[~basic[stage.shifts]]
+        response = np.zeros((len(moving), len(basic)))
+        response[:, basic] = -np.linalg.solve(self._dense[:, basic], self._dense[:, moving]).T
+        response[np.arange(len(moving)), moving] = 1
+        start = np.r_[x, stage.matrix @ x]
+        steps = columns.lower[outcomes[:, None], moving] - x[moving]
+        reached = start[basic] + steps @ response[:, basic]
+        lower = np.tile(np.r_[columns.lower[0], stage.row_lower][basic], (len(outcomes), 1))
+        upper = np.tile(np.r_[columns.upper[0], stage.row_upper][basic], (len(outcomes), 1))
+        pinned = stage.shifts[basic[stage.shifts]]
+        places = np.cumsum(basic)[pinned] - 1
+        lower[:, places] = upper[:, places] = columns.lower[outcomes[:, None], pinned]
+        missed = np.maximum(lower - reached, reached - upper)
+        served = (missed <= ROUNDING * (1 + abs(reached))).all(axis=1)
+        return served, x + steps[served] @ response[:, : stage.width]

@@ -1,0 +1,55 @@
+"""A linear program in periods, some of whose entries are random."""
+
+import dataclasses
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = np.ndarray[Any, Any]
+
+# An entry is a row and a column. These stand for the rows and the column outside the matrix.
+COST, LOWER, UPPER = -1, -2, -3
+RHS = -1
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Program:
+    """Minimize cost @ x, with rhs + below <= matrix @ x <= rhs + above and lower <= x <= upper.
+
+    The file's objective is `unit` times that, plus `constant`. A row has columns of its own period
+    and of any earlier one.
+    """
+
+    column_names: list[str]
+    row_names: list[str]
+    column_periods: Array
+    row_periods: Array
+    cost: Array
+    lower: Array
+    upper: Array
+    matrix: Any  # Sparse, by rows. It holds a 1 at each random entry.
+    rhs: Array
+    below: Array
+    above: Array
+    random: list[Array]  # By period: the rows and the columns of its random entries.
+    unit: float
+    constant: float
+
+    @property
+    def periods(self) -> int:
+        return len(self.random)
+
+    def columns(self, period: int) -> Array:
+        return np.flatnonzero(self.column_periods == period)
+
+    def rows(self, period: int) -> Array:
+        return np.flatnonzero(self.row_periods == period)
+
+    def state(self, period: int) -> Array:
+        """The earlier columns that this period needs, or must hand on to a later one."""
+        used = np.unique(self.matrix[np.flatnonzero(self.row_periods >= period)].indices)
+        return np.asarray(used[self.column_periods[used] < period])
+
+    def stated(self, objective: float) -> float:
+        """An objective in the file's own sense and unit."""
+        return float(self.unit * objective + self.constant)

@@ -1,0 +1,100 @@
+"""One period's linear program, as arrays."""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from mwpy_apps.stochastic.program import COST, LOWER, RHS, UPPER, Array, Program
+from mwpy_apps.stochastic.tolerances import CHECKED_VIOLATION, Undecided
+
+# "rays" is the program of the directions in a unit box. "feasibility" is that with no costs.
+Goal: TypeAlias = Literal["optimum", "rays", "feasibility"]
+
+
+class Columns(NamedTuple):
+    """The columns' data, and the random matrix entries: of one outcome, or of one a row."""
+
+    cost: Array
+    lower: Array
+    upper: Array
+    entries: Array
+
+    def of(self, outcome: int) -> "Columns":
+        return Columns(*(table[outcome] for table in self))
+
+
+class Stage:
+    """The columns are the state, then the period's own, then one for each random right-hand side.
+
+    The first and the last kind are fixed. So their reduced costs are the optimum's slopes, and a
+    column that a later period needs passes through a period that does not.
+    """
+
+    def __init__(self, program: Program, period: int, goal: Goal = "optimum") -> None:
+        state, own, rows = program.state(period), program.columns(period), program.rows(period)
+        columns = np.concatenate([state, own])
+        self.inherited, self.own = len(state), slice(len(state), len(columns))
+        self._goal = goal
+        place = np.zeros(len(program.cost), int)
+        place[columns] = np.arange(len(columns))
+        self.handed = place[program.state(period + 1)]  # The next period's state.
+
+        entry_rows, entry_columns = program.random[period]
+        self._is_rhs = entry_columns == RHS
+        self._is_entry = (entry_rows >= 0) & ~self._is_rhs
+        self._kinds = [entry_rows == kind for kind in (COST, LOWER, UPPER)]
+        self.random_costs, lowers, uppers = (place[entry_columns[one]] for one in self._kinds)
+        self._random = self.random_costs, lowers, uppers
+        self.entry_rows = rows.searchsorted(entry_rows[self._is_entry])
+        self.entry_columns = place[entry_columns[self._is_entry]]
+        self.only_rhs_is_random = bool(self._is_rhs.all())
+
+        shifted = rows.searchsorted(entry_rows[self._is_rhs])
+        count = len(shifted)
+        self.shifts = len(columns) + np.arange(count)
+        shift = sparse.csr_array((-np.ones(count), (shifted, np.arange(count))), (len(rows), count))
+        self.matrix = sparse.hstack([program.matrix[rows][:, columns], shift], format="csr")
+        self.matrix[self.entry_rows, self.entry_columns] = 0
+        self.matrix.eliminate_zeros()
+        self._magnitudes = abs(self.matrix)
+        self._entries_to_rows = sparse.eye_array(len(rows), format="csc")[:, self.entry_rows]
+        self.height, self.width = self.matrix.shape
+        self.varying = np.unique(np.r_[: self.inherited, lowers, uppers, self.shifts])
+
+        rhs = program.rhs[rows]
+        rhs[shifted] = 0
+        self.row_lower, self.row_upper = rhs + program.below[rows], rhs + program.above[rows]
+        if goal == "rays":
+            self.row_lower[np.isfinite(self.row_lower)] = 0
+            self.row_upper[np.isfinite(self.row_upper)] = 0
+        self._fixed = np.zeros((3, self.width))
+        self._fixed[:, self.own] = program.cost[own], program.lower[own], program.upper[own]
+
+    def columns(self, state: Array, values: Array) -> Columns:
+        """`values` has a row for each outcome."""
+        cost, lower, upper = tables = np.repeat(self._fixed[:, None], len(values), axis=1)
+        for table, random, kind in zip(tables, self._random, self._kinds, strict=True):
+            table[:, random] = values[:, kind]
+        tables[1:, :, self.shifts] = values[:, self._is_rhs]
+        if self._goal == "rays":
+            tables[1:] = np.sign(tables[1:]) * np.isinf(tables[1:])
+        elif self._goal == "feasibility":
+            cost[:] = 0
+        tables[1:, :, : self.inherited] = state
+        return Columns(cost, lower, upper, values[:, self._is_entry])
+
+    def checked_costs(self, columns: Columns, x: Array) -> Array:
+        """The cost of each solution, which must be feasible. This owes nothing to HiGHS."""
+        x = np.atleast_2d(x)
+        inside = np.minimum(np.maximum(x, columns.lower), columns.upper)
+        terms = (columns.entries * x[:, self.entry_columns]).T
+        activity = (self.matrix @ x.T + self._entries_to_rows @ terms).T
+        size = (self._magnitudes @ abs(x.T) + self._entries_to_rows @ abs(terms)).T
+        missed = np.maximum(self.row_lower - activity, activity - self.row_upper)
+        if not (
+            (missed <= CHECKED_VIOLATION * (1 + size)).all()
+            and (abs(x - inside) <= CHECKED_VIOLATION * (1 + abs(x))).all()
+        ):
+            raise Undecided("a solution from HiGHS is not feasible")
+        return np.asarray((columns.cost * x).sum(axis=1))
