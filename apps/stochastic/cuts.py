@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mwpy_apps.stochastic.program import Array
-from mwpy_apps.stochastic.tolerances import ROUNDING
+from mwpy_apps.stochastic.tolerances import CANCELLATION, ROUNDING
 
 FEASIBILITY = -1  # In place of a cluster: the function must not be positive.
 
@@ -56,13 +56,23 @@ class Cuts:
     def add(self, state: Array, found: Evaluation) -> int:
         """Keep the cuts that raise the model at the state, and return how many."""
         clusters = np.where(np.isinf(found.costs), FEASIBILITY, found.clusters)
-        rounding = ROUNDING * abs(found.heights) + 1e-14 * (1 + abs(found.slopes) @ abs(state))
+        terms = 1 + abs(found.slopes) @ abs(state)
+        rounding = ROUNDING * abs(found.heights) + CANCELLATION * terms
         new = found.heights > self.heights(state)[clusters] + rounding
         self.clusters = np.r_[self.clusters, clusters[new]]
         self.constants = np.r_[self.constants, (found.heights - found.slopes @ state)[new]]
         self.slopes = np.concatenate([self.slopes, found.slopes[new]])
         self.last_used = np.r_[self.last_used, np.full(new.sum(), self.clock)]
         return int(new.sum())
+
+    def blend(self, duals: Array) -> tuple[float, Array]:
+        """One linear function under the model, wherever the feasibility cuts hold."""
+        weights, priced = np.maximum(duals, 0), self.clusters != FEASIBILITY
+        totals = np.bincount(self.clusters[priced], weights[priced])[self.clusters[priced]]
+        if not totals.all():
+            return -np.inf, np.zeros(self.slopes.shape[1])
+        weights[priced] /= totals
+        return float(weights @ self.constants), weights @ self.slopes
 
     def keep(self, kept: Array) -> None:
         self.clusters, self.constants = self.clusters[kept], self.constants[kept]

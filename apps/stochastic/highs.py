@@ -1,6 +1,11 @@
-"""A stage's program in HiGHS, with the cuts of one node at a time."""
+"""A stage's program in HiGHS, with the cuts of one node at a time.
+
+HiGHS has been known to call a wrong point optimal after a warm start, so values and slopes are
+worked out here from its duals, and an answer that does not check is sought again from cold.
+"""
 
 import functools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import highspy
@@ -8,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from mwpy_apps.stochastic import tolerances
+from mwpy_apps.stochastic.checks import Checks, Proof
 from mwpy_apps.stochastic.cuts import FEASIBILITY, Cuts
 from mwpy_apps.stochastic.program import Array
 from mwpy_apps.stochastic.stage import Columns, Stage
@@ -23,7 +29,7 @@ _OPTIONS = {
     "simplex_strategy": _DUAL,
     "simplex_dual_edge_weight_strategy": _DEVEX,  # Steepest edge is dear to start from a basis.
     "primal_feasibility_tolerance": tolerances.SOLVER_VIOLATION,
-    "dual_feasibility_tolerance": 1e-9,
+    "dual_feasibility_tolerance": tolerances.SOLVER_REDUCED_COST,
     "small_matrix_value": 1e-12,
 }
 # For a program that is feasible, or nearly, and yet got no answer. Each starts afresh.
@@ -32,12 +38,12 @@ _SECOND_TRIES: list[dict[str, Any]] = [
     {},
     {"simplex_strategy": _PRIMAL},
     _FORGIVING,
-    _FORGIVING | {"presolve": "on", "dual_feasibility_tolerance": 1e-7},
+    _FORGIVING | {"presolve": "on", "dual_feasibility_tolerance": tolerances.CHECKED_REDUCED_COST},
 ]
 
 
 class Optimum(NamedTuple):
-    value: float  # It counts a cluster with no cut as 0.
+    value: float  # A proved lower bound. It counts a cluster with no cut as 0.
     x: Array
     slope: Array  # Of the value, in the state.
 
@@ -55,7 +61,7 @@ class StageLp:
     """
 
     def __init__(self, stage: Stage, clusters: int = 0) -> None:
-        self.stage, self._clusters = stage, clusters
+        self.stage, self._clusters, self.checks = stage, clusters, Checks(stage)
         self.cuts = Cuts.none(0, len(stage.handed))
         self._cuts_in_rows = 0
         self._columns: Columns | None = None
@@ -105,16 +111,24 @@ class StageLp:
             self._free_the_future()
 
     def solve(self) -> Optimum | Infeasible | None:
-        """None means unbounded. HiGHS's word alone never makes a program infeasible."""
+        """None means that HiGHS takes the program to be unbounded."""
+        assert self._columns
         if self._crossed:
             return Infeasible(1.0, np.zeros(self.stage.inherited))
         self._add_new_cuts()
-        status = self._run()
-        if status != _STATUS.kOptimal:
-            if (missed := self._least_violation()).value > tolerances.LEAST_INFEASIBILITY:
-                return missed
-            status = self._run_until(_STATUS.kOptimal, _STATUS.kUnbounded)
-        return self._optimum() if status == _STATUS.kOptimal else None
+        for attempt, status in enumerate(self._attempts()):
+            if status == _STATUS.kOptimal and (optimum := self._checked_optimum()):
+                return optimum
+            if attempt == 0:
+                if missed := self._elastic.least_violation(self._columns, self.cuts):
+                    return missed
+            elif status == _STATUS.kUnbounded:
+                return None
+        raise Undecided(f"HiGHS gave no answer that checks; its last status was {status.name}")
+
+    def guess(self) -> tuple[Array, Array] | None:
+        """An optimum and its duals, for a caller that checks many at once."""
+        return None if self._crossed or self._run() != _STATUS.kOptimal else self._solution()
 
     def solve_within(self, centre: Array, radius: float, boxed: Array) -> Optimum | Infeasible:
         """Solve with some columns near a centre, which is within their bounds."""
@@ -149,21 +163,32 @@ class StageLp:
         basis.alien = False  # Or HiGHS would factor it once more, to check its rank.
         self._highs.setBasis(basis)
 
-    def _optimum(self) -> Optimum:
-        solution, stage = self._highs.getSolution(), self.stage
-        if self._cuts_in_rows:
-            self.cuts.clock += 1
-            binding = np.array(solution.row_dual[stage.height :]) != 0
-            self.cuts.last_used[binding] = self.cuts.clock
-        return Optimum(
-            self._highs.getObjectiveValue(),
-            np.fromiter(solution.col_value, float, stage.width),
-            np.fromiter(solution.col_dual, float, stage.inherited),
-        )
+    def _solution(self) -> tuple[Array, Array]:
+        solution = self._highs.getSolution()
+        x = np.fromiter(solution.col_value, float, self.stage.width)
+        return x, np.fromiter(solution.row_dual, float, self.stage.height + self._cuts_in_rows)
 
-    def _least_violation(self) -> Infeasible:
+    def _checked_optimum(self) -> Optimum | None:
         assert self._columns
-        return self._elastic.least_violation(self._columns, self.cuts)
+        x, duals = self._solution()
+        proof = self._proof(x, duals, tolerances.CHECKED_REDUCED_COST)
+        if not (
+            proof.reaches(self._highs.getObjectiveValue())
+            and self.checks.is_feasible(self._columns, x)
+        ):
+            return None
+        self.cuts.clock += 1
+        self.cuts.last_used[duals[self.stage.height :] != 0] = self.cuts.clock
+        return Optimum(float(proof.height), x, proof.slope)
+
+    def _proof(self, x: Array, duals: Array, negligible: float) -> Proof:
+        assert self._columns
+        stage, cost = self.stage, self._columns.cost.copy()
+        constant, slope = self.cuts.blend(duals[stage.height :])
+        cost[stage.handed] += slope
+        columns = self._columns._replace(cost=cost)
+        proof = self.checks.proof(columns, x, duals[: stage.height], negligible)
+        return proof._replace(height=proof.height + constant)
 
     @functools.cached_property
     def _elastic(self) -> "_Elastic":
@@ -173,15 +198,14 @@ class StageLp:
         self._highs.run()
         return self._highs.getModelStatus()
 
-    def _run_until(self, *answers: Any) -> Any:
+    def _attempts(self) -> Iterator[Any]:
+        yield self._run()
         for options in _SECOND_TRIES:
             self._highs.clearSolver()
             self._set_options(options)
             status = self._run()
             self._set_options(_OPTIONS)
-            if status in answers:
-                return status
-        raise Undecided(f"HiGHS ended with the status {status.name}")
+            yield status
 
     def _add_new_cuts(self) -> None:
         cuts, first = self.cuts, self._cuts_in_rows
@@ -244,7 +268,8 @@ class _Elastic(StageLp):
         entries = np.arange(count), np.r_[rows, rows], np.repeat([1.0, -1.0], stage.height)
         self._highs.addCols(count, cost, lower, upper, count, *entries)
 
-    def least_violation(self, columns: Columns, cuts: Cuts) -> Infeasible:
+    def least_violation(self, columns: Columns, cuts: Cuts) -> Infeasible | None:
+        """None unless the duals prove the program infeasible."""
         stage, chosen = self.stage, cuts.clusters == FEASIBILITY
         constants = np.r_[cuts.constants[chosen], 0]
         slopes = np.vstack([cuts.slopes[chosen], np.zeros(len(stage.handed))])
@@ -255,10 +280,15 @@ class _Elastic(StageLp):
             self.use(Cuts(1, np.zeros(len(slopes), int), constants, slopes, np.zeros(len(slopes))))
         self.set(columns._replace(cost=np.zeros(stage.width)))
         self._set_bounds(np.arange(stage.width), columns.lower, columns.upper)
-        if self._run() != _STATUS.kOptimal:
-            self._run_until(_STATUS.kOptimal)
-        found = self._optimum()
-        return Infeasible(found.value, found.slope)
+        for status in self._attempts():
+            if status != _STATUS.kOptimal:
+                continue
+            if self._highs.getObjectiveValue() <= tolerances.LEAST_INFEASIBILITY:
+                break
+            proof = self._proof(*self._solution(), tolerances.FARKAS_REDUCED_COST)
+            if proof.height > tolerances.LEAST_INFEASIBILITY + tolerances.CANCELLATION * proof.size:
+                return Infeasible(float(proof.height), proof.slope)
+        return None
 
 
 def _require(status: Any) -> None:

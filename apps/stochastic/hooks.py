@@ -1,7 +1,6 @@
 """Stochastic linear programs on the pool. A task is some clusters of scenarios at one point."""
 
 import argparse
-
 import dataclasses
 import itertools
 import math
@@ -136,7 +135,9 @@ class Stochastic(mwpy.Master):
             self.bases[edges[0] : edges[done]] = task.new_bases[: edges[done] - edges[0]]
             bases = bases[edges[done] - edges[0] :]
         if done < len(edges) - 1:
-            rest = dataclasses.replace(task, first=task.first + done, edges=edges[done:], bases=bases)
+            rest = dataclasses.replace(
+                task, first=task.first + done, edges=edges[done:], bases=bases
+            )
             for part in self._split(rest, 2):
                 self.add_task(part)
 

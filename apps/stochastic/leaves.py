@@ -1,13 +1,14 @@
 """The last period: many programs that differ in a few numbers."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from mwpy_apps.stochastic.highs import Infeasible, StageLp
+from mwpy_apps.stochastic.highs import Optimum, StageLp
 from mwpy_apps.stochastic.program import Array
 from mwpy_apps.stochastic.stage import Columns, Stage
-from mwpy_apps.stochastic.tolerances import ROUNDING, Undecided
+from mwpy_apps.stochastic.tolerances import CHECKED_REDUCED_COST, ROUNDING, Undecided
 
 _MOST_DENSE_ENTRIES = 20_000
 _FEWEST_TO_BUNCH = 8
@@ -23,7 +24,7 @@ class Answers(NamedTuple):
 
 
 def basis_bytes(stage: Stage) -> int:
-    return -(-(stage.width + stage.height) // 8)
+    return math.ceil((stage.width + stage.height) / 8)
 
 
 class Leaves:
@@ -36,38 +37,43 @@ class Leaves:
 
     def solve(self, state: Array, values: Array, bases: Array | None = None) -> Answers:
         """`bases` has a row of bits for each outcome, or zeros. It is brought up to date."""
-        stage, lp, count = self.stage, self._lp, len(values)
-        columns = stage.columns(state, values)
-        x, heights = np.zeros((count, stage.width)), np.zeros(count)
-        slopes = np.zeros((count, stage.inherited))
-        feasible, waiting = np.ones(count, bool), np.arange(count)
+        lp, columns = self._lp, self.stage.columns(state, values)
+        x, duals = self._guesses(columns, bases)
+        proof = lp.checks.proof(columns, x, duals, CHECKED_REDUCED_COST)
+        costs, heights, slopes = np.vecdot(columns.cost, x), proof.height, proof.slope
+        settled = proof.reaches(costs) & lp.checks.is_feasible(columns, x)
+        for outcome in np.flatnonzero(~settled).tolist():
+            lp.set(columns.of(outcome))
+            if (found := lp.solve()) is None:
+                raise Undecided("the last period's program is unbounded")
+            heights[outcome], slopes[outcome] = found.value, found.slope
+            costs[outcome] = (
+                columns.cost[outcome] @ found.x if isinstance(found, Optimum) else np.inf
+            )
+        return Answers(costs, heights, slopes)
+
+    def _guesses(self, columns: Columns, bases: Array | None) -> tuple[Array, Array]:
+        """Unchecked solutions and duals. A solution is NaN where HiGHS found none."""
+        stage, lp, count = self.stage, self._lp, len(columns.cost)
+        x, duals = np.full((count, stage.width), np.nan), np.zeros((count, stage.height))
+        waiting = np.arange(count)
         credit = 4.0  # In solves: what bunching has saved, less what it has cost.
         while len(waiting):
             outcome, waiting = waiting[0], waiting[1:]
             lp.set(columns.of(outcome))
             if bases is not None and bases[outcome].any():
                 lp.start_from(np.unpackbits(bases[outcome], count=stage.width + stage.height))
-            found = lp.solve()
-            if found is None:
-                raise Undecided("the last period's program is unbounded")
-            heights[outcome], slopes[outcome] = found.value, found.slope
-            if isinstance(found, Infeasible):
-                feasible[outcome] = False
+            if (guess := lp.guess()) is None:
                 continue
-            x[outcome] = found.x
+            x[outcome], duals[outcome] = guess
             if bases is not None and stage.matrix.nnz:
                 bases[outcome] = np.packbits(lp.basic())
             if self._dense is not None and len(waiting) >= _FEWEST_TO_BUNCH and credit > 0:
-                served, solutions = self._bunch(columns, waiting, found.x)
+                served, solutions = self._bunch(columns, waiting, x[outcome])
                 bunch, waiting = waiting[served], waiting[~served]
-                x[bunch], slopes[bunch] = solutions, found.slope
-                heights[bunch] = solutions @ columns.cost[outcome]
+                x[bunch], duals[bunch] = solutions, duals[outcome]
                 credit += len(bunch) - 1 - len(served) * stage.height / _CHECKS_PER_SOLVE
-        costs = np.full(count, np.inf)
-        if not feasible.all():
-            columns, x = Columns(*(table[feasible] for table in columns)), x[feasible]
-        costs[feasible] = stage.checked_costs(columns, x)
-        return Answers(costs, heights, slopes)
+        return x, duals
 
     def _bunch(self, columns: Columns, outcomes: Array, x: Array) -> tuple[Array, Array]:
         """Find the outcomes for which the last basis is feasible, and so optimal, and solve them.

@@ -113,7 +113,7 @@ class Subtrees:
                 chosen, radius = self._solve_boxed(lp, columns, radius)
             x, made = np.clip(chosen.x, columns.lower, columns.upper), self._cuts_made
             below = self._children(period + 1, node, x[stage.handed], edges)
-            cost = float(stage.checked_costs(columns, chosen.x)[0] + below.costs.sum())
+            cost = float(columns.cost @ chosen.x + below.costs.sum())
             if added := cuts.add(x[stage.handed], below):
                 self._cuts_made += added
                 found = lp.solve()

@@ -9,9 +9,10 @@ from typing import NoReturn
 from mwpy import UsageError
 from mwpy_apps.stochastic import tolerances
 from mwpy_apps.stochastic.program import Program
-from mwpy_apps.stochastic.tree import Tree
+from mwpy_apps.stochastic.tree import IndependentTree, Tree
 
 MAX_SAMPLES = 10_000_000
+MAX_DRAWS = 500_000_000  # Scenarios times independent blocks. A worker holds a sample's at once.
 MAX_SCENARIOS = 10**12
 _REPLICATIONS, _LEAST_EVALUATION_SAMPLES = 10, 2_000
 
@@ -107,11 +108,18 @@ def check_size(options: Options, program: Program, tree: Tree) -> None:
     two_stage, scenarios = program.periods == 2, tree.count(program.periods - 1)
     if options.samples and not two_stage:
         raise UsageError(f"{options.file} has {program.periods} periods, and --samples takes two")
+    if options.samples and isinstance(tree, IndependentTree):
+        most = MAX_DRAWS // max(len(tree.blocks), 1)
+        if max(options.samples, options.evaluation_samples) > most:
+            raise UsageError(
+                f"{options.file} has {len(tree.blocks):,} independent random elements, "
+                f"so a sample may have {most:,} scenarios"
+            )
     if not options.samples and scenarios > options.max_scenarios:
-        count = f"{scenarios:,}" if scenarios <= MAX_SCENARIOS else f"{decimal.Decimal(scenarios):.1e}"
+        count = format(decimal.Decimal(scenarios), "," if scenarios <= MAX_SCENARIOS else ".1e")
         advice = "give --samples N --replications R for an estimate"
         raise UsageError(
             f"{options.file} has {count} scenarios, and --max-scenarios is "
-            f"{options.max_scenarios:,}; raise that, or "
-            + (advice if two_stage else f"with two periods {advice}")
+            f"{options.max_scenarios:,}; raise that, or {advice}"
+            + ("" if two_stage else " (of two periods only)")
         )

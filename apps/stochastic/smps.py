@@ -16,8 +16,10 @@ from mwpy_apps.stochastic.time_file import Periods
 from mwpy_apps.stochastic.tree import Block, ExplicitTree, IndependentTree, Tree
 
 MAX_VALUES = 50_000_000  # Outcomes times random entries. They go to each worker in one message.
-_EXTENSIONS = {"core": (".cor", ".core", ".mps"), "time": (".tim", ".time")} | {
-    "stoch": (".sto", ".stoch", ".stoc")
+_EXTENSIONS = {
+    "core": (".cor", ".core", ".mps"),
+    "time": (".tim", ".time"),
+    "stoch": (".sto", ".stoch", ".stoc"),
 }
 
 
@@ -148,7 +150,7 @@ class _Assembly:
                     if entry in places:
                         row[places[entry]] = value
         units = np.array([self.unit if row == COST else 1.0 for row, _ in entries])
-        return np.array([known[case] for case in cases]) / units
+        return np.asarray(np.array([known[case] for case in cases]) / units)
 
     def _block(self, cases: list[Case]) -> Block:
         entries = _entries(cases)
@@ -171,7 +173,8 @@ class _Assembly:
         )
         chances = np.array([case.probability for case in self.scenarios])
         possible = chances > 0
-        node_of, weights = np.zeros(possible.sum(), int), np.ones(1)
+        node_of = np.zeros(possible.sum(), int)
+        weights: Array = np.ones(1)
         for period, places in enumerate(self.places[1:], 1):
             owners: list[Case | None] = [None]
             owner_of: dict[Case | None, int] = {None: 0}

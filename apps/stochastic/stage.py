@@ -6,7 +6,6 @@ import numpy as np
 from scipy import sparse
 
 from mwpy_apps.stochastic.program import COST, LOWER, RHS, UPPER, Array, Program
-from mwpy_apps.stochastic.tolerances import CHECKED_VIOLATION, Undecided
 
 # "rays" is the program of the directions in a unit box. "feasibility" is that with no costs.
 Goal: TypeAlias = Literal["optimum", "rays", "feasibility"]
@@ -57,8 +56,6 @@ class Stage:
         self.matrix = sparse.hstack([program.matrix[rows][:, columns], shift], format="csr")
         self.matrix[self.entry_rows, self.entry_columns] = 0
         self.matrix.eliminate_zeros()
-        self._magnitudes = abs(self.matrix)
-        self._entries_to_rows = sparse.eye_array(len(rows), format="csc")[:, self.entry_rows]
         self.height, self.width = self.matrix.shape
         self.varying = np.unique(np.r_[: self.inherited, lowers, uppers, self.shifts])
 
@@ -83,18 +80,3 @@ class Stage:
             cost[:] = 0
         tables[1:, :, : self.inherited] = state
         return Columns(cost, lower, upper, values[:, self._is_entry])
-
-    def checked_costs(self, columns: Columns, x: Array) -> Array:
-        """The cost of each solution, which must be feasible. This owes nothing to HiGHS."""
-        x = np.atleast_2d(x)
-        inside = np.minimum(np.maximum(x, columns.lower), columns.upper)
-        terms = (columns.entries * x[:, self.entry_columns]).T
-        activity = (self.matrix @ x.T + self._entries_to_rows @ terms).T
-        size = (self._magnitudes @ abs(x.T) + self._entries_to_rows @ abs(terms)).T
-        missed = np.maximum(self.row_lower - activity, activity - self.row_upper)
-        if not (
-            (missed <= CHECKED_VIOLATION * (1 + size)).all()
-            and (abs(x - inside) <= CHECKED_VIOLATION * (1 + abs(x))).all()
-        ):
-            raise Undecided("a solution from HiGHS is not feasible")
-        return np.asarray((columns.cost * x).sum(axis=1))

@@ -14,8 +14,7 @@ from mwpy_apps.stochastic.stage import Goal
 from mwpy_apps.stochastic.tree import ROOT, Sample, Tree, sampled
 from mwpy_apps.stochastic.trust_region import Progress, TrustRegion
 
-import os
-_WARM_UP_RATIO, _LEAST_WARM_UP, _MOST_WARM_UP = int(os.environ.get("WR",5)), 30, 10_000
+_WARM_UP_RATIO, _LEAST_WARM_UP, _MOST_WARM_UP = 5, 30, 10_000
 _SOLVING, _WARMING, _EVALUATING = range(3)  # Each has its own random numbers.
 
 
@@ -123,7 +122,7 @@ class Study:
             record.unevaluated[batch] = 0
             self._end("unknown", "the samples' solution is infeasible in a further scenario")
         elif not any(record.unevaluated):
-            self._end("estimated", "sampled")
+            self._end("feasible", "sampled")
 
     def result(self, stop_reason: str) -> dict[str, Any]:
         record = self.record
@@ -167,7 +166,11 @@ class Study:
     def _estimate(self) -> dict[str, Any]:
         record, stated = self.record, self.program.stated
         solved = bool(record.optima) and record.status != "infeasible"
-        done = [cost for cost, left in zip(record.estimates, record.unevaluated, strict=True) if not left]
+        done = [
+            cost
+            for cost, left in zip(record.estimates, record.unevaluated, strict=True)
+            if not left
+        ]
         optimum = interval([stated(value) for value in record.optima]) if solved else None
         cost = interval([stated(value) for value in done])
         lower, upper = (optimum, cost) if self.program.unit > 0 else (cost, optimum)
@@ -193,15 +196,19 @@ class Study:
         if len(record.optima) < options.replications:
             self._begin("solve")
         elif options.replications == 1:
-            self._end("estimated", "sampled")
+            self._end("feasible", "sampled")
         else:
             record.phase, record.number = "evaluate", record.number + 1
             record.estimates = [self.search.own_cost(record.start)] * options.replications
             record.unevaluated = [self.clusters(self.evaluation_job(0))] * options.replications
 
     def _start_from(self, progress: Progress) -> None:
-        if progress.verdict == "optimal":
-            self.record.start, self.record.radius = progress.best, progress.next_radius()
+        """The next program is like this one, so its solution should move less than this one did."""
+        record = self.record
+        if progress.verdict == "optimal" and progress.best is not None:
+            moved = abs(progress.best - (0 if progress.start is None else progress.start)).max()
+            record.start = progress.best
+            record.radius = max(float(moved) / 10, record.radius / 8, tolerances.LEAST_RADIUS)
 
     def _begin(self, phase: str) -> None:
         self.record.phase = phase
@@ -216,7 +223,7 @@ class Study:
         record, job, gap = self.record, self.job(), self.options.gap
         self._seeks_optimum = record.phase in ("solve", "retry")
         if record.phase == "warm-up":
-            gap = max(gap, float(os.environ.get("WG",tolerances.WARM_UP_GAP)))
+            gap = max(gap, tolerances.WARM_UP_GAP)
         clusters = clusters or self.clusters(job)
         search = TrustRegion(self.program, self.tree, job.goal, clusters, gap, job.reach)
         if job.goal == "optimum":

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import math
 from typing import Any, NamedTuple, TypeAlias
 
@@ -67,9 +68,9 @@ class IndependentTree:
     def outcomes(self, period: int, node: Node, start: int, stop: int) -> Outcomes:
         size = stop - start
         lasting = [number for number in self._lasting if self.blocks[number].period <= period]
-        choices = {
-            number: np.full(size, choice) for number, choice in zip(lasting, node, strict=False)
-        }
+        # The root lists no outcomes, since a block of the first period has only one.
+        history = itertools.zip_longest(lasting, node, fillvalue=0)
+        choices = {number: np.full(size, choice) for number, choice in history}
         if self.sample and period:
             probabilities = np.full(size, 1 / self.sample.size)
             choices |= {number: drawn[start:stop] for number, drawn in self._drawn.items()}

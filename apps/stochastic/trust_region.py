@@ -18,8 +18,7 @@ from mwpy_apps.stochastic.stage import Goal, Stage
 from mwpy_apps.stochastic.tolerances import Undecided
 from mwpy_apps.stochastic.tree import ROOT, Tree
 
-import os
-_IDLE_SOLVES = int(os.environ.get("IDLE", 8))
+_IDLE_SOLVES = 8
 _CANDIDATES_PER_BOUND = 10
 _MOST_FRUITLESS = 4
 
@@ -69,12 +68,6 @@ class Progress:
     fruitless: int = 0  # Candidates in a row that brought no news.
     improved_at: int = 0  # The cuts' clock when the best point was found.
 
-    def next_radius(self) -> float:
-        """For a like program that starts from this one's solution."""
-        assert self.best is not None
-        moved = self.best if self.start is None else self.best - self.start
-        return max(float(abs(moved).max()) * float(os.environ.get("NR", 0.1)), 1e-3)
-
 
 class TrustRegion:
     def __init__(
@@ -98,7 +91,9 @@ class TrustRegion:
         return np.asarray(x[self._stage.handed])
 
     def own_cost(self, x: Array) -> float:
-        return float(self._stage.checked_costs(self._columns, x)[0])
+        if not self._lp.checks.is_feasible(self._columns, x):
+            raise Undecided("a point misses the first period's constraints")
+        return float(self._columns.cost @ x)
 
     def target(self) -> float:
         """The distance between the bounds that is close enough."""
@@ -125,7 +120,8 @@ class TrustRegion:
         for candidate in self.basket.values():
             self._judge(candidate)
         if progress.fruitless >= _MOST_FRUITLESS:
-            return self._settle()
+            self._settle()
+            return None
         centre, to_beat = self._centre()
         if progress.candidates == 0 and progress.start is not None:
             return self._candidate(progress.start, centre, to_beat)
@@ -221,9 +217,9 @@ class TrustRegion:
                 progress.radius *= 2 if ratio < 0.95 else 4
         elif ratio > -math.inf:  # An infeasible point has been cut off, which is enough.
             progress.setbacks += 1
-            if ratio < -3 or (ratio < -1 and progress.setbacks >= 3) or os.environ.get("SHR") and ratio < -float(os.environ["SHR"]):
-                progress.radius = min(progress.radius, candidate.step) / min(max(-ratio,1.5), 4)
-                progress.radius = max(progress.radius, 1e-6)
+            if ratio < -3 or (ratio < -1 and progress.setbacks >= 3):
+                progress.radius = min(progress.radius, candidate.step) / min(-ratio, 4)
+                progress.radius = max(progress.radius, tolerances.LEAST_RADIUS)
                 progress.setbacks = 0
 
     def _settle(self) -> None:

@@ -1,0 +1,72 @@
+"""Checks of HiGHS's answers that owe nothing to HiGHS. Each takes one outcome, or one a row."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from mwpy_apps.stochastic import tolerances
+from mwpy_apps.stochastic.program import Array
+from mwpy_apps.stochastic.stage import Columns, Stage
+
+_MOST_DENSE_ENTRIES = 20_000  # Below this, SciPy's overhead outweighs the zeros.
+
+
+class Proof(NamedTuple):
+    """By weak duality, the cost at any state is at least the height plus the slope's share."""
+
+    height: Array
+    slope: Array
+    size: Array  # Of the terms that the height sums, and so of its rounding.
+
+    def reaches(self, cost: Array | float) -> Array:
+        return np.asarray(cost - self.height <= tolerances.DUALITY_GAP * (1 + self.size))
+
+
+class Checks:
+    def __init__(self, stage: Stage) -> None:
+        self._stage = stage
+        rows, columns = stage.entry_rows, stage.entry_columns
+        self._activities = _Product(stage.matrix, rows, columns)
+        self._prices = _Product(stage.matrix.T, columns, rows)
+
+    def is_feasible(self, columns: Columns, x: Array) -> Array:
+        stage, allowed = self._stage, tolerances.CHECKED_VIOLATION
+        activity, size = self._activities(columns.entries, x)
+        missed = np.maximum(stage.row_lower - activity, activity - stage.row_upper)
+        outside = np.maximum(columns.lower - x, x - columns.upper)
+        rows_hold = (missed <= allowed * (1 + size)).all(axis=-1)
+        return np.asarray(rows_hold & (outside <= allowed * (1 + abs(x))).all(axis=-1))
+
+    def proof(self, columns: Columns, x: Array, duals: Array, negligible: float) -> Proof:
+        """Any duals give a valid proof, and poor ones a height of -inf.
+
+        A reduced cost that is negligible is taken at x, since its bound may be far or infinite.
+        """
+        stage = self._stage
+        sides = np.where(duals > 0, stage.row_lower, stage.row_upper)
+        is_open = np.isinf(sides)
+        duals, sides[is_open] = np.where(is_open, 0, duals), 0
+        prices, size = self._prices(columns.entries, duals)
+        reduced, size = columns.cost - prices, size + abs(columns.cost)
+        bounds = np.where(reduced > 0, columns.lower, columns.upper)
+        bounds = np.where(abs(reduced) <= negligible + tolerances.DUALITY_GAP * size, x, bounds)
+        return Proof(
+            np.vecdot(duals, sides) + np.vecdot(reduced, bounds),
+            reduced[..., : stage.inherited],
+            np.vecdot(abs(duals), abs(sides)) + np.vecdot(size, abs(x)),
+        )
+
+
+class _Product:
+    """Multiplies by a matrix with random entries. It also sums the terms' magnitudes."""
+
+    def __init__(self, fixed: Any, rows: Array, columns: Array) -> None:
+        to_rows = sparse.eye_array(fixed.shape[0], format="csc")[:, rows]
+        matrix = sparse.hstack([fixed, to_rows], format="csr")
+        self._matrix = matrix.toarray() if np.prod(matrix.shape) <= _MOST_DENSE_ENTRIES else matrix
+        self._magnitudes, self._columns = abs(self._matrix), columns
+
+    def __call__(self, entries: Array, vectors: Array) -> tuple[Array, Array]:
+        terms = np.concatenate([vectors, entries * vectors[..., self._columns]], axis=-1).T
+        return (self._matrix @ terms).T, (self._magnitudes @ abs(terms)).T
