@@ -65,14 +65,16 @@ class Cuts:
         self.last_used = np.r_[self.last_used, np.full(new.sum(), self.clock)]
         return int(new.sum())
 
-    def blend(self, duals: Array) -> tuple[float, Array]:
-        """One linear function under the model, wherever the feasibility cuts hold."""
+    def blend(self, duals: Array) -> tuple[float, Array, float]:
+        """One linear function under the model, wherever the feasibility cuts hold: its constant,
+        its slope, and the size of the terms in that constant.
+        """
         weights, priced = np.maximum(duals, 0), self.clusters != FEASIBILITY
         totals = np.bincount(self.clusters[priced], weights[priced])[self.clusters[priced]]
         if not totals.all():
-            return -np.inf, np.zeros(self.slopes.shape[1])
+            return -np.inf, np.zeros(self.slopes.shape[1]), 0
         weights[priced] /= totals
-        return float(weights @ self.constants), weights @ self.slopes
+        return weights @ self.constants, weights @ self.slopes, weights @ abs(self.constants)
 
     def keep(self, kept: Array) -> None:
         self.clusters, self.constants = self.clusters[kept], self.constants[kept]

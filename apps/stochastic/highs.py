@@ -110,8 +110,13 @@ class StageLp:
             self.cuts.keep(~idle)
             self._free_the_future()
 
-    def solve(self) -> Optimum | Infeasible | None:
-        """None means that HiGHS takes the program to be unbounded."""
+    def solve(self) -> Optimum | Infeasible:
+        if (found := self.solve_unless_unbounded(trusting=False)) is None:
+            raise Undecided("HiGHS gave no answer that checks, for a program that may be unbounded")
+        return found
+
+    def solve_unless_unbounded(self, *, trusting: bool = True) -> Optimum | Infeasible | None:
+        """None proves nothing. Unless `trusting`, it comes only after every try."""
         assert self._columns
         if self._crossed:
             return Infeasible(1.0, np.zeros(self.stage.inherited))
@@ -122,9 +127,9 @@ class StageLp:
             if attempt == 0:
                 if missed := self._elastic.least_violation(self._columns, self.cuts):
                     return missed
-            elif status == _STATUS.kUnbounded:
-                return None
-        raise Undecided(f"HiGHS gave no answer that checks; its last status was {status.name}")
+            elif trusting and status == _STATUS.kUnbounded:
+                break
+        return None
 
     def guess(self) -> tuple[Array, Array] | None:
         """An optimum and its duals, for a caller that checks many at once."""
@@ -140,13 +145,10 @@ class StageLp:
         self._columns = whole._replace(lower=lower, upper=upper)
         self._set_bounds(boxed, lower[boxed], upper[boxed])
         try:
-            found = self.solve()
+            return self.solve()
         finally:
             self._columns = whole
             self._set_bounds(boxed, whole.lower[boxed], whole.upper[boxed])
-        if found is None:
-            raise Undecided("a period's program is unbounded")
-        return found
 
     def basic(self) -> Array:
         """Which columns, and then which rows, the last optimum has in its basis."""
@@ -184,11 +186,11 @@ class StageLp:
     def _proof(self, x: Array, duals: Array, negligible: float) -> Proof:
         assert self._columns
         stage, cost = self.stage, self._columns.cost.copy()
-        constant, slope = self.cuts.blend(duals[stage.height :])
+        constant, slope, size = self.cuts.blend(duals[stage.height :])
         cost[stage.handed] += slope
         columns = self._columns._replace(cost=cost)
         proof = self.checks.proof(columns, x, duals[: stage.height], negligible)
-        return proof._replace(height=proof.height + constant)
+        return Proof(proof.height + constant, proof.slope, proof.size + size)
 
     @functools.cached_property
     def _elastic(self) -> "_Elastic":

@@ -8,7 +8,7 @@ import numpy as np
 from mwpy_apps.stochastic.highs import Optimum, StageLp
 from mwpy_apps.stochastic.program import Array
 from mwpy_apps.stochastic.stage import Columns, Stage
-from mwpy_apps.stochastic.tolerances import CHECKED_REDUCED_COST, ROUNDING, Undecided
+from mwpy_apps.stochastic.tolerances import CHECKED_REDUCED_COST, ROUNDING
 
 _MOST_DENSE_ENTRIES = 20_000
 _FEWEST_TO_BUNCH = 8
@@ -44,8 +44,7 @@ class Leaves:
         settled = proof.reaches(costs) & lp.checks.is_feasible(columns, x)
         for outcome in np.flatnonzero(~settled).tolist():
             lp.set(columns.of(outcome))
-            if (found := lp.solve()) is None:
-                raise Undecided("the last period's program is unbounded")
+            found = lp.solve()
             heights[outcome], slopes[outcome] = found.value, found.slope
             costs[outcome] = (
                 columns.cost[outcome] @ found.x if isinstance(found, Optimum) else np.inf

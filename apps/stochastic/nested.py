@@ -106,7 +106,7 @@ class Subtrees:
         edges = cluster_edges(self._tree.fan(period + 1, node), cuts.count)
         lp.use(cuts)
         lp.set(columns)
-        found, radius = lp.solve(), 1.0
+        found, radius = lp.solve_unless_unbounded(), 1.0
         while not isinstance(found, Infeasible):
             chosen = found
             if chosen is None:
@@ -116,7 +116,7 @@ class Subtrees:
             cost = float(columns.cost @ chosen.x + below.costs.sum())
             if added := cuts.add(x[stage.handed], below):
                 self._cuts_made += added
-                found = lp.solve()
+                found = lp.solve_unless_unbounded()
             if isinstance(found, Optimum) and cost < np.inf:
                 return cost, found
             if made == self._cuts_made:

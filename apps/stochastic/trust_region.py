@@ -150,7 +150,7 @@ class TrustRegion:
 
     def bound(self) -> Optimum | Infeasible | None:
         """Minimize the model with no trust region, and draw what conclusion there is."""
-        progress, found = self.progress, self._lp.solve()
+        progress, found = self.progress, self._lp.solve_unless_unbounded()
         if isinstance(found, Infeasible):
             if progress.best is not None:
                 raise Undecided("the cuts exclude a feasible point")
