@@ -37,8 +37,8 @@ _FORGIVING = {"primal_feasibility_tolerance": tolerances.FORGIVEN_VIOLATION}
 _SECOND_TRIES: list[dict[str, Any]] = [
     {},
     {"simplex_strategy": _PRIMAL},
-    _FORGIVING,
     _FORGIVING | {"presolve": "on", "dual_feasibility_tolerance": tolerances.CHECKED_REDUCED_COST},
+    _FORGIVING,
 ]
 
 
@@ -122,7 +122,9 @@ class StageLp:
             return Infeasible(1.0, np.zeros(self.stage.inherited))
         self._add_new_cuts()
         for attempt, status in enumerate(self._attempts()):
-            if status == _STATUS.kOptimal and (optimum := self._checked_optimum()):
+            # With large numbers, rounding alone keeps HiGHS from calling an optimum by that name.
+            last = attempt == len(_SECOND_TRIES) and self._highs.getSolution().dual_valid
+            if (status == _STATUS.kOptimal or last) and (optimum := self._checked_optimum()):
                 return optimum
             if attempt == 0:
                 if missed := self._elastic.least_violation(self._columns, self.cuts):

@@ -208,7 +208,7 @@ class Study:
         if progress.verdict == "optimal" and progress.best is not None:
             moved = abs(progress.best - (0 if progress.start is None else progress.start)).max()
             record.start = progress.best
-            record.radius = max(float(moved) / 10, record.radius / 8, tolerances.LEAST_RADIUS)
+            record.radius = max(float(moved) / 10, progress.radius / 4, tolerances.LEAST_RADIUS)
 
     def _begin(self, phase: str) -> None:
         self.record.phase = phase

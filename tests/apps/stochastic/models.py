@@ -88,9 +88,10 @@ def _minimize(cost, matrix, low, high, bounds):
         "constraints": LinearConstraint(matrix, low, high),
         "bounds": Bounds(*zip(*bounds, strict=True)),
     }
-    found = milp(cost, **given, options={"presolve": False})
+    unit = max(map(abs, cost)) or 1
+    found = milp([value / unit for value in cost], **given, options={"presolve": False})
     if found.status == 0:
-        return "optimal", found.fun
+        return "optimal", found.fun * unit
     anywhere = milp([0] * len(cost), **given)
     assert anywhere.status in (0, 2), anywhere.message
     return "infeasible" if anywhere.status else "unbounded", None
@@ -222,3 +223,37 @@ def assert_solves(model, result):
     else:
         assert (result["objective"], result["bound"], result["solution"]) == (None, None, None)
     return status
+
+
+def write_files(core, time, stoch):
+    for suffix, text in ("cor", core), ("tim", time), ("sto", stoch):
+        Path(f"model.{suffix}").write_text(f"{text}ENDATA\n")
+    return "model.cor"
+
+
+NEWSVENDOR_CORE = """NAME NEWS
+ROWS
+ N COST
+ G LEAST
+ L STOCK
+ L DEMAND
+COLUMNS
+ ORDER COST 1 LEAST 1
+ ORDER STOCK -1
+ SELL COST -3 STOCK 1
+ SELL DEMAND 1
+RHS
+ RHS DEMAND 5
+"""
+NEWSVENDOR_TIME = """TIME NEWS
+PERIODS
+ ORDER LEAST T1
+ SELL STOCK T2
+"""
+
+
+def newsvendor(demands, chances=None):
+    """Order at 1 each, and then sell at 3 as many as are wanted."""
+    pairs = zip(demands, chances or [1 / len(demands)] * len(demands), strict=True)
+    lines = "".join(f" RHS DEMAND {demand} {chance}\n" for demand, chance in pairs)
+    return write_files(NEWSVENDOR_CORE, NEWSVENDOR_TIME, f"STOCH NEWS\nINDEP DISCRETE\n{lines}")
