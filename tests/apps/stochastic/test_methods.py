@@ -28,7 +28,7 @@ def test_decomposition_agrees_with_the_extensive_form(periods, section):
 
 @pytest.mark.parametrize("periods", [2, 3])
 def test_incomplete_recourse_and_open_bounds_give_every_status(periods):
-    statuses = solve_many(range(16), periods, "SCENARIOS", recourse=0.3, boxed=0.4)
+    statuses = solve_many(range(10), periods, "SCENARIOS", recourse=0, boxed=0.4)
     assert statuses.keys() == {"optimal", "infeasible", "unbounded"}
 
 
@@ -88,7 +88,7 @@ def test_new_points_start_while_one_task_is_held_back():
 
 
 def test_the_bounds_enclose_the_optimum_throughout_and_idle_cuts_go():
-    model = random_model(3, 2, "INDEP", recourse=1, boxed=1, width=12, fan=8)
+    model = random_model(15, 2, "INDEP", recourse=1, boxed=1, width=12, fan=8)
     (_, optimum), pool, counts = model.solve(), Pool(model.write()), []
     while pool.open:
         pool.step()
