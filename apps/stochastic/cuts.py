@@ -59,10 +59,11 @@ class Cuts:
         terms = 1 + abs(found.slopes) @ abs(state)
         rounding = ROUNDING * abs(found.heights) + CANCELLATION * terms
         new = found.heights > self.heights(state)[clusters] + rounding
-        self.clusters = np.r_[self.clusters, clusters[new]]
-        self.constants = np.r_[self.constants, (found.heights - found.slopes @ state)[new]]
-        self.slopes = np.concatenate([self.slopes, found.slopes[new]])
-        self.last_used = np.r_[self.last_used, np.full(new.sum(), self.clock)]
+        if new.any():
+            self.clusters = np.append(self.clusters, clusters[new])
+            self.constants = np.append(self.constants, (found.heights - found.slopes @ state)[new])
+            self.slopes = np.concatenate([self.slopes, found.slopes[new]])
+            self.last_used = np.append(self.last_used, np.full(new.sum(), self.clock))
         return int(new.sum())
 
     def blend(self, duals: Array) -> tuple[float, Array, float]:

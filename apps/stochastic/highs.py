@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import highspy
 import numpy as np
-from scipy import sparse
 
 from mwpy_apps.stochastic import tolerances
 from mwpy_apps.stochastic.checks import Checks, Proof
@@ -69,7 +68,8 @@ class StageLp:
         self._set_options(_OPTIONS)
         width = stage.width + clusters
         self._highs.addVars(width, np.zeros(width), np.zeros(width))
-        self._add_rows(stage.matrix, stage.row_lower, stage.row_upper)
+        rows = stage.matrix
+        self._add_rows(stage.row_lower, stage.row_upper, rows.indptr, rows.indices, rows.data)
         self._future = np.arange(stage.width, width)
         self._set_costs(self._future, np.ones(clusters) / clusters)
 
@@ -215,17 +215,16 @@ class StageLp:
         cuts, first = self.cuts, self._cuts_in_rows
         if first == len(cuts):
             return
+        # Nodes take turns here, and SciPy takes longer to make a matrix than HiGHS to solve one.
         clusters = cuts.clusters[first:]
-        scale = np.where(clusters == FEASIBILITY, 1, self._clusters)
-        slopes = sparse.coo_array(cuts.slopes[first:] * scale[:, None])
-        held = np.flatnonzero(clusters != FEASIBILITY)
-        rows = np.r_[slopes.row, held]
-        columns = np.r_[self.stage.handed[slopes.col], self._future[clusters[held]]]
-        matrix = sparse.csr_array(
-            (np.r_[-slopes.data, np.ones(len(held))], (rows, columns)),
-            (len(clusters), self.stage.width + self._clusters),
-        )
-        self._add_rows(matrix, cuts.constants[first:] * scale, np.full(len(clusters), np.inf))
+        held = clusters != FEASIBILITY
+        scale = np.where(held, self._clusters, 1)
+        table = np.column_stack([cuts.slopes[first:] * -scale[:, None], held])
+        rows, places = table.nonzero()
+        columns = np.append(self.stage.handed, -1)[places]
+        columns[columns < 0] = self._future[clusters[held]]
+        entries = rows.searchsorted(np.arange(len(table))), columns, table[rows, places]
+        self._add_rows(cuts.constants[first:] * scale, np.full(len(table), np.inf), *entries)
         self._cuts_in_rows = len(cuts)
         self._free_the_future()
 
@@ -239,12 +238,11 @@ class StageLp:
         self._highs.deleteRows(len(cuts), self.stage.height + cuts)
         self._cuts_in_rows -= len(cuts)
 
-    def _add_rows(self, rows: Any, lower: Array, upper: Array) -> None:
-        _require(
-            self._highs.addRows(
-                len(lower), lower, upper, rows.nnz, rows.indptr, rows.indices, rows.data
-            )
-        )
+    def _add_rows(
+        self, lower: Array, upper: Array, starts: Array, columns: Array, values: Array
+    ) -> None:
+        count = len(lower)
+        _require(self._highs.addRows(count, lower, upper, len(values), starts, columns, values))
 
     def _set_costs(self, columns: Array, costs: Array) -> None:
         if len(columns):
