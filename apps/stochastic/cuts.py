@@ -75,7 +75,8 @@ class Cuts:
         if not totals.all():
             return -np.inf, np.zeros(self.slopes.shape[1]), 0
         weights[priced] /= totals
-        return weights @ self.constants, weights @ self.slopes, weights @ abs(self.constants)
+        constant, size = weights @ self.constants, weights @ abs(self.constants)
+        return float(constant), weights @ self.slopes, float(size)
 
     def keep(self, kept: Array) -> None:
         self.clusters, self.constants = self.clusters[kept], self.constants[kept]

@@ -111,12 +111,12 @@ class StageLp:
             self._free_the_future()
 
     def solve(self) -> Optimum | Infeasible:
-        if (found := self.solve_unless_unbounded(trusting=False)) is None:
+        if (found := self.solve_unless_unbounded()) is None:
             raise Undecided("HiGHS gave no answer that checks, for a program that may be unbounded")
         return found
 
-    def solve_unless_unbounded(self, *, trusting: bool = True) -> Optimum | Infeasible | None:
-        """None proves nothing. Unless `trusting`, it comes only after every try."""
+    def solve_unless_unbounded(self) -> Optimum | Infeasible | None:
+        """None proves nothing. With large numbers HiGHS may call a bounded program unbounded."""
         assert self._columns
         if self._crossed:
             return Infeasible(1.0, np.zeros(self.stage.inherited))
@@ -126,11 +126,8 @@ class StageLp:
             last = attempt == len(_SECOND_TRIES) and self._highs.getSolution().dual_valid
             if (status == _STATUS.kOptimal or last) and (optimum := self._checked_optimum()):
                 return optimum
-            if attempt == 0:
-                if missed := self._elastic.least_violation(self._columns, self.cuts):
-                    return missed
-            elif trusting and status == _STATUS.kUnbounded:
-                break
+            if attempt == 0 and (missed := self._elastic.least_violation(self._columns, self.cuts)):
+                return missed
         return None
 
     def guess(self) -> tuple[Array, Array] | None:

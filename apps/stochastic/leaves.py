@@ -1,6 +1,5 @@
 """The last period: many programs that differ in a few numbers."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +23,7 @@ class Answers(NamedTuple):
 
 
 def basis_bytes(stage: Stage) -> int:
-    return math.ceil((stage.width + stage.height) / 8)
+    return int(stage.width + stage.height + 7) // 8
 
 
 class Leaves:
