@@ -2,14 +2,14 @@
 
 python benchmarks/stochastic.py FOLDER optima       # Each enumerable problem, against its optimum.
 python benchmarks/stochastic.py FOLDER intervals    # The estimates, against the published ones.
-python benchmarks/stochastic.py FOLDER growth       # Time from 500 to 5,000 sampled scenarios.
-python benchmarks/stochastic.py FOLDER highs        # Time and memory, beside the extensive form.
+python benchmarks/stochastic.py FOLDER speed        # Time and memory, beside the extensive form.
 """
 
 import argparse
 import contextlib
 import csv
 import json
+import math
 import multiprocessing
 import re
 import subprocess
@@ -91,13 +91,6 @@ def intervals(given):
             )
 
 
-def growth(given):
-    for name in given.only or ["storm", "ssn"]:
-        for size in 500, 1000, 2000, 5000:
-            result, seconds, megabytes = decompose(given, name, *one_sample(size))
-            print(f"{name} {size:5} {seconds:6.1f} s {megabytes:5.0f} MB", result["candidates"])
-
-
 def solve_extensive_form(argv, solver, pipe):
     given = options.parse(argv)
     program, tree = read_smps(find_files(given.file))
@@ -126,15 +119,17 @@ def watch_highs(argv, solver, cap):
     return *ending, peak
 
 
-def highs(given):
-    arguments, found = one_sample(given.samples or 5000), {}
+def speed(given):
+    largest, found = given.samples or 5000, {}
     for name in given.only or ["storm", "ssn"]:
-        result, seconds, megabytes = found[name] = decompose(given, name, *arguments)
-        print(f"{name} mwpy: {result['objective']}, {seconds:.1f} s, {megabytes:.0f} MB")
+        for size in largest // 10, largest // 5, largest * 2 // 5, largest:
+            result, seconds, megabytes = found[name] = decompose(given, name, *one_sample(size))
+            print(f"{name} {size} mwpy: {result['objective']}, {seconds:.1f} s, {megabytes:.0f} MB")
     for name, (_, our_seconds, our_megabytes) in found.items():
         for solver in "simplex", "ipm":
-            argv = [str(given.folder / f"{name}.cor"), *arguments]
-            ending, seconds, megabytes = watch_highs(argv, solver, given.cap)
+            argv = [str(given.folder / f"{name}.cor"), *one_sample(largest)]
+            cap = min(given.cap, given.enough * our_seconds)
+            ending, seconds, megabytes = watch_highs(argv, solver, cap)
             print(
                 f"{name} HiGHS {solver}: {ending}, {seconds:.0f} CPU s, {megabytes:.0f} MB; "
                 f"{seconds / our_seconds:.1f} and {megabytes / our_megabytes:.1f} times mwpy's"
@@ -142,7 +137,7 @@ def highs(given):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (optima, intervals, growth, highs)}
+    parts = {part.__name__: part for part in (optima, intervals, speed)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -152,6 +147,9 @@ if __name__ == "__main__":
     parser.add_argument("--samples", type=int, help="(default: 1,000 for intervals, or 5,000)")
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--cap", type=float, default=1200, help="CPU seconds for each HiGHS run")
+    parser.add_argument(
+        "--enough", type=float, default=math.inf, help="or this many times mwpy's time, if less"
+    )
     given = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     parts[given.part](given)
