@@ -86,7 +86,7 @@ class OrbitalSearch:
 
     @staticmethod
     def _fixed_to(box: Box, value: int) -> Flags:
-        return np.logical_and(box.lower == value, box.upper == value)
+        return np.asarray((box.lower == value) & (box.upper == value))
 
     @staticmethod
     def _fix(box: Box, columns: Flags, value: int) -> Box:
