@@ -49,6 +49,11 @@ def test_a_symmetric_program():
     assert (result["status"], result["objective"], result["group_order"]) == ("optimal", 18, 303264)
 
 
+def test_a_stochastic_program():
+    result = resumed("stochastic-1")
+    assert (result["status"], result["objective"]) == ("optimal", pytest.approx(-85.28076923))
+
+
 def test_a_moral_hazard_model():
     result = resumed("moralhazard-1")
     assert result["passes"] == 2
