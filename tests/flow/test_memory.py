@@ -1,6 +1,7 @@
 """A script that is run again skips what has finished, and only that."""
 
 import os
+import shutil
 import sqlite3
 import sys
 from pathlib import Path
@@ -188,3 +189,9 @@ def test_a_damaged_result_runs_again_and_a_newer_format_is_refused():
     change("PRAGMA user_version = 99")
     with pytest.raises(mwpy.UsageError, match="format 99"):
         mwpy.Executor(0, run_dir="run")
+
+
+def test_a_result_that_was_stored_in_format_1_is_recalled():
+    shutil.copytree(Path(__file__).parent / "stored" / "calls-1", "run")
+    with mwpy.Executor(transport="inline", run_dir="run") as pool:
+        assert pool.submit(os.urandom, 8).result() == b"S\xf0p\x7fI\xbe\xf6\xe3"
