@@ -1,6 +1,13 @@
+import signal
+
 import pytest
 
 from tests.support.processes import Shell
+
+
+def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and so would every script that a test starts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
