@@ -11,7 +11,8 @@ from tests.support.processes import wait_until
 
 
 def slow_to_solve(periods):
-    return random_model(3, periods, "BLOCKS", recourse=1, boxed=1, width=12, fan=6)
+    """It takes about ten candidates, with two periods or three."""
+    return random_model(5, periods, "BLOCKS", recourse=1, boxed=1, width=12, fan=6)
 
 
 @pytest.mark.parametrize("periods", [2, pytest.param(3, marks=pytest.mark.slow)])
@@ -99,7 +100,7 @@ def test_cuts_and_bounds_survive_a_killed_worker_and_a_killed_master(shell, peri
     options = "--workers", 1, "--checkpoint-interval", 0.05
     first = shell.run("doomed.py:Doomed", model.write(), *options)
     # Its descendants are noted, so that they are ended with the test once they are orphans.
-    wait_until(lambda: (first.descendants(), first.popen.poll())[1], pause_seconds=0.05)
+    wait_until(lambda: (first.descendants(), first.popen.poll())[1] is not None, pause_seconds=0.05)
     assert first.wait() == -9
     assert_solves(model, shell.resume("--workers", 1).outcome()["result"])
     assert Path("worker-killed").exists()
