@@ -2,9 +2,9 @@
 
 import argparse
 from dataclasses import dataclass
-from typing import NoReturn
 
 from mwpy import UsageError
+from mwpy_apps.arguments import AppParser
 from mwpy_apps.footballpool.space import MAX_WORDS, Space
 
 _BLOCK_SPACES = "3 or more matches, with up to 4 symbols and 256 words or with 3^6 words"
@@ -66,14 +66,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}; see `mwpy run footballpool --help`")
-
-
 def parse(argv: list[str]) -> tuple[Job, str | None]:
     """Return the job, and the file of `--write-mps` if that is all there is to do."""
-    parser = _Parser(add_help=False, allow_abbrev=False)
+    parser = AppParser("{}; see `mwpy run footballpool --help`")
     add_arguments(parser)
     given = parser.parse_args(argv)
     try:

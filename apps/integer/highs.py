@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from mwpy_apps.integer.model import (
     FEASIBILITY_TOLERANCE,
     Floats,
+    Found,
     Model,
     gap_tolerance,
     starts_of,
@@ -114,7 +115,7 @@ def solve(
     return Verdict(status, bound, np.array(highs.getSolution().col_value) if found else None)
 
 
-def polished(model: Model, x: Floats) -> Floats | None:
+def polished(model: Model, x: Floats) -> Found | None:
     """A checked solution with x's integers and the best values for the rest, if there is one.
 
     Rounding the integers may break a row, and HiGHS's heuristics leave slack in the objective.
@@ -126,8 +127,8 @@ def polished(model: Model, x: Floats) -> Floats | None:
         if rest.status == Status.kOptimal and rest.x is not None:
             better = model.snapped(rest.x)
             if model.fault(better) is None:
-                return better
-    return x if model.fault(x) is None else None
+                return model.objective(better), better
+    return (model.objective(x), x) if model.fault(x) is None else None
 
 
 def bound_after_polish(verdict: Verdict, model: Model, objective: float) -> float:

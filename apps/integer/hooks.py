@@ -5,19 +5,15 @@ import math
 import os
 from abc import abstractmethod
 from pathlib import Path
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar
 
 from mwpy import UsageError
 from mwpy.search import SearchMaster
+from mwpy_apps.arguments import AppParser
 from mwpy_apps.integer.model import Floats
 from mwpy_apps.integer.reader import BadInstance, Instance
 
 FORMAT = 1
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(message)
 
 
 class ProgramMaster(SearchMaster):
@@ -45,7 +41,7 @@ class ProgramMaster(SearchMaster):
         )
 
     def get_userinfo(self, argv: list[str]) -> None:
-        parser = _Parser(add_help=False, allow_abbrev=False)
+        parser = AppParser()
         self.add_arguments(parser)
         self.options = options = parser.parse_args(argv)
         if not 0 <= options.gap < 1:

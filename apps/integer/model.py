@@ -14,7 +14,7 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.int32]
 Found = tuple[float, Floats]  # A checked solution, after its objective.
 
-CONTINUOUS, INTEGER = 0, 1  # As HiGHS numbers them.
+INTEGER = 1  # As HiGHS numbers the kinds. A continuous column has 0.
 FEASIBILITY_TOLERANCE = 1e-6
 _ROUNDING = 1e-12  # Of a row's terms, taken without their signs.
 _ABSOLUTE_GAP, _RELATIVE_GAP = 1e-6, 1e-10

@@ -10,7 +10,6 @@ from mwpy_apps.integer.model import Floats, Model, starts_of
 
 Unsigned = NDArray[np.uint32]  # As an index it needs no test for wrapping around.
 Flags = NDArray[np.bool_]
-Record = np.void
 
 # Nothing allocates, and numba's counting of references to arrays would cost more than a pivot.
 ENTRY_POINT: dict[str, Any] = {"_nrt": False, "fastmath": {"contract", "reassoc"}}

@@ -6,10 +6,11 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from mwpy import UsageError
 from mwpy.search import Kernel, Node, Progress, SearchMaster, SearchWorker
+from mwpy_apps.arguments import AppParser
 from mwpy_apps.knapsack.bounds import root_bound
 from mwpy_apps.knapsack.reader import BadInstance, read_instance
 from mwpy_apps.knapsack.reduction import Problem, reduce
@@ -71,11 +72,6 @@ class KnapsackWorker(SearchWorker):
         return asked and time.monotonic() - self.lists.loaded_at >= delay
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"knapsack: {message}")
-
-
 class Knapsack(SearchMaster):
     """Choose the items of greatest total profit whose weights fit a capacity, with a proof."""
 
@@ -102,7 +98,7 @@ class Knapsack(SearchMaster):
         )
 
     def get_userinfo(self, argv: list[str]) -> None:
-        parser = _Parser(add_help=False, allow_abbrev=False)
+        parser = AppParser("knapsack: {}")
         self.add_arguments(parser)
         options = parser.parse_args(argv)
         if options.max_states not in _MAX_STATES_RANGE:

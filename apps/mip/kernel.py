@@ -152,10 +152,8 @@ class MipKernel:
         self._pending, self._tree, self._pseudocosts_before = [], tree, tree.pseudocosts
 
     def _accept(self, x: Floats) -> Found | None:
-        checked = highs.polished(self._model, x)
-        if checked is None:
-            return None
-        return (self._model.objective(checked) if self._ray is None else -math.inf), checked
+        found = highs.polished(self._model, x)
+        return (-math.inf, found[1]) if found and self._ray is not None else found
 
     def _wrapped(self, found: list[Found]) -> list[tuple[float, Any]]:
         return [(objective, {"x": x, "ray": self._ray}) for objective, x in found]

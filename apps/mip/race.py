@@ -105,8 +105,8 @@ class Racer:
         second = highs.solve(
             model, {**options, "presolve": presolve, "time_limit": _SECOND_OPINION_SECONDS}
         )
-        if second.x is not None and (x := highs.polished(model, second.x)) is not None:
-            objective = model.objective(x)
+        if second.x is not None and (found := highs.polished(model, second.x)):
+            objective, _ = found
             if objective + gap_tolerance(objective) < first.bound:
                 return second
         return first

@@ -2,9 +2,9 @@
 
 import argparse
 import dataclasses
-from typing import NoReturn
 
 from mwpy import UsageError
+from mwpy_apps.arguments import AppParser
 from mwpy_apps.moralhazard import configuration
 from mwpy_apps.moralhazard.configuration import Configuration, ConfigurationError
 from mwpy_apps.moralhazard.iteration import METHODS
@@ -44,13 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-pictures", action="store_true", help="write the tables alone")
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}; see `mwpy run moralhazard --help`")
-
-
 def parse(argv: list[str]) -> Job:
-    parser = _Parser(add_help=False, allow_abbrev=False)
+    parser = AppParser("{}; see `mwpy run moralhazard --help`")
     add_arguments(parser)
     given = parser.parse_args(argv)
     try:

@@ -2,10 +2,11 @@
 
 import argparse
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 from mwpy import UsageError
 from mwpy.search import Kernel, Node, Progress, SearchMaster, SearchWorker
+from mwpy_apps.arguments import AppParser
 from mwpy_apps.qap.gilmore_lawler import quick_bound
 from mwpy_apps.qap.instance import MAX_SIZE, Instance, InstanceError, read_instance
 from mwpy_apps.qap.nodes import FORMAT, Branch, check_format
@@ -37,11 +38,6 @@ class QapWorker(SearchWorker):
         return _TreeKernel(Instance(**data))
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}; see `mwpy run qap --help`")
-
-
 class QuadraticAssignment(SearchMaster):
     """Give each facility a location, for the least sum of flow times distance, and prove it."""
 
@@ -55,7 +51,7 @@ class QuadraticAssignment(SearchMaster):
         )
 
     def get_userinfo(self, argv: list[str]) -> None:
-        parser = _Parser(add_help=False, allow_abbrev=False)
+        parser = AppParser("{}; see `mwpy run qap --help`")
         self.add_arguments(parser)
         path = parser.parse_args(argv).file
         try:

@@ -4,9 +4,9 @@ import argparse
 import dataclasses
 import decimal
 from collections.abc import Callable
-from typing import NoReturn
 
 from mwpy import UsageError
+from mwpy_apps.arguments import AppParser
 from mwpy_apps.stochastic import tolerances
 from mwpy_apps.stochastic.program import Program
 from mwpy_apps.stochastic.tree import IndependentTree, Tree
@@ -82,13 +82,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--sampling", choices=["latin", "monte-carlo"], help="(default: latin, a Latin hypercube)")
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}; see `mwpy run stochastic --help`")
-
-
 def parse(argv: list[str]) -> Options:
-    parser = _Parser(add_help=False, allow_abbrev=False)
+    parser = AppParser("{}; see `mwpy run stochastic --help`")
     add_arguments(parser)
     given = vars(parser.parse_args(argv))
     for name, default in {

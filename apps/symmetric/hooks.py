@@ -3,6 +3,7 @@
 import importlib.util
 import math
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from mwpy.search import Kernel, Node, Progress, SearchWorker
 from mwpy_apps.integer import highs
 from mwpy_apps.integer.box import Box
 from mwpy_apps.integer.hooks import ProgramMaster
-from mwpy_apps.integer.model import Floats, Found, Model
+from mwpy_apps.integer.model import Model
 from mwpy_apps.integer.reader import BadInstance, Instance
 from mwpy_apps.symmetric.group import Formulation, Group
 from mwpy_apps.symmetric.reader import MAX_VERTICES, read_binary_program
@@ -30,7 +31,7 @@ class _OrbitalKernel:
 
         highs.release_threads()
         self._model, self._group = model, Group(Formulation(model))
-        self._search = OrbitalSearch(Tree(model, self._accept), self._group)
+        self._search = OrbitalSearch(Tree(model, partial(highs.polished, model)), self._group)
         self._at_root = False
         self.group_order: int | str | None = None
 
@@ -70,10 +71,6 @@ class _OrbitalKernel:
         if x is not None:
             self._search.tree.offer(x)
         self._search.load([Branch(Box.whole(model))], int(x is None or x.mean() <= 0.5))
-
-    def _accept(self, x: Floats) -> Found | None:
-        checked = highs.polished(self._model, x)
-        return None if checked is None else (self._model.objective(checked), checked)
 
 
 class SymmetricWorker(SearchWorker):

@@ -1,6 +1,7 @@
 """Seeded models, and two ways to solve them that share nothing with the tree."""
 
 import csv
+import functools
 import itertools
 import math
 from pathlib import Path
@@ -107,11 +108,7 @@ def by_highs(model):
 
 
 def checker(model):
-    def accept(x):
-        checked = highs.polished(model, x)
-        return None if checked is None else (model.objective(checked), checked)
-
-    return accept
+    return functools.partial(highs.polished, model)
 
 
 def write(path, model, *, maximize=False):

@@ -17,6 +17,7 @@ from tests.apps.integer.samples import (
     INLINE,
     build,
     by_highs,
+    dense,
     market_split,
     near,
     needs_instances,
@@ -35,8 +36,7 @@ def solve(*argv, master=MixedInteger, **options):
 
 def least_miss(model, width):
     """The optimum of a market split, by trying every subset."""
-    matrix = np.zeros((model.height, model.width), np.int16)
-    matrix[model.rows, model.columns] = model.values
+    matrix = dense(model).astype(np.int16)
 
     def sums(columns):
         table = np.zeros((model.height, 1), np.int16)
@@ -154,8 +154,7 @@ def test_the_master_refuses_a_solution_that_breaks_a_row():
 
 @both_ways
 def test_a_gap_ends_a_hard_search(way):
-    model = market_split(0, 5, 40)
-    model = type(model)(**model.pack() | {"offset": 1000.0})
+    model = dataclasses.replace(market_split(0, 5, 40), offset=1000.0)
     result = solve(write("a.mps", model), "--gap", 0.1, *way)
     assert (result["status"], result["reason"]) == ("optimal", "gap")
     assert 0.9 * result["objective"] - 1e-9 <= result["bound"] <= 1000
