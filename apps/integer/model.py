@@ -42,6 +42,8 @@ class Model:
     starts: Indices
     columns: Indices
     values: Floats
+    digits: dict[str, str] = dataclasses.field(default_factory=dict)
+    """The file's numbers that are not their doubles' shortest decimals, by "FIELD INDEX"."""
 
     @property
     def width(self) -> int:
@@ -64,7 +66,8 @@ class Model:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def digest(self) -> str:
-        parts = (np.asarray(value, "<f8").tobytes() for value in self.pack().values())
+        numbers = (value for name, value in self.pack().items() if name != "digits")
+        parts = (np.asarray(value, "<f8").tobytes() for value in numbers)
         return hashlib.sha256(b"".join(parts)).hexdigest()
 
     def objective(self, x: Floats) -> float:
