@@ -18,8 +18,9 @@ from pathlib import Path
 import numpy as np
 from scipy import optimize, sparse
 
-from mwpy_apps.qap.instance import Instance, read_instance
+from mwpy_apps.qap.instance import Instance
 from mwpy_apps.qap.nodes import Branch
+from mwpy_apps.qap.reader import read_instance
 from mwpy_apps.qap.tree import Tree
 
 

@@ -8,8 +8,9 @@ from mwpy import UsageError
 from mwpy.search import Kernel, Node, Progress, SearchMaster, SearchWorker
 from mwpy_apps.arguments import AppParser
 from mwpy_apps.qap.gilmore_lawler import quick_bound
-from mwpy_apps.qap.instance import MAX_SIZE, Instance, InstanceError, read_instance
+from mwpy_apps.qap.instance import MAX_SIZE, Instance
 from mwpy_apps.qap.nodes import FORMAT, Branch, check_format
+from mwpy_apps.qap.reader import InstanceError, read_instance
 
 
 def _node(branch: Branch) -> Node:
@@ -47,7 +48,8 @@ class QuadraticAssignment(SearchMaster):
         parser.add_argument(
             "file",
             metavar="FILE",
-            help=f"as in QAPLIB: the size n, up to {MAX_SIZE}, and two n by n matrices of integers",
+            help=f"two n by n matrices of integers, with n up to {MAX_SIZE}, as in QAPLIB or from "
+            "numpy.savetxt",
         )
 
     def get_userinfo(self, argv: list[str]) -> None:
