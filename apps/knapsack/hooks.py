@@ -11,6 +11,7 @@ from typing import Any
 from mwpy import UsageError
 from mwpy.search import Kernel, Node, Progress, SearchMaster, SearchWorker
 from mwpy_apps.arguments import AppParser
+from mwpy_apps.common.table import add_table_arguments, changed_reading, report_left_out
 from mwpy_apps.knapsack.bounds import root_bound
 from mwpy_apps.knapsack.reader import BadInstance, read_instance
 from mwpy_apps.knapsack.reduction import Problem, reduce
@@ -89,6 +90,7 @@ class Knapsack(SearchMaster):
         )
         group.add_argument("--instance", metavar="NAME", help="which one, in a file of many")
         group.add_argument("--capacity", metavar="C", help="for a CSV, or to replace the file's")
+        add_table_arguments(group)
         group.add_argument(
             "--max-states",
             type=int,
@@ -104,11 +106,19 @@ class Knapsack(SearchMaster):
         if options.max_states not in _MAX_STATES_RANGE:
             parser.error(f"--max-states must be from 16 to {_MAX_STATES_RANGE[-1]}")
         try:
-            self.instance = read_instance(options.file, options.instance, options.capacity)
+            self.instance = read_instance(
+                options.file,
+                options.instance,
+                options.capacity,
+                decimal=options.decimal,
+                all_rows=options.all_rows,
+            )
         except BadInstance as error:
             raise UsageError(str(error)) from None
         self.declare_input(options.file)
-        self.max_states = options.max_states
+        report_left_out(options.file, self.instance.left_out)
+        self.file, self.max_states = options.file, options.max_states
+        self.interpreted = sorted({*self.instance.left_out, *self.instance.grouped})
         self.problem = reduce(self.instance.profits, self.instance.weights, self.instance.capacity)
 
     def root_nodes(self) -> Iterator[Node]:
@@ -139,6 +149,8 @@ class Knapsack(SearchMaster):
             result["weight"] = _shown(weight, instance.weight_places)
             if instance.profit_places:
                 result["exact_objective"] = f"{Decimal(profit).scaleb(-instance.profit_places):f}"
+        if instance.left_out:
+            result["lines_left_out"] = list(instance.left_out)
         return result | self._in_file_units(result, "objective", "bound")
 
     def progress_figures(self) -> Mapping[str, Any]:
@@ -150,7 +162,8 @@ class Knapsack(SearchMaster):
         return {name: _shown(figures[name], self.instance.profit_places) for name in known}
 
     def write_master_state(self) -> Any:
-        return {"format": FORMAT, "search": super().write_master_state()}
+        search = super().write_master_state()
+        return {"format": FORMAT, "interpreted": self.interpreted, "search": search}
 
     def read_master_state(self, data: Any) -> None:
         if data["format"] != FORMAT:
@@ -158,6 +171,8 @@ class Knapsack(SearchMaster):
                 f"the run has knapsack format {data['format']}, and this mwpy reads format "
                 f"{FORMAT}; use the mwpy that began it"
             )
+        if cause := changed_reading(self.file, data.get("interpreted", []), self.interpreted):
+            raise UsageError(cause)
         super().read_master_state(data["search"])
 
 

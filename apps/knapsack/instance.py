@@ -1,7 +1,7 @@
 """An instance, in exact whole units."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 MAX_TOTAL = 9 * 10**18
 """The profits' sum and the weights' must be below this, to fit 64 bits with room for rounding."""
@@ -16,6 +16,9 @@ class Instance:
     capacity: int
     profit_places: int = 0
     weight_places: int = 0
+    # Of a table: what the lines held that are no items, and those lines with grouped thousands.
+    left_out: dict[int, str] = field(default_factory=dict, compare=False)
+    grouped: list[int] = field(default_factory=list, compare=False)
 
     def profit_of(self, solution: Sequence[int]) -> int:
         """Return the profit of the items at these positions, and raise if they are no solution."""

@@ -1,13 +1,17 @@
 """Instance files: the plain, Pisinger and Jooken layouts, and a spreadsheet's CSV."""
 
-import csv
 import gzip
 import re
 import zlib
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from mwpy_apps.common.table import Table, read_table
+from mwpy_apps.common.table_cells import TableError, find_header
+from mwpy_apps.common.table_numbers import COMMA, amount
+from mwpy_apps.knapsack import columns
 from mwpy_apps.knapsack.instance import MAX_TOTAL, Instance
 
 MAX_BYTES = 256 * 2**20
@@ -17,12 +21,6 @@ MAX_PLACES = 40
 _NUMBER = re.compile(r"([+-]?)(?=\.?\d)(\d{0,60})(?:\.(\d{0,60}))?(?:[eE]([+-]?\d{1,3}))?")
 _PISINGER_COUNT = re.compile(r'[\s"]*n\s+[\d+-]')
 _words = re.compile(r'[^\s,;"]+').findall  # Pisinger's files may have been through a spreadsheet.
-_DECIMAL_COMMA = re.compile(r"(?![1-9]\d{0,2},\d{3}$)\d*,\d+")  # 1,200 could mean either.
-_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
-_TOTALS = "total", "totals", "sum", "grand total"
-_ROW_OF_TOTALS = "this looks like a row of totals; remove it, or give the item another name"
-_HEADINGS = {"profit": ("profit", "profits", "value", "values"), "weight": ("weight", "weights")}
-_HEADER_WITHIN_LINES = 20
 
 
 class BadInstance(ValueError):
@@ -42,37 +40,42 @@ class _Number(NamedTuple):
     line: int
 
 
-class _LineError(Exception):
-    def __init__(self, line: int, cause: str) -> None:
-        super().__init__(f"line {line}: {cause}")
-
-
 _Item = tuple[_Number, _Number]
 
 
-def read_instance(path: Path, name: str | None = None, capacity: str | None = None) -> Instance:
+def read_instance(
+    path: Path,
+    name: str | None = None,
+    capacity: str | None = None,
+    *,
+    decimal: str = "",
+    all_rows: bool = False,
+) -> Instance:
     """Read a file, whose layout is told from its content. `capacity` replaces the file's."""
     try:
         given = None if capacity is None else _number(capacity, "--capacity", 0)
-    except _LineError as error:
-        raise BadInstance(str(error).removeprefix("line 0: the ")) from None
+    except TableError as error:
+        raise BadInstance(error.cause.removeprefix("the ")) from None
     try:
-        lines = _read_lines(path)
-        header = _find_header(lines)
-        if header is None and _is_pisinger(lines, 0):
+        text = _read_text(path)
+        header = find_header(text, columns.rate_header)
+        lines = [] if header else _filled_lines(text)
+        if _is_pisinger(lines, 0):
             items, stated = _pisinger(_choose(lines, name))
         elif name is not None:
             raise BadInstance("--instance is for Pisinger's files of many instances")
         elif header is not None:
-            if given is None:
+            if capacity is None:
                 raise BadInstance("a table of items has no capacity; give it with --capacity")
-            items, stated = _table(lines, *header), given
+            used = columns.find_columns(header)
+            table = read_table(
+                text, header, used, decimal=decimal, all_rows=all_rows, max_rows=MAX_ITEMS
+            )
+            return _from_table(table, used, capacity)
         else:
-            lines = [line for line in lines if line.text.strip()[0] != "#"]
-            _refuse_half_a_header(lines)
-            items, stated = _counted(lines)
+            items, stated = _counted([line for line in lines if line.text.strip()[0] != "#"])
         return _in_whole_units(items, given or stated)
-    except _LineError as error:
+    except TableError as error:
         raise BadInstance(f"{path}, {error}") from None
     except BadInstance as error:
         raise BadInstance(f"{path}: {error}") from None
@@ -80,12 +83,11 @@ def read_instance(path: Path, name: str | None = None, capacity: str | None = No
 
 def read_collection(path: Path) -> Iterator[tuple[str, Instance]]:
     """Yield each instance of one of Pisinger's files, after its name."""
-    for name, lines in _blocks(_read_lines(path)).items():
+    for name, lines in _blocks(_filled_lines(_read_text(path))).items():
         yield name, _in_whole_units(*_pisinger(lines))
 
 
-def _read_lines(path: Path) -> list[_Line]:
-    """Those that are not blank."""
+def _read_text(path: Path) -> str:
     try:
         with open(path, "rb") as file:
             source = gzip.open(file) if file.peek(2).startswith(b"\x1f\x8b") else file  # noqa: SIM115
@@ -96,10 +98,14 @@ def _read_lines(path: Path) -> list[_Line]:
         raise BadInstance(f"holds more than {MAX_BYTES >> 20} MiB of text")
     if b"\0" in content:
         line = content.count(b"\n", 0, content.index(b"\0")) + 1
-        raise _LineError(line, "this is not UTF-8 text; save it as that, or as CSV UTF-8")
+        raise TableError(line, "this is not UTF-8 text; save it as that, or as CSV UTF-8")
     # Only numbers and headings are read, so other bytes in an item's name do no harm.
-    texts = re.split(r"\r\n?|\n", content.decode("utf-8-sig", errors="replace"))
-    return [_Line(number, text) for number, text in enumerate(texts, 1) if text.strip()]
+    return content.decode("utf-8-sig", errors="replace")
+
+
+def _filled_lines(text: str) -> list[_Line]:
+    lines = enumerate(re.split(r"\r\n?|\n", text), 1)
+    return [_Line(number, line) for number, line in lines if line.strip()]
 
 
 def _number(text: str, what: str, line: int) -> _Number:
@@ -107,19 +113,19 @@ def _number(text: str, what: str, line: int) -> _Number:
     if len(text) < 19 and text.isdecimal():
         return _Number(int(text), 0, line)
     if not text:
-        raise _LineError(line, f"the {what} is missing")
+        raise TableError(line, f"the {what} is missing")
     match = _NUMBER.fullmatch(text)
     if match is None:
         cause = f"the {what} {text!r:.40} is not a number"
-        raise _LineError(line, f"{cause}; write it like 1234.5, in at most 60 digits")
+        raise TableError(line, f"{cause}; write it like 1234.5, in at most 60 digits")
     fraction = (match[3] or "").rstrip("0")
     digits, places = int(match[2] + fraction or "0"), len(fraction) - int(match[4] or 0)
     if digits and match[1] == "-":
-        raise _LineError(line, f"the {what} {text:.40} is negative")
+        raise TableError(line, f"the {what} {text:.40} is negative")
     while places > 0 and digits % 10 == 0:
         digits, places = digits // 10, places - 1
     if places > MAX_PLACES:
-        raise _LineError(line, f"the {what} {text:.40} has over {MAX_PLACES} decimal places")
+        raise TableError(line, f"the {what} {text:.40} has over {MAX_PLACES} decimal places")
     return _Number(digits * 10 ** max(-places, 0), max(places, 0), line)
 
 
@@ -131,24 +137,25 @@ def _item(cells: list[str], line: int) -> _Item:
 def _count(text: str, line: int) -> int:
     count = _number(text, "number of items", line)
     if count.places or count.digits > MAX_ITEMS:
-        raise _LineError(line, f"the number of items must be a whole one, up to {MAX_ITEMS:,}")
+        raise TableError(line, f"the number of items must be a whole one, up to {MAX_ITEMS:,}")
     return count.digits
 
 
 def _fields(line: _Line, form: str, words: Callable[[str], list[str]] = str.split) -> list[str]:
     fields = words(line.text)
     if len(fields) != len(words(form)):
-        raise _LineError(line.number, f"expected `{form}`, and found {line.text.strip()!r:.60}")
+        raise TableError(line.number, f"expected `{form}`, and found {line.text.strip()!r:.60}")
     return fields
 
 
 def _counted(lines: list[_Line]) -> tuple[list[_Item], _Number]:
     """The plain layout and Jooken's, which both begin with the number of items."""
     if not lines:
-        raise _LineError(1, "the file is empty")
+        raise TableError(1, "the file is empty")
     first, head = lines[0].number, lines[0].text.split()
     if len(head) > 2 or not _NUMBER.fullmatch(head[0]):
-        raise _LineError(
+        _refuse_half_a_header(lines[:20])
+        raise TableError(
             first,
             "expected `n capacity`, `n`, the name of a Pisinger instance, or a header with the "
             f"columns profit and weight, and found {lines[0].text.strip()!r:.60}",
@@ -159,7 +166,7 @@ def _counted(lines: list[_Line]) -> tuple[list[_Item], _Number]:
     rest = lines[count + 1 :]
     if len(items) < count:
         cause = f"the file ends after {len(items)} of the {count} items that line {first} announces"
-        raise _LineError(lines[-1].number, cause)
+        raise TableError(lines[-1].number, cause)
     if plain:
         capacity = _number(head[1], "capacity", first)
         marks = rest[0].text.split() if rest else []
@@ -169,9 +176,9 @@ def _counted(lines: list[_Line]) -> tuple[list[_Item], _Number]:
         capacity = _number(_fields(rest[0], "capacity")[0], "capacity", rest[0].number)
         rest = rest[1:]
     else:
-        raise _LineError(lines[-1].number, "the file ends without the capacity")
+        raise TableError(lines[-1].number, "the file ends without the capacity")
     if rest:
-        raise _LineError(rest[0].number, f"more follows the {count} items of line {first}")
+        raise TableError(rest[0].number, f"more follows the {count} items of line {first}")
     return items, capacity
 
 
@@ -186,7 +193,7 @@ def _blocks(lines: list[_Line]) -> dict[str, list[_Line]]:
     for start, end in zip(starts, [*starts[1:], len(lines)], strict=True):
         name = " ".join(_words(lines[start].text))
         if name in blocks:
-            raise _LineError(lines[start].number, f"a second instance is named {name!r:.60}")
+            raise TableError(lines[start].number, f"a second instance is named {name!r:.60}")
         blocks[name] = lines[start:end]
     return blocks
 
@@ -205,97 +212,37 @@ def _pisinger(lines: list[_Line]) -> tuple[list[_Item], _Number]:
     count = _count(_fields(lines[1], "n count", _words)[1], lines[1].number)
     body = [line for line in lines[2:] if "".join(_words(line.text)).strip("-")]
     if not body or _words(body[0].text)[0] != "c":
-        raise _LineError((body[0] if body else lines[1]).number, "expected `c capacity`")
+        raise TableError((body[0] if body else lines[1]).number, "expected `c capacity`")
     capacity = _number(_fields(body[0], "c capacity", _words)[1], "capacity", body[0].number)
     rows = [line for line in body[1:] if _words(line.text)[0] not in ("z", "time")]
     items = [_item(_fields(row, "index,profit,weight,x", _words)[1:3], row.number) for row in rows]
     if len(items) != count:
         cause = f"the instance has {len(items)} items, and line {lines[1].number} announces {count}"
-        raise _LineError(body[-1].number, cause)
+        raise TableError(body[-1].number, cause)
     return items, capacity
 
 
-def _headed(cells: list[str], what: str) -> list[int]:
-    """The columns with such a heading, perhaps before a unit in brackets."""
-    words = [re.split(r"[(\[]", cell)[0].strip().casefold() for cell in cells]
-    name = next((name for name in _HEADINGS[what] if name in words), None)
-    return [at for at, word in enumerate(words) if word == name]
-
-
-def _possible_headers(lines: list[_Line]) -> Iterator[tuple[int, str, list[str]]]:
-    """Each early line's index, with each delimiter and the headings that it then lacks."""
-    for at, line in enumerate(lines[:_HEADER_WITHIN_LINES]):
-        for delimiter in ",;\t":
-            _, cells = next(_rows([line], delimiter, strict=False))
-            yield at, delimiter, [what for what in _HEADINGS if not _headed(cells, what)]
-
-
-def _find_header(lines: list[_Line]) -> tuple[int, str] | None:
-    """The index of a table's header, and its delimiter."""
-    found = ((at, delimiter) for at, delimiter, lacks in _possible_headers(lines) if not lacks)
-    return next(found, None)
-
-
 def _refuse_half_a_header(lines: list[_Line]) -> None:
-    for at, _, lacks in _possible_headers(lines):
-        if len(lacks) == 1:
-            cause = f"the header {lines[at].text.strip()!r:.60} has no column named {lacks[0]}"
-            raise _LineError(lines[at].number, cause)
+    for line in lines:
+        cells = re.split(r"[,;\t|]", line.text.replace('"', ""))
+        if len(cells) > 1 and len(lacks := columns.lacking(cells)) == 1:
+            cause = f"the header {line.text.strip()!r:.60} has no column named {lacks[0]}"
+            raise TableError(line.number, cause)
 
 
-def _rows(lines: list[_Line], delimiter: str, *, strict: bool) -> Iterator[tuple[int, list[str]]]:
-    texts = (line.text + "\n" for line in lines)
-    rows = csv.reader(texts, delimiter=delimiter, skipinitialspace=True, strict=strict)
-    start = 0
-    try:
-        for cells in rows:
-            yield lines[start].number, cells
-            start = rows.line_num
-    except csv.Error as error:
-        raise _LineError(lines[start].number, f"this is not a row of CSV: {error}") from None
-
-
-def _table(lines: list[_Line], header_at: int, delimiter: str) -> list[_Item]:
-    rows = _rows(lines[header_at:], delimiter, strict=True)
-    first, header = next(rows)
-    for what in _HEADINGS:
-        if len(_headed(header, what)) != 1:
-            raise _LineError(first, f"more than one column is named {what}")
-    (profit,), (weight,) = (_headed(header, what) for what in _HEADINGS)
-    items: list[tuple[int, list[str]]] = []
-    named: list[bool] = []
-    for line, cells in rows:
-        if not "".join(cells).strip():
-            continue
-        if "".join(cells[len(header) :]).strip():
-            raise _LineError(line, f"the row has {len(cells)} cells, and the header {len(header)}")
-        if any(cell.strip(" :").casefold() in _TOTALS for cell in cells):
-            raise _LineError(line, _ROW_OF_TOTALS)
-        if len(items) == MAX_ITEMS:
-            raise _LineError(line, f"there are more than {MAX_ITEMS:,} items")
-        cells += [""] * len(header)
-        items.append((line, [cells[profit].strip(), cells[weight].strip()]))
-        named.append(sum(bool(cell.strip()) for cell in cells) > 2)
-    numbers = [cell for _, pair in items for cell in pair]
-    if "." not in "".join(numbers) and any(map(_DECIMAL_COMMA.fullmatch, numbers)):
-        items = [(line, [cell.replace(",", ".") for cell in pair]) for line, pair in items]
-    elif delimiter == ";" and all(_THOUSANDS.fullmatch(cell) for cell in numbers if "." in cell):
-        # Spreadsheets that part cells by semicolons part thousands by points.
-        for line, cell in ((line, cell) for line, pair in items for cell in pair if "." in cell):
-            ways = f"{cell.replace('.', '')}, or {cell}0 for a decimal"
-            raise _LineError(line, f"the point in {cell} may part thousands; write {ways}")
-    read = [_item(pair, line) for line, pair in items]
-    if len(read) > 2 and all(named[:-1]) and not named[-1] and _ends_with_sums(read):
-        raise _LineError(items[-1][0], _ROW_OF_TOTALS)
-    return read
-
-
-def _ends_with_sums(items: list[_Item]) -> bool:
-    columns = (
-        [number.digits * 10 ** (MAX_PLACES - number.places) for number in column]
-        for column in zip(*items, strict=True)
-    )
-    return all(sum(column) == 2 * column[-1] for column in columns)
+def _from_table(table: Table, used: list[int], capacity: str) -> Instance:
+    profits = columns.plain_numbers(table, used[0], "profit")
+    weights = columns.plain_numbers(table, used[1], "weight")
+    items, grouped = [], []
+    for row, line, *numbers in zip(table.rows, table.lines, profits, weights, strict=True):
+        items.append(_item(numbers, line))
+        if table.mark == COMMA and any("." in row[column] for column in used):
+            grouped.append(line)
+    if grouped and (found := amount(capacity.strip())) and not found.read(""):
+        ways = f"{found.with_comma}, or {found.with_point}0 for a decimal"
+        raise BadInstance(f"points group thousands here, but not in --capacity; write {ways}")
+    instance = _in_whole_units(items, _number(capacity, "--capacity", 0))
+    return replace(instance, left_out=table.left_out, grouped=grouped)
 
 
 def _in_whole_units(items: list[_Item], capacity: _Number) -> Instance:
@@ -315,5 +262,5 @@ def _scaled(numbers: list[_Number], what: str) -> tuple[list[int], int]:
             cause = f"the {what} would overflow: their sum must be below {MAX_TOTAL:.0e}"
             if finest.places:
                 cause += f" units of 1e-{finest.places}; round the value on line {finest.line}"
-            raise _LineError(line, cause)
+            raise TableError(line, cause)
     return values, finest.places

@@ -11,6 +11,7 @@ from typing import Any
 
 import mwpy
 from mwpy.flow import Program, ProgramResult, read_inputs
+from mwpy_apps.common.table import add_table_arguments, changed_reading, report_left_out
 from mwpy_apps.sweep import table
 
 _FORMAT = 1
@@ -86,9 +87,7 @@ class Sweep(mwpy.Master):
         parser.add_argument(
             "--retries", type=int, default=0, metavar="N", help="for a row that fails (default: 0)"
         )
-        parser.add_argument(
-            "--decimal", choices=["comma", "point"], default="", help="if the table leaves it open"
-        )
+        add_table_arguments(parser)
 
     def get_userinfo(self, argv: list[str]) -> None:
         split = argv.index("--") if "--" in argv else len(argv)
@@ -112,6 +111,7 @@ class Sweep(mwpy.Master):
             raise mwpy.UsageError(f"the results would overwrite the input {self.results_file}")
         self.stop_after = math.ceil(self.given.stop_at * len(self.table.rows) - 1e-9)
         self.done = self.failed = 0
+        report_left_out(self.given.table, self.table.left_out)
 
     def setup_initial_tasks(self) -> Iterator[Row]:
         return (Row(number, values) for number, values in enumerate(self.table.rows, 1))
@@ -145,15 +145,20 @@ class Sweep(mwpy.Master):
             for number, values in enumerate(self.table.rows, 1):
                 cells = outcomes.get(number, ["not run", "", "", "", ""])
                 writer.writerow(table.as_cell(str(each)) for each in [number, *values, *cells])
-        return {**self.progress_figures(), "results": str(self.results_file)}
+        left_out = {"lines_left_out": list(self.table.left_out)} if self.table.left_out else {}
+        return {**self.progress_figures(), **left_out, "results": str(self.results_file)}
 
     def progress_figures(self) -> Mapping[str, Any]:
         return {"rows": len(self.table.rows), "done": self.done, "failed": self.failed}
 
     def write_master_state(self) -> Any:
-        return {"format": _FORMAT, "done": self.done, "failed": self.failed}
+        counts = {"done": self.done, "failed": self.failed}
+        return {"format": _FORMAT, "interpreted": self.table.interpreted, **counts}
 
     def read_master_state(self, data: Any) -> None:
+        before = data.get("interpreted", [])
+        if cause := changed_reading(self.given.table, before, self.table.interpreted):
+            raise mwpy.UsageError(cause)
         self.done, self.failed = data["done"], data["failed"]
 
     def _read_files(self, command: list[str]) -> None:
@@ -164,8 +169,10 @@ class Sweep(mwpy.Master):
         inputs = [*map(Path, self.given.input), *named]
         files, executable = read_inputs({_name_there(path): path for path in [*inputs, *paths]})
         names = table.placeholders([*templates.values(), *command, *self.given.output])
-        self.table = table.read_table(self.given.table, names, self.given.decimal)
-        self.table.check_spelling(names)
+        self.table = table.read_parameters(
+            self.given.table, names, self.given.decimal, all_rows=self.given.all_rows
+        )
+        table.check_spelling(names, self.table.columns)
         Program(command, outputs=self.given.output)
         self.sources = [self.given.table, *paths, *inputs]
         for source in self.sources:

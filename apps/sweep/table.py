@@ -1,157 +1,150 @@
-"""Tables of parameters as spreadsheets save them, and text with a row's values filled in."""
+"""A sweep's table of parameters, and text with a row's values filled in."""
 
-import csv
 import difflib
-import io
-import itertools
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mwpy_apps.common.table import HEADER_AGAIN, Table, read_table
+from mwpy_apps.common.table_cells import Rating, TableError, find_header
+from mwpy_apps.common.table_numbers import COMMA, POINT, amount
+
 MAX_FILE_BYTES = 256 * 2**20
 _PLACEHOLDER = re.compile(r"\{([^{}\n]{1,200})\}")
-_SEPARATORS = ",;\t|"
-_HEADER_WITHIN_ROWS = 50
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_LIST = re.compile(r"[-+]?[\d.]+(,[-+]?[\d.]+){2,}")
 # Numbers as a spreadsheet shows them, which a program would misread.
 _FORMATTED = re.compile(
-    r"[-+]?\d{1,3}([ \xa0\u202f']\d{3})+([.,]\d+)?|[-+]?\d{1,3}((,\d{3})+[.,]|(\.\d{3})+,)\d+"
+    r"[-+]?\d{1,3}([ \xa0\u202f']\d{3})+([.,]\d+)?|[-+]?\d{1,3}(,\d{3})+[.,]\d+"
     r"|\u2212[\d.,]+|\(\d+([.,]\d+)?\)|\d+([.,]\d+)?-"
 )
+_AS_WRITTEN = "--decimal point to pass it as it is"
 
 
-class TableError(ValueError):
-    pass
+@dataclass
+class Parameters:
+    columns: list[str]
+    rows: list[list[str]]
+    left_out: dict[int, str]
+    interpreted: list[int]  # Lines that were left out, or whose values took more than a new mark.
 
 
 def _key(name: str) -> str:
     return "_".join(name.casefold().replace("_", " ").split())
 
 
+def _matching(name: str, columns: Sequence[str]) -> list[int]:
+    """Letter case counts only where it tells columns apart."""
+    exact = [at for at, column in enumerate(columns) if column == name.strip()]
+    return exact or [at for at, column in enumerate(columns) if _key(column) == _key(name)]
+
+
 def placeholders(texts: Iterable[str]) -> set[str]:
     return {name for text in texts for name in _PLACEHOLDER.findall(text)}
 
 
-@dataclass
-class Table:
-    columns: list[str]
-    rows: list[list[str]]
-
-    def check_spelling(self, names: Collection[str]) -> None:
-        """Other braces are left alone, as JSON and awk need. Those close to a column are typos."""
-        columns = {_key(column): column for column in self.columns}
-        for name in sorted(names):
-            near = difflib.get_close_matches(_key(name), columns, n=1, cutoff=0.75)
-            if near and _key(name) not in columns and re.fullmatch(r"[\w -]+", name):
-                raise TableError(f"no column is named {name}; did you mean {{{columns[near[0]]}}}?")
+def check_spelling(names: Collection[str], columns: Sequence[str]) -> None:
+    """Other braces are left alone, as JSON and awk need. Those close to a column are typos."""
+    keys = {_key(column): column for column in columns}
+    for name in sorted(names):
+        near = difflib.get_close_matches(_key(name), keys, n=1, cutoff=0.75)
+        if near and _key(name) not in keys and re.fullmatch(r"[\w -]+", name):
+            raise ValueError(f"no column is named {name}; did you mean {{{keys[near[0]]}}}?")
 
 
 def fill(text: str, columns: Sequence[str], row: Sequence[str]) -> str:
     """In one pass, so that braces in a value stay as they are."""
-    values = dict(zip(map(_key, columns), row, strict=True))
-    return _PLACEHOLDER.sub(lambda match: values.get(_key(match[1]), match[0]), text)
+    places = {name: _matching(name, columns) for name in placeholders([text])}
+    values = {name: row[found[0]] for name, found in places.items() if found}
+    return _PLACEHOLDER.sub(lambda match: values.get(match[1], match[0]), text)
 
 
 def read_text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
-            raise TableError(f"{path} is over 256 MiB, the limit")
+            raise ValueError(f"{path} is over 256 MiB, the limit")
         return path.read_bytes().decode("utf-8-sig")
     except OSError as error:
-        raise TableError(f"cannot read {path}: {error.strerror}") from None
+        raise ValueError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeError:
-        raise TableError(f"{path} is not UTF-8 text; save it as CSV UTF-8, or as UTF-8") from None
+        raise ValueError(f"{path} is not UTF-8 text; save it as CSV UTF-8, or as UTF-8") from None
 
 
-def read_table(path: Path, names: Collection[str], decimal: str = "") -> Table:
-    """The header is the row, split by the separator, that holds most of the `names` in use."""
+def read_parameters(
+    path: Path, names: Collection[str], decimal: str = "", *, all_rows: bool = False
+) -> Parameters:
+    """The header is the row that holds most of the `names` in use."""
     text, wanted = read_text(path), set(map(_key, names))
-    best, found = (0, 0), None
-    for separator in _SEPARATORS:
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
-        try:
-            for number, cells in enumerate(itertools.islice(reader, _HEADER_WITHIN_ROWS)):
-                score = len(wanted.intersection(map(_key, cells))), sum(map(bool, cells))
-                if score[0] and score > best:
-                    best, found = score, (separator, number)
-        except csv.Error:
-            continue
-    if found is None:
-        used = ", ".join(f"{{{name}}}" for name in sorted(names)[:5]) or "no {column}"
-        raise TableError(f"{path} has no header with a column in use: the command has {used}")
-    separator, skipped = found
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True
-    )
+
+    def rate(cells: Sequence[str]) -> Rating:
+        count = len(wanted.intersection(map(_key, filter(None, cells))))
+        return (count, sum(map(bool, cells))) if count else ()
+
+    header = find_header(text, rate)
+    if header is None:
+        listed = ", ".join(f"{{{name}}}" for name in sorted(names)[:5]) or "no {column}"
+        raise ValueError(f"{path} has no header with a column in use: the command has {listed}")
     try:
-        header, *lines = (
-            (reader.line_num, [cell.strip() for cell in cells])
-            for cells in itertools.islice(reader, skipped, None)
-        )
-    except csv.Error as error:
-        raise TableError(f"{path}, line {reader.line_num}: {error}") from None
-    return _tabulate(path, header[1], lines, wanted, decimal or (";" if separator == ";" else ""))
+        used: set[int] = set()
+        for name in sorted(names):
+            if len(found := _matching(name, header.names)) > 1:
+                both = " and ".join(header.names[at] for at in found[:2])
+                raise TableError(header.line, f"{{{name}}} fits two columns, named {both}")
+            used.update(found)
+        table = read_table(text, header, used, decimal=decimal, all_rows=all_rows)
+        _refuse_gaps(table, used)
+        interpreted = {line for line, what in table.left_out.items() if what != HEADER_AGAIN}
+        for column in range(len(table.columns)) if decimal != "point" else ():
+            interpreted |= _use_decimal_points(table, column, column in used, bool(decimal))
+    except TableError as error:
+        raise ValueError(f"{path}, {error}") from None
+    return Parameters(table.columns, table.rows, table.left_out, sorted(interpreted))
 
 
-def _tabulate(
-    path: Path, header: list[str], lines: list[tuple[int, list[str]]], used: set[str], decimal: str
-) -> Table:
-    named = [place for place, name in enumerate(header) if name]
-    keys = [_key(header[place]) for place in named]
-    if len(set(keys)) < len(keys):
-        twice = next(key for key in keys if keys.count(key) > 1)
-        raise TableError(f"{path} has two columns named {twice}")
-    rows, numbers = [], []
-    for number, cells in lines:
-        if not any(cells) or cells == header:
+def _refuse_gaps(table: Table, used: set[int]) -> None:
+    for row, line in zip(table.rows, table.lines, strict=True):
+        for column in used:
+            if not row[column] or "\0" in row[column]:
+                raise TableError(line, f"it has no value for {table.columns[column]}")
+
+
+def _use_decimal_points(table: Table, column: int, used: bool, chosen: bool) -> set[int]:
+    """Rewrite a column's numbers as programs read them. Returns lines for `interpreted`.
+
+    A program may want 0,1 as a list and 1.100.200 as a version, so only semicolons or the user's
+    choice make a comma decimal, and only such commas make points group thousands.
+    """
+    cells = {row[column] for row in table.rows if not row[column].isdecimal()}
+    amounts = {cell: found for cell in cells if (found := amount(cell)) and not found.unit}
+    lists = not chosen and any(_LIST.fullmatch(cell) for cell in cells - amounts.keys())
+    mixed = not chosen and any(cell not in amounts or cell[0] == COMMA for cell in cells)
+    interpreted = set()
+    for row, line in zip(table.rows, table.lines, strict=True):
+        cell = row[column]
+        if used and _FORMATTED.fullmatch(cell):
+            cause = f"{cell} looks like a formatted number; write it plainly, or give {_AS_WRITTEN}"
+            raise TableError(line, cause)
+        found = amounts.get(cell)
+        if not found or not found.with_comma or _FORMATTED.fullmatch(cell):
             continue
-        if any(cells[len(header) :]):
-            raise TableError(f"{path}, line {number}: it has more values than the header has names")
-        row = [cells[place] if place < len(cells) else "" for place in named]
-        for key, value in zip(keys, row, strict=True):
-            if key in used and (not value or "\0" in value):
-                raise TableError(f"{path}, line {number}: it has no value for {key}")
-        rows.append(row)
-        numbers.append(number)
-    commas = decimal and any(_DECIMAL_COMMA.fullmatch(value) for row in rows for value in row)
-    for row, number in zip(rows, numbers, strict=True) if decimal != "point" else ():
-        for key, value in zip(keys, row, strict=True):
-            if key in used and (_FORMATTED.fullmatch(value) or (commas and _is_grouped(value))):
-                raise TableError(
-                    f"{path}, line {number}: {value} looks like a formatted number; write it "
-                    "plainly, or give --decimal point to pass it as it is"
-                )
-    for place, key in enumerate(keys):
-        _use_decimal_points(f"{path}, column {key}", rows, numbers, place, decimal, key in used)
-    return Table([header[place] for place in named], rows)
-
-
-def _is_grouped(value: str) -> bool:
-    return "." in value and bool(_MAYBE_THOUSANDS.fullmatch(value.replace(".", ",")))
-
-
-def _use_decimal_points(
-    where: str, rows: list[list[str]], numbers: list[int], place: int, decimal: str, used: bool
-) -> None:
-    """`decimal` is the user's choice, or ";" if the file's separator suggests commas."""
-    values = [row[place] for row in rows]
-    commas = [value for value in values if _DECIMAL_COMMA.fullmatch(value)]
-    numeric = all(_NUMBER.fullmatch(each) or _DECIMAL_COMMA.fullmatch(each) for each in values)
-    if decimal == "point" or not commas or not (numeric or decimal == "comma"):
-        return
-    evident = decimal == ";" and not all(map(_MAYBE_THOUSANDS.fullmatch, commas))
-    if decimal == "comma" or evident:
-        for row in rows:
-            if _DECIMAL_COMMA.fullmatch(row[place]):
-                row[place] = row[place].replace(",", ".")
-    elif used:
-        raise TableError(
-            f"{where}, line {numbers[values.index(commas[0])]}: {commas[0]} may have a decimal "
-            "comma; give --decimal comma, or --decimal point to pass it as it is"
-        )
+        if COMMA in cell:
+            if lists:
+                continue
+            settled = table.separator == ";" and found.read(table.mark) == found.with_comma
+        elif POINT not in cell or table.mark == POINT or (table.separator == "," and not chosen):
+            continue
+        else:
+            settled = table.mark == COMMA and table.separator == ";"
+        if settled or chosen:
+            row[column] = found.with_comma
+            if used and (mixed or POINT in cell):
+                interpreted.add(line)
+        elif used:
+            doubt = "may have a decimal comma" if COMMA in cell else "may have grouped thousands"
+            ways = f"give --decimal comma for {found.with_comma}, or {_AS_WRITTEN}"
+            raise TableError(line, f"{cell} {doubt}; {ways}")
+    return interpreted
 
 
 def as_cell(text: str) -> str:

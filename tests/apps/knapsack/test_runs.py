@@ -3,12 +3,14 @@ import random
 import signal
 import subprocess
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import mwpy
+from mwpy_apps.knapsack import hooks
 from mwpy_apps.knapsack.hooks import Knapsack
 from mwpy_apps.knapsack.instance import Instance
 from tests.apps.knapsack.cases import KINDS, brute_force, by_capacities, generate, plain_text
@@ -125,6 +127,43 @@ def test_a_resume_refuses_a_changed_file():
     Path("items").write_text(text.replace("\n", "1\n", 1))
     with pytest.raises(mwpy.UsageError, match="changed"):
         mwpy.resume(outcome.run_dir, progress=False)
+
+
+def test_a_total_is_left_out_in_every_part_of_a_run(monkeypatch, capsys):
+    instance, optimum = subset_sum(36)
+    rows = [f"item,{weight},{weight}" for weight in instance.weights]
+    total = sum(instance.weights)
+    text = "\n".join(["name,profit,weight", f"Total,{total},{total}", *rows])
+    options = "--capacity", str(instance.capacity), "--max-states", "1024"
+    monkeypatch.setattr(Pausing, "node_limit", 1)
+    stopped = run(text, *options, master_class=Pausing, task_grain=0.001)
+    assert (stopped.status, stopped.result["lines_left_out"]) == ("stopped", [2])
+    assert "items: left out line 2 (totals" in capsys.readouterr().err
+    with monkeypatch.context() as patch:
+        patch.setattr(hooks, "read_instance", lambda *_, **__: instance)
+        with pytest.raises(mwpy.UsageError, match=r"line 2: .* start the run again"):
+            mwpy.resume(stopped.run_dir, progress=False)
+    result = mwpy.resume(stopped.run_dir, progress=False, task_grain=1).result
+    assert result["objective"] == instance.profit_of(result["solution"]) == optimum
+
+
+def test_decimal_tables_agree_with_exact_enumeration():
+    rng = random.Random(0)
+
+    def number():
+        return Decimal(rng.choice([0, 1, 3, 10**9 + 1, rng.randrange(10**9)])).scaleb(scale)
+
+    for _ in range(12):
+        scale = rng.choice([-30, -9, -1, 0, 8])
+        items = [(number(), number()) for _ in range(rng.randint(1, 7))]
+        capacity = sum(weight for _, weight in items[::2]) * rng.choice([1, Decimal("0.9999999")])
+        subsets = [(0, 0)]
+        for profit, weight in items:
+            subsets += [(p + profit, w + weight) for p, w in subsets if w + weight <= capacity]
+        text = "profit,weight\n" + "".join(f"{profit},{weight}\n" for profit, weight in items)
+        result = run(text, "--capacity", str(capacity), "--all-rows").result
+        exact = Decimal(result.get("exact_objective", result["objective"]))
+        assert (result["status"], exact) == ("optimal", max(subsets)[0]), text
 
 
 def test_a_bad_file_gets_one_message_and_exit_code_2(shell):

@@ -6,14 +6,14 @@ import pytest
 import mwpy
 from mwpy.cli.main import main
 from mwpy_apps.sweep.hooks import Sweep
-from mwpy_apps.sweep.table import TableError, read_table
+from mwpy_apps.sweep.table import fill, read_parameters
 
 CLEAN = "rate,case name\n0.5,a\n-1.25,b c\n"
 
 
 def read(text, **options):
     Path("p.csv").write_bytes(text.encode() if isinstance(text, str) else text)
-    return read_table(Path("p.csv"), ["rate", "Case_Name"], **options)
+    return read_parameters(Path("p.csv"), ["rate", "Case_Name"], **options)
 
 
 def results(file):
@@ -39,12 +39,17 @@ def test_a_table_as_spreadsheets_save_it(text):
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [
-        ("rate,case name\n1,2,3\n", "p.csv, line 2: it has more values"),
+        ("rate,case name\n1,2,3\n", "p.csv, line 2: the row has 3 cells"),
         ("rate,case name\n1,a\n,b\n", "line 3: it has no value for rate"),
-        ('rate,case name\n1,"a\n2,b\n', "line 3: unexpected end"),
-        ("rate,Rate\n1,2\n", "two columns named rate"),
+        ('rate,case name\n1,"a\n2,b\n', "line 2: .* unexpected end"),
+        ("RATE,Rate\n1,2\n", "{rate} fits two columns, named RATE and Rate"),
         ("rate;case name\n1,250;a\n", "1,250 may have a decimal comma"),
-        ("rate;case name\n1,5;a\n1.250;b\n", "line 3: 1.250 looks like a formatted number"),
+        ("rate;case name\n800;a\n1.200;b\n", "line 3: 1.200 may have grouped thousands"),
+        ("rate\tcase name\n800\ta\n1.200\tb\n", "line 3: 1.200 may have grouped thousands"),
+        ("rate\n800\n1.200\n", "line 3: 1.200 may have grouped thousands"),
+        ("rate\n800\n2,5\n", "line 3: 2,5 may have a decimal comma"),
+        ('rate,case name\n"2,5",a\nauto,b\n', "line 2: 2,5 may have a decimal comma"),
+        ("rate;case name\n0.5;a\n64,128;b\n", "line 3: 64,128 may have a decimal comma"),
         ("rate;case name\n1 250;a\n", "formatted number"),
         ("rate,case name\n\u22121.5,a\n", "formatted number"),
         ("0.5,a\n", "no header"),
@@ -52,8 +57,50 @@ def test_a_table_as_spreadsheets_save_it(text):
     ],
 )
 def test_a_bad_or_ambiguous_table_is_explained(text, complaint):
-    with pytest.raises(TableError, match=complaint):
+    with pytest.raises(ValueError, match=complaint):
         read(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "rates"),
+    [
+        ("rate;x\n1,5;a\n1.250;b\n1.200,5;c\n", ["1.5", "1250", "1200.5"]),
+        ("rate;x\n800;0,5\n1.200;0,5\n", ["800", "1200"]),
+        ("rate;x\n2,5;a\nauto;b\n", ["2.5", "auto"]),
+        ("rate;x\n0.5;a\n1.200;b\n", ["0.5", "1.200"]),
+        ("rate,x\n800,a\n1.200,b\n1.100.200,c\n", ["800", "1.200", "1.100.200"]),
+        ("rate;x\n64,32;a\n64,32,16;b\n", ["64,32", "64,32,16"]),
+        ("rate;x\n192.168.100.200;0,5\n01.02.2024;1\n", ["192.168.100.200", "01.02.2024"]),
+        ("rate\n007\n$5.00\n4G\n1e-3\n", ["007", "$5.00", "4G", "1e-3"]),
+    ],
+)
+def test_only_the_way_of_writing_a_plain_number_changes(text, rates):
+    assert [row[0] for row in read(text).rows] == rates
+
+
+def test_letter_case_counts_only_between_columns_that_differ_by_it():
+    Path("p.csv").write_text("T,t,Rate\n300,5,1\n")
+    table = read_parameters(Path("p.csv"), ["T", "t", "rate"])
+    assert fill("{T} {t} {rate}", table.columns, table.rows[0]) == "300 5 1"
+
+
+def test_rows_of_units_and_totals_are_no_jobs(capsys):
+    Path("p.csv").write_text("case,mass\n,kg\na,100\nb,200\nTotal,300\n")
+    result = mwpy.run(Sweep, ["p.csv", "--", "echo", "{mass}"], transport="inline").result
+    assert [row["stdout"] for row in results(result["results"])] == ["100", "200"]
+    assert result["lines_left_out"] == [2, 5]
+    assert "p.csv: left out line 2 (units), line 5 (totals" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("rows", ["a;1\nb;2\nTotal;3", "a;2,5\nb;1.200", "a;2,5\nb;auto"])
+def test_a_run_that_read_its_table_otherwise_is_not_resumed(rows, monkeypatch):
+    Path("p.csv").write_text(f"case;rate\n{rows}\n")
+    argv = ["p.csv", "--stop-at", "10%", "--", "echo", "{rate}"]
+    with monkeypatch.context() as patch:
+        patch.setattr(Sweep, "write_master_state", lambda _: {"format": 1, "done": 1, "failed": 0})
+        outcome = mwpy.run(Sweep, argv, transport="inline", time_limit=1e-6)
+    with pytest.raises(mwpy.UsageError, match=r"p\.csv, line .* start the run again"):
+        mwpy.resume(outcome.run_dir)
 
 
 def test_the_user_settles_an_ambiguous_comma():

@@ -1,0 +1,63 @@
+"""A table's cells beside their values, for telling which rows are data."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mwpy_apps.common.table_numbers import POINT, amount
+
+Floats = NDArray[np.float64]
+Places = NDArray[np.intp]
+
+_LARGEST = 1e100  # So that no sum overflows.
+
+
+@dataclass(frozen=True)
+class Grid:
+    rows: Sequence[Sequence[str]]
+    values: Floats  # NaN where a cell is no number.
+    used: Collection[int]  # The columns that the app reads.
+    mark: str
+
+    @classmethod
+    def of(cls, rows: Sequence[Sequence[str]], used: Collection[int], mark: str) -> "Grid":
+        mark, columns = mark or POINT, []
+        for column in zip(*rows, strict=True):
+            known = {cell: _value(cell, mark) for cell in set(column)}
+            columns.append([known[cell] for cell in column])
+        return cls(rows, np.array(columns).T, used, mark)
+
+    def without(self, places: Collection[int]) -> "Grid":
+        if not places:
+            return self
+        rows = [row for at, row in enumerate(self.rows) if at not in places]
+        return replace(self, rows=rows, values=np.delete(self.values, list(places), axis=0))
+
+    def numeric_columns(self) -> list[int]:
+        """Those in which at least half of the filled cells are numbers."""
+        counts = np.count_nonzero(~np.isnan(self.values), axis=0)
+        return [
+            column
+            for column, count in enumerate(counts.tolist())
+            if count and 2 * count >= sum(bool(row[column]) for row in self.rows)
+        ]
+
+    def exact(self, row: int, column: int) -> Decimal:
+        """A number with the places that it was written with."""
+        found = amount(self.rows[row][column])
+        assert found is not None
+        return Decimal(found.read(self.mark))
+
+
+def _value(cell: str, mark: str) -> float:
+    if cell.isdecimal():
+        value = float(cell)
+    elif found := amount(cell):
+        value = float(found.read(mark))
+    else:
+        return math.nan
+    return value if abs(value) < _LARGEST else math.nan
