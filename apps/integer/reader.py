@@ -1,28 +1,22 @@
-"""MPS and LP files, which HiGHS reads."""
+"""An MPS or LP file as a model to minimize."""
 
-import gzip
-import re
-import tempfile
-import zlib
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from mwpy_apps.integer.highs import Kind, columns_of, model_of, new_highs, refused
+from mwpy_apps.common.decimals import negated_digits
+from mwpy_apps.common.linear_program import LinearProgram
+from mwpy_apps.common.lp_format import read_lp
+from mwpy_apps.common.model_text import BadInstance as BadInstance
+from mwpy_apps.common.model_text import refuse
+from mwpy_apps.common.mps import read_mps
 from mwpy_apps.integer.model import Model
 from mwpy_apps.integer.semicontinuous import with_switches
 
-FORMATS = ".mps", ".lp"
-# HiGHS warns of these and reads on, so that it would solve another model than was meant.
-_LOSS = re.compile(r"ignored|same name")
-_HARMLESS = re.compile(r"below tolerance")  # Coefficients of 1e-9 or less.
+FORMATS = {".mps": read_mps, ".lp": read_lp}
 _LARGEST_SEMI_BOUND = 1e9
-_PULP_MAXIMIZE = "*SENSE:Maximize"
-
-
-class BadInstance(ValueError):
-    pass
 
 
 class Instance(NamedTuple):
@@ -31,74 +25,47 @@ class Instance(NamedTuple):
     """Of the file's columns, which come first in the model."""
     maximize: bool = False
     """If so, the model's objective is the file's, negated."""
+    row_names: Sequence[str] = ()
+    """Of all the model's rows, or of none."""
 
 
 def format_of(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def read_text(path: Path) -> str:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
-            text = str(file.read())
-    except (OSError, EOFError, zlib.error) as error:
-        raise BadInstance(f"cannot read {path}: {getattr(error, 'strerror', 0) or error}") from None
-    if "\0" in text:
-        raise BadInstance(f"{path} is not UTF-8 text; if it is gzipped, its name must end in .gz")
-    return text.replace("\N{NO-BREAK SPACE}", " ")
-
-
 def read_program(path: Path) -> Instance:
-    text = read_text(path)
     if format_of(path) not in FORMATS:
         raise BadInstance(f"{path}: the name must end in .mps, .lp, .mps.gz or .lp.gz")
-    if format_of(path) == ".mps" and not re.search("endata", text, re.IGNORECASE):
-        raise BadInstance(f"{path} ends before ENDATA; it may be cut short")
-    highs = _parse(path, text)
-    if highs.getHessianNumNz():
-        raise BadInstance(f"{path}: the objective is quadratic, and only linear ones are solved")
-    lp = highs.getLp()
-    model, maximize = model_of(lp), lp.sense_.value < 0
-    if not model.width:
-        raise BadInstance(f"{path} has no variables")
-    if not np.isfinite(np.r_[model.cost, model.offset]).all():
-        raise BadInstance(f"{path}: the objective has a coefficient of 1e20 or more")
-    if text.startswith(_PULP_MAXIMIZE) and "OBJSENSE" not in text:
-        raise BadInstance(
-            f"{path}, line 1: {_PULP_MAXIMIZE} is only a comment; "
-            "add the line OBJSENSE MAX before ROWS"
-        )
-    names = list(lp.col_names_)
-    semi = columns_of(lp, Kind.kSemiContinuous) | columns_of(lp, Kind.kSemiInteger)
-    semi &= (model.lower > 0) | (model.upper < 0)
-    too_wide = semi & (np.maximum(np.abs(model.lower), np.abs(model.upper)) > _LARGEST_SEMI_BOUND)
-    if too_wide.any():
-        raise BadInstance(
-            f"{path}: {names[too_wide.argmax()]} is semicontinuous, so it needs bounds within "
-            f"±{_LARGEST_SEMI_BOUND:g}"
-        )
-    return Instance(with_switches(model, np.flatnonzero(semi).astype(np.int32)), names, maximize)
+    program = FORMATS[format_of(path)](path)
+    model, names = _minimization(program), program.names
+    semi = [j for j in sorted(program.semicontinuous) if model.lower[j] > 0 or model.upper[j] < 0]
+    for j in semi:
+        if max(abs(model.lower[j]), abs(model.upper[j])) > _LARGEST_SEMI_BOUND:
+            refuse(
+                path,
+                program.semicontinuous[j],
+                f"{names[j]} is semicontinuous, so it needs bounds within ±{_LARGEST_SEMI_BOUND:g}",
+            )
+    added = [f"{side} bound of {names[j]}" for side in ("lower", "upper") for j in semi]
+    model = with_switches(model, np.array(semi, np.int32))
+    return Instance(model, names, program.maximize, program.row_names + added)
 
 
-def _parse(path: Path, text: str) -> Any:
-    highs, log = new_highs(options={"output_flag": True, "log_to_console": False}), []
-    highs.cbLogging.subscribe(lambda event: log.append(event.message))
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, f"model{format_of(path)}")
-        copy.write_text(text, encoding="utf-8")
-        failed = refused(highs.readModel(str(copy)))
-    for message in log:
-        kind, _, rest = message.partition(":")
-        if kind == "ERROR" or (kind == "WARNING" and _is_loss(rest)):
-            place = re.search(r"--> .*:(\d+):\d+", rest)
-            where = f"{path}, line {place[1]}" if place else path
-            cause = rest.strip().splitlines()[0].replace(str(copy), "it")
-            raise BadInstance(f"{where}: {cause:.300}")
-    if failed:
-        raise BadInstance(f"{path}: HiGHS cannot read it")
-    return highs
-
-
-def _is_loss(warning: str) -> bool:
-    return bool(_LOSS.search(warning)) and not _HARMLESS.search(warning)
+def _minimization(program: LinearProgram) -> Model:
+    sign, digits = -1.0 if program.maximize else 1.0, program.digits
+    if program.maximize:
+        objective = (key for key in digits if key.startswith(("cost", "offset")))
+        digits = digits | {key: negated_digits(digits[key]) for key in objective}
+    return Model(
+        cost=sign * program.cost,
+        offset=sign * program.offset,
+        lower=program.lower,
+        upper=program.upper,
+        kinds=program.integer.astype(np.uint8),
+        row_lower=program.row_lower,
+        row_upper=program.row_upper,
+        starts=program.starts,
+        columns=program.columns,
+        values=program.values,
+        digits=digits,
+    )

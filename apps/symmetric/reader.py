@@ -4,17 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
+from mwpy_apps.common.model_text import BadInstance, numbered_lines
 from mwpy_apps.integer.model import INTEGER, Model, starts_of
-from mwpy_apps.integer.reader import (
-    FORMATS,
-    BadInstance,
-    Instance,
-    format_of,
-    read_program,
-    read_text,
-)
+from mwpy_apps.integer.reader import FORMATS, Instance, format_of, read_program
 
 MAX_VERTICES = 20_000  # nauty's graph takes a bit for each pair of them.
+_MAX_LINE = 10_000
 
 
 def read_binary_program(path: Path) -> Instance:
@@ -45,7 +40,7 @@ def covering_model(elements: int, triples: list[list[int]]) -> Model:
 
 def _read_triples(path: Path) -> Instance:
     lines = []
-    for number, line in enumerate(read_text(path).split("\n"), 1):
+    for number, line in numbered_lines(path, _MAX_LINE):
         if words := line.partition("#")[0].replace(",", " ").replace(";", " ").split():
             lines.append((f"{path}, line {number}", words))
     if not lines:
