@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from mwpy_apps.common.model_text import BadInstance
+from mwpy_apps.common.mps_lines import in_either_form
 from mwpy_apps.stochastic.core_file import Core, Entry
-from mwpy_apps.stochastic.lines import SmpsError
 from mwpy_apps.stochastic.program import COST, LOWER, RHS, UPPER, Array, Program
 from mwpy_apps.stochastic.stoch_file import Case, Stoch
 from mwpy_apps.stochastic.time_file import Periods
@@ -35,7 +36,7 @@ def find_files(path: str, time: str | None = None, stoch: str | None = None) -> 
     suffix = Path(path).suffix.lower()
     own = next((kind for kind in given if suffix in _EXTENSIONS[kind]), "core")
     if not Path(path).is_file():
-        raise SmpsError(f"cannot read {path}: there is no such file")
+        raise BadInstance(f"cannot read {path}: there is no such file")
     given[own] = given[own] or path
     return Files(*(found or _beside(Path(path), kind) for kind, found in given.items()))
 
@@ -46,13 +47,14 @@ def _beside(path: Path, kind: str) -> str:
             if candidate.is_file():
                 return str(candidate)
     names = " or ".join(path.stem + extension for extension in _EXTENSIONS[kind])
-    raise SmpsError(f"{path}: there is no {kind} file beside it; expected {names}")
+    raise BadInstance(f"{path}: there is no {kind} file beside it; expected {names}")
 
 
 def read_smps(files: Files) -> tuple[Program, Tree]:
     core = Core(files.core)
-    periods = Periods(files.time, core)
-    return _Assembly(core, periods, Stoch(files.stoch, core, periods)).build()
+    periods = in_either_form(files.time, lambda lines: Periods(files.time, lines, core))
+    stoch = in_either_form(files.stoch, lambda lines: Stoch(lines, core, periods))
+    return _Assembly(core, periods, stoch).build()
 
 
 class _Assembly:

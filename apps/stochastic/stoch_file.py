@@ -2,19 +2,22 @@
 
 import dataclasses
 import math
-import operator
 from collections.abc import Callable, Iterator
 
-from mwpy_apps.stochastic.core_file import OPEN_BOUNDS, VALUED_BOUNDS, Core, Entry, read_bound
-from mwpy_apps.stochastic.lines import Line, read_sections, refuse_data, refuse_section
-from mwpy_apps.stochastic.program import COST, RHS
+from mwpy_apps.common.decimals import add, multiply, same
+from mwpy_apps.common.model_text import quoted
+from mwpy_apps.common.mps_bounds import BOUND_TYPES, NEGATIVE_UPPER, read_bound
+from mwpy_apps.common.mps_lines import Line
+from mwpy_apps.stochastic.core_file import Core, Entry
+from mwpy_apps.stochastic.lines import read_sections, refuse_data, refuse_section
+from mwpy_apps.stochastic.program import COST, LOWER, RHS, UPPER
 from mwpy_apps.stochastic.time_file import Periods
 
 PROBABILITY_SLACK = 0.011  # Files round their probabilities, to as few as two places.
 _CHANGES: dict[str, Callable[[float, float], float]] = {
     "REPLACE": lambda _, value: value,
-    "ADD": operator.add,
-    "MULTIPLY": operator.mul,
+    "ADD": add,
+    "MULTIPLY": multiply,
 }
 
 
@@ -36,15 +39,18 @@ class Case:
 
 
 class Stoch:
-    def __init__(self, path: str, core: Core, periods: Periods) -> None:
+    def __init__(self, file: Iterator[Line], core: Core, periods: Periods) -> None:
         self.blocks: dict[str | tuple[Entry, ...], list[Case]] = {}
         self.scenarios: dict[str, Case] = {}
         self.first_period: dict[Entry, float] = {}  # What the scenarios change in it.
         self._core, self._periods = core, periods
         self._change = _CHANGES["REPLACE"]
         self._block_of: dict[Entry, Case] = {}
+        self._bound_set = ""
+        self._negative_uppers: dict[int, Line] = {}
+        self._random_lowers: set[int] = set()
         readers = {"INDEP": self._indep, "BLOCKS": self._blocks, "SCENARIOS": self._scenarios}
-        for header, lines in read_sections(path):
+        for header, lines in read_sections(file):
             if header.keyword in ("STOCH", "NAME"):
                 refuse_data(lines, header)
                 continue
@@ -61,10 +67,16 @@ class Stoch:
         for cases in self.blocks.values():
             if cases[0].period == 0 and sum(case.probability > 0 for case in cases) > 1:
                 cases[0].line.refuse("the first period cannot be random")
+        for column, line in self._negative_uppers.items():
+            if (LOWER, column) not in core.values and column not in self._random_lowers:
+                line.refuse(NEGATIVE_UPPER)
 
     def _header(self, header: Line) -> None:
         self._change = _CHANGES["REPLACE"]
-        for word in map(str.upper, header.fields[1:]):
+        words = [word.upper() for word in header.fields[1:]]
+        if len(_CHANGES.keys() & words) > 1:
+            header.refuse(f"expected only one of {', '.join(_CHANGES)}")
+        for word in words:
             if word in _CHANGES:
                 self._change = _CHANGES[word]
             elif word != "DISCRETE":
@@ -78,8 +90,9 @@ class Stoch:
                 width + 1,
                 width + 2,
             )
-            values = self._values(line, line.fields[:width])
+            values = self._values(line._replace(fields=line.fields[:width]))
             if not values:
+                _probability(line, line.fields[-1])
                 continue
             period = self._periods.of(next(iter(values)))
             if len(line.fields) == width + 2:
@@ -95,7 +108,7 @@ class Stoch:
             elif case is None:
                 line.refuse("expected BL, the block's name, its period and a probability")
             else:
-                self._fill(case, line, self._values(line, line.fields))
+                self._fill(case, line, self._values(line))
 
     def _outcome(self, line: Line, block: str | tuple[Entry, ...], period: int) -> Case:
         cases = self.blocks.setdefault(block, [])
@@ -122,7 +135,7 @@ class Stoch:
                 continue
             if case is None:
                 line.refuse("expected SC, a name, a parent, a probability and a period")
-            values = self._values(line, line.fields)
+            values = self._values(line)
             _extend(case, line, values)
             for entry, value in values.items():
                 period = self._periods.of(entry)
@@ -151,15 +164,16 @@ class Stoch:
         )
         return self.scenarios[name]
 
-    def _values(self, line: Line, fields: list[str]) -> dict[Entry, float]:
-        core = self._core
+    def _values(self, line: Line) -> dict[Entry, float]:
+        core, values = self._core, dict[Entry, float]()
         if self._is_bound(line):
-            values = read_bound(line, core.columns, fields)
+            values = self._bounds(line)
         else:
-            if len(fields) not in (3, 5):
-                line.expect("a column, and then a row and a value once or twice")
+            line.expect("a column, and then a row and a value once or twice", 3, 5)
             column = self._column(line)
-            values = {(row, column): value for row, value in core.pairs(line, fields[1:])}
+            for row, value in core.pairs(line, line.fields[1:]):
+                if not same(values.setdefault((row, column), value), value):
+                    line.refuse("this entry has two values on this line")
         for entry, value in values.items():
             if entry == (COST, RHS):
                 line.refuse("a random constant in the objective is not supported")
@@ -168,16 +182,31 @@ class Stoch:
             values[entry] = self._change(core.value(entry), value)
             if math.isnan(values[entry]):
                 line.refuse("this change to an infinite bound has no value")
+            if entry[0] == LOWER:
+                self._random_lowers.add(entry[1])
+            elif entry[0] == UPPER and values[entry] < 0:
+                self._negative_uppers.setdefault(entry[1], line)
         return values
+
+    def _bounds(self, line: Line) -> dict[Entry, float]:
+        name, column, lower, upper = read_bound(line, self._core.columns, discrete=False)
+        self._bound_set = first = self._bound_set or name or ""
+        if name and name != first:
+            line.refuse(f"a second set of BOUNDS ({name}, after {first}) is not supported")
+        sides = (LOWER, lower), (UPPER, upper)
+        return {(side, column): value for side, value in sides if value is not None}
 
     def _column(self, line: Line) -> int:
         name, sets = line.fields[0], self._core.set_names
         if name not in self._core.columns:
-            if line.keyword in ("RHS", sets.get("RHS", name).upper()):
+            # If the core gives its set no name, any other word may be a misspelt column.
+            usual = "RHS" not in sets and line.keyword.startswith(("RHS", "RIGHT"))
+            if usual or line.keyword in ("RHS", sets.get("RHS", "").upper()):
                 return RHS
             if name == sets.get("RANGES"):
                 line.refuse("random RANGES are not supported")
-        return line.look_up(self._core.columns, name, "column or right-hand side")
+            line.refuse(f"there is no column named {quoted(name)}; call a right-hand side RHS")
+        return self._core.columns[name]
 
     def _is_entry(self, line: Line) -> bool:
         """Tells a column named BL, SC or UP from the code."""
@@ -186,8 +215,7 @@ class Stoch:
         )
 
     def _is_bound(self, line: Line) -> bool:
-        kinds = *VALUED_BOUNDS, *OPEN_BOUNDS, "BV", "LI", "UI"
-        return line.keyword in kinds and not self._is_entry(line)
+        return line.keyword in BOUND_TYPES and not self._is_entry(line)
 
     def _period(self, line: Line, name: str) -> int:
         return line.look_up(self._periods.names, name, "period")
@@ -200,12 +228,12 @@ class Stoch:
 
 
 def _probability(line: Line, word: str) -> float:
-    if not 0 <= (probability := line.number(word)) <= 1:
+    if not 0 <= (probability := line.limit(word)) <= 1:
         line.refuse(f"a probability is from 0 to 1, not {word}")
     return probability
 
 
 def _extend(case: Case, line: Line, values: dict[Entry, float]) -> None:
-    if any(case.values.get(entry, value) != value for entry, value in values.items()):
+    if not all(same(case.values.get(entry, value), value) for entry, value in values.items()):
         line.refuse(f"this entry has two values in what starts at line {case.line.position}")
     case.values |= values

@@ -4,36 +4,39 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mwpy_apps.common.model_text import refuse
+from mwpy_apps.common.mps_lines import Line
 from mwpy_apps.stochastic.core_file import Core, Entry
-from mwpy_apps.stochastic.lines import Line, SmpsError, read_sections, refuse_data, refuse_section
+from mwpy_apps.stochastic.lines import read_sections, refuse_data, refuse_section
 
 MAX_PERIODS = 200
 
 
 class Periods:
-    def __init__(self, path: str, core: Core) -> None:
+    def __init__(self, path: str, file: Iterator[Line], core: Core) -> None:
         self.names: dict[str, int] = {}
         self.of_rows = np.full(len(core.row_types), -1)
         self.of_columns = np.full(len(core.columns), -1)
         self._core = core
-        for header, lines in read_sections(path):
+        for header, lines in read_sections(file):
             if header.keyword in ("TIME", "NAME"):
                 refuse_data(lines, header)
             elif header.keyword == "PERIODS":
                 self._periods(lines)
             elif header.keyword in ("ROWS", "COLUMNS"):
+                header.expect("a section's name alone; a line of data starts with a blank", 1)
                 self._members(lines, header.keyword == "ROWS")
             else:
                 refuse_section(header, "TIME, PERIODS, ROWS, COLUMNS")
         if len(self.names) < 2:
-            raise SmpsError(f"{path}, line 1: expected two periods or more under PERIODS")
+            refuse(path, 1, "expected two periods or more under PERIODS")
         for names, periods in (core.rows, self.of_rows), (core.columns, self.of_columns):
             for name, index in names.items():
                 if index >= 0 and periods[index] < 0:
-                    raise SmpsError(f"{path}, line 1: the core's {name} is in no period")
+                    refuse(path, 1, f"the core's {name} is in no period")
         for name, period in self.names.items():
             if period not in self.of_columns:
-                raise SmpsError(f"{path}, line 1: the period {name} has no column")
+                refuse(path, 1, f"the period {name} has no column")
         for entry, value in core.values.items():
             if value and self.looks_ahead(entry):
                 self.refuse_look_ahead(core.line_of(entry), entry)
@@ -57,9 +60,12 @@ class Periods:
         )
 
     def _periods(self, lines: Iterator[Line]) -> None:
-        last_column, last_row = -1, 0
+        last_column, last_row, seen = -1, 0, []
         for line in lines:
             line.expect("a period's first column, its first row and its name", 1, 3)
+            if line.fields in seen:
+                continue
+            seen.append(line.fields)
             if line.fields[-1] in self.names:
                 line.refuse(f"the period {line.fields[-1]} is declared twice")
             if len(self.names) == MAX_PERIODS:
@@ -90,5 +96,12 @@ class Periods:
         )
         for line in lines:
             line.expect(f"a {kind} and its period", 2)
-            if (index := line.look_up(names, line.fields[0], kind)) >= 0:
-                periods[index] = line.look_up(self.names, line.fields[1], "period")
+            index = line.look_up(names, line.fields[0], kind)
+            period = line.look_up(self.names, line.fields[1], "period")
+            if index < 0:  # An N row belongs to all periods.
+                continue
+            if periods[index] not in (-1, period):
+                line.refuse(
+                    f"the {kind} {line.fields[0]} is already in {self.name(periods[index])}"
+                )
+            periods[index] = period

@@ -53,7 +53,10 @@ def test_files_read_the_same_however_they_are_saved(save):
         ("cor", " RHS DEMAND 5", " RHS COST -100", OPTIMUM + 100),
         ("cor", " G LEAST", " N UNUSED\n G LEAST", OPTIMUM),
         ("cor", "ENDATA", "BOUNDS\n UP ORDER 10\n UP SELL 1e30\nENDATA", -20),
+        ("cor", "ROWS", "OBJNAME COST\nROWS\n N UNUSED", OPTIMUM),
         ("tim", "ORDER LEAST", "ORDER COST", OPTIMUM),
+        ("tim", "ENDATA", " SELL STOCK T2\nROWS\n STOCK T2\nENDATA", OPTIMUM),
+        ("sto", "ENDATA", "BLOCKS\n BL B T2 1\n SELL COST -6 COST -6\n SELL COST -6\nENDATA", -110),
         (
             "tim",
             " ORDER LEAST T1\n SELL STOCK T2",
@@ -97,12 +100,27 @@ def test_the_files_are_found_from_any_of_them_or_named():
         ("cor", "COST -3", "COST -3,5", "10: expected a number, found '-3,5'"),
         ("cor", "COST -3", "COST nan", "10: expected a number"),
         ("cor", "COST -3", "COST 1e400", "10: 1e400 is too large"),
-        ("cor", "SELL DEMAND", "SELL STOCK", "11: this entry already has a value, from line 10"),
+        (
+            "cor",
+            "SELL DEMAND ",
+            "SELL STOCK 2",
+            "11: this entry already has another value, from line 10",
+        ),
         ("cor", "SELL DEMAND", "SELL LEAST", "11: the column SELL of T2 is in a row of the earl"),
         ("cor", "NEWS", "N" * 20_000, "1: the line is longer than 10,000"),
         ("cor", "NEWS", "N\0E\0", "1: this is not UTF-8 text"),
         ("tim", "SELL", "BUY", "4: there is no column named 'BUY'"),
         ("tim", " SELL STOCK T2\n", "", "1: expected two periods or more"),
+        ("tim", "ENDATA", "ROWS\n STOCK T1\nENDATA", "6: the row STOCK is already in T2"),
+        ("sto", "ENDATA", "ENDATA\n RHS DEMAND 1 0", "8: 'RHS DEMAND 1 0' follows ENDATA"),
+        ("sto", "ENDATA", " UP BND SELL -1 1\nENDATA", "7: solvers differ"),
+        ("sto", "ENDATA", " UP A SELL 9 1\n LO B SELL 1 1\nENDATA", "8: a second set of BOUNDS"),
+        (
+            "sto",
+            "ENDATA",
+            "BLOCKS\n BL B T2 1\n SELL COST 1 COST 2\nENDATA",
+            "9: this entry has two",
+        ),
         ("sto", "DISCRETE", "NORMAL", "2: the distribution NORMAL is not supported"),
         ("sto", "INDEP", "CHANCE", "2: the section 'CHANCE' is not supported"),
         ("sto", "40 0.25", "40 0.5", "3: the probabilities that start here sum to 1.25"),
@@ -121,6 +139,19 @@ def test_what_cannot_be_used_is_refused_with_its_file_and_line(suffix, old, new,
     newsvendor(DEMANDS)
     edit(suffix, old, new)
     with pytest.raises(mwpy.UsageError, match=re.escape(f"model.{suffix}, line {message}")):
+        Pool("model.cor")
+
+
+def test_an_entry_may_be_repeated_with_the_same_value():
+    assert optimum(Path(__file__).parent / "files" / "repeated-rhs.cor") == 6
+
+
+def test_a_misspelt_column_is_no_right_hand_side_where_the_core_names_none():
+    newsvendor(DEMANDS)
+    edit("cor", " RHS DEMAND 5", " DEMAND 5")
+    assert optimum("model.cor") == OPTIMUM
+    edit("sto", "ENDATA", " SLEL STOCK 2 1\nENDATA")
+    with pytest.raises(mwpy.UsageError, match="line 7: there is no column named 'SLEL'"):
         Pool("model.cor")
 
 
