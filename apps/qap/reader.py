@@ -1,6 +1,7 @@
 """Instance files: QAPLIB's, and matrices as NumPy or a spreadsheet saves them."""
 
 import re
+import statistics
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ _MEANT_AS_NUMBER = re.compile(r"[-+\u2212.]*\d|[-+]?(nan|inf)$|#", re.IGNORECASE
 _TIGHT_COMMA = re.compile(r"[0-9]{1,15},[0-9]+")
 _OTHER_SEPARATOR = re.compile(r'[;\t]|[0-9]"? +"?[+-]?[0-9]|"[+-]?[0-9]+,[0-9]')
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?([eE][+-]?[0-9]{1,3})?")
-_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}\.000")
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}")
 
 
 class InstanceError(ValueError):
@@ -100,8 +101,8 @@ def _refuse_thousands(rows: list[_Row]) -> None:
     pointed = [(row.line, word) for row in rows for word in row.words if "." in word]
     if pointed and all(_MAYBE_THOUSANDS.fullmatch(word) for _, word in pointed):
         line, word = pointed[0]
-        ways = f"write {word[:-4]} or {word.replace('.', '')}"
-        raise _Fault(line, f"expected an integer, found {word!r}, which may be thousands; {ways}")
+        cause = "its point may be decimal or group thousands, so write it without one"
+        raise _Fault(line, f"expected an integer, found {word!r}; {cause}")
 
 
 def _integer(line: int, word: str) -> int:
@@ -130,9 +131,10 @@ def _layout(rows: list[_Row]) -> tuple[int, int]:
     if even and width > 2 and (found != wanted or len(rows) == width):
         cause = f"two {width} by {width} matrices have {2 * width} rows, and this has {len(rows)}"
         raise _Fault(rows[-1].line, cause)
-    if first == 0 and width > 1:
-        odd = next((row for row in rows if len(row.words) != width), rows[-1])
-        cause = f"with no size before them, the matrices need {2 * width} rows of {width} numbers"
+    usual = statistics.mode(len(row.words) for row in rows)
+    if width > 1 and found != wanted and (first == 0 or len(rows) == 2 * usual > 4):
+        odd = next((row for row in rows if len(row.words) != usual), rows[-1])
+        cause = f"with no size before them, the matrices need {2 * usual} rows of {usual} numbers"
         raise _Fault(odd.line, cause)
     size = _checked_size(line, first)
     layout = f"the {wanted:,} entries of two {size} by {size} matrices"

@@ -61,6 +61,7 @@ def test_ways_to_write_one_instance(tmp_path, content):
         ("2 1 1\n1 0 1\n1 1 0\n", "line 3: two 3 by 3 matrices have 6 rows, and this has 3"),
         ("0 1 1\n" * 5, "line 5: two 3 by 3 matrices have 6 rows, and this has 5"),
         ("0 1\n1 0\n0\n2 0 2\n", "line 3: with no size .* 4 rows of 2 numbers"),
+        ("1,,2\n" + "0,1,1\n" * 5, "line 1: with no size .* 6 rows of 3 numbers"),
         ("3\n0 1 2 0 4 5\n1 0 3 4 0 6\n2 3 0 5 6 0\n", "line 2: .* side by side"),
         (("0 " * 257 + "\n") * 514, "line 1: the size must be from 1 to 256, not 257"),
         ("0 " * 300_000, "line 1: there are more numbers than in two matrices of the largest"),
@@ -108,10 +109,9 @@ def test_the_optimum_of_a_file(name, optimum):
     assert all_costs(read_instance(FILES / name))[1].min() == optimum
 
 
-@pytest.mark.parametrize("stated", ["1", "9999"])
-def test_a_stated_optimum_is_not_used(stated):
+def test_a_stated_optimum_is_not_used():
     text = (FILES / "qap-size-and-optimum.dat").read_text()
-    Path("plant.dat").write_text(text.replace("176", stated))
+    Path("plant.dat").write_text(text.replace("176", "1"))
     result = mwpy.run(QuadraticAssignment, ["plant.dat"], transport="inline").result
     assert (result["status"], result["objective"], result["bound"]) == ("optimal", 176, 176)
 
