@@ -4,7 +4,7 @@ import argparse
 import math
 import re
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,23 +57,25 @@ def read_table(
     left_out = dict.fromkeys(cells.rules, "a rule")
     left_out |= dict.fromkeys(cells.repeated_headers, HEADER_AGAIN)
     if rows and not all_rows:
-        grid = Grid.of(rows, used, mark)
-        for what, find in (("units", find_units), ("totals or averages", find_totals)):
-            found = set()
-            for at, certain in find(grid):
-                if not certain:
-                    shown = ", ".join(grid.rows[at])
-                    raise TableError(
-                        lines[at],
-                        f"this looks like a row of {what} ({shown:.60}); remove it, or give "
-                        "--all-rows if every row is data",
-                    )
-                found.add(at)
-                left_out[lines[at]] = what
-            grid = grid.without(found)
-            lines = [line for line in lines if line not in left_out]
-        rows = [row for row, line in zip(rows, cells.lines, strict=True) if line not in left_out]
+        grid = Grid.of(rows, lines, used, mark)
+        grid = _leave_out(grid, find_units(grid), "units", left_out)
+        grid = _leave_out(grid, find_totals(grid), "totals or averages", left_out)
+        rows, lines = grid.rows, grid.lines.tolist()
     return Table(header.names, rows, lines, header.separator, mark, dict(sorted(left_out.items())))
+
+
+def _leave_out(
+    grid: Grid, found: Iterable[tuple[int, bool]], what: str, left_out: dict[int, str]
+) -> Grid:
+    places = set()
+    for at, certain in found:
+        line = int(grid.lines[at])
+        if not certain:
+            cause = f"this looks like a row of {what} ({', '.join(grid.rows[at]):.60})"
+            raise TableError(line, f"{cause}; remove it, or give --all-rows if every row is data")
+        places.add(at)
+        left_out[line] = what
+    return grid.without(places)
 
 
 def _decimal_mark(rows: Sequence[Sequence[str]], used: Collection[int], separator: str) -> str:

@@ -1,7 +1,7 @@
 """A table's cells beside their values, for telling which rows are data."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
@@ -18,24 +18,28 @@ _LARGEST = 1e100  # So that no sum overflows.
 
 @dataclass(frozen=True)
 class Grid:
-    rows: Sequence[Sequence[str]]
+    rows: list[list[str]]
+    lines: Places  # On which each row begins.
     values: Floats  # NaN where a cell is no number.
     used: Collection[int]  # The columns that the app reads.
     mark: str
 
     @classmethod
-    def of(cls, rows: Sequence[Sequence[str]], used: Collection[int], mark: str) -> "Grid":
+    def of(
+        cls, rows: list[list[str]], lines: list[int], used: Collection[int], mark: str
+    ) -> "Grid":
         mark, columns = mark or POINT, []
         for column in zip(*rows, strict=True):
             known = {cell: _value(cell, mark) for cell in set(column)}
             columns.append([known[cell] for cell in column])
-        return cls(rows, np.array(columns).T, used, mark)
+        return cls(rows, np.array(lines), np.array(columns).T, used, mark)
 
     def without(self, places: Collection[int]) -> "Grid":
         if not places:
             return self
-        rows = [row for at, row in enumerate(self.rows) if at not in places]
-        return replace(self, rows=rows, values=np.delete(self.values, list(places), axis=0))
+        kept = [at for at in range(len(self.rows)) if at not in places]
+        rows = [self.rows[at] for at in kept]
+        return replace(self, rows=rows, lines=self.lines[kept], values=self.values[kept])
 
     def numeric_columns(self) -> list[int]:
         """Those in which at least half of the filled cells are numbers."""

@@ -12,14 +12,14 @@ from mwpy_apps.common.table_words import (
     MAYBE_STATISTICS,
     SETTINGS,
     STATISTICS,
-    TOTALS,
     has_total,
+    is_total,
     wording,
 )
 
 # How often a real row shows each sign, for each time that a total does.
 NO_LABEL = 0.001
-_TOTAL_IN_LABEL = 0.002
+TOTAL_IN_LABEL = 0.002
 TELLING = 0.005  # A word such as "mean", or a break in a series of labels.
 _WORD_FOR_NUMBER = 0.02
 _UNUSUAL = 0.05
@@ -61,8 +61,8 @@ def read_labels(grid: Grid, numeric: Sequence[int]) -> Labels:
         statistics = [at for at in texts if words[cells[at]] in _ANY_STATISTIC]
         if 2 * len(statistics) < count or column not in grid.used:
             signs[statistics] = TELLING
-        totals = {cell for cell, text in words.items() if text in TOTALS or has_total(text)}
-        signs[[at for at, cell in texts.items() if cell in totals]] = _TOTAL_IN_LABEL
+        totals = {cell for cell, text in words.items() if has_total(text)}
+        signs[[at for at, cell in texts.items() if cell in totals]] = TOTAL_IN_LABEL
         for at in np.flatnonzero((signs <= TELLING) & ~empty & ~labelled).tolist():
             if _is_name(grid, at, column, words[cells[at]], cells):
                 named[at] = column
@@ -81,8 +81,8 @@ def _unlike_most(places: list[int], traits: Sequence[Hashable]) -> list[int]:
 
 def _is_name(grid: Grid, at: int, column: int, words: str, cells: list[str]) -> bool:
     """Whether the label is enough to doubt the row, whatever its numbers."""
-    if words in TOTALS:
-        return True
+    if is_total(words):
+        return at == len(cells) - 1 or not np.isnan(grid.values).all()
     if column in grid.used or at < len(cells) - 6 or not at or cells.count(cells[at]) > 1:
         return False
     if words in ("min", "max"):

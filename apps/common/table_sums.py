@@ -22,6 +22,7 @@ _FLOAT_ERROR = 1e-12
 
 class Fit(NamedTuple):
     chance: float  # That a real row would agree so well. It is 1 if nothing agrees.
+    sums: int  # Columns that hold the sum.
     agreeing: int  # Columns that hold the sum or the mean, up to rounding.
     differing_used: int
     differing_unused: int
@@ -54,7 +55,7 @@ def fit(grid: Grid, at: int, block: Places, columns: Sequence[int], *, rough: bo
     # A zero may stand for an empty cell.
     differing = [column for column, each in found.items() if each.kind in against]
     used = sum(column in grid.used and bool(grid.values[at, column]) for column in differing)
-    return Fit(chance, sums + means, used, len(differing) - used)
+    return Fit(chance, sums, sums + means, used, len(differing) - used)
 
 
 def _compare(grid: Grid, at: int, block: Places, column: int, rough: bool) -> _Column:
@@ -76,7 +77,7 @@ def _compare(grid: Grid, at: int, block: Places, column: int, rough: bool) -> _C
     unit = min(_unit(each.as_tuple().exponent) for each in sample)
     # Parts that are shown rounded drift from their sum, and the total may be rounded again.
     slack = unit * math.isqrt(count) / 2 + own_unit / 2
-    regular = _continues(parts, value)
+    regular = _continues(parts, value) or _is_level(grid.values[:, column], at)
     if rest > noise and (error <= noise or error <= min(slack, 0.01 * abs(total))):
         width = max(step, noise) if error <= noise else max(step, 2 * slack)
         further = min(count - 2, 20) if abs(total) > largest else 0  # Signs may cancel.
@@ -85,7 +86,8 @@ def _compare(grid: Grid, at: int, block: Places, column: int, rough: bool) -> _C
     if not (spread := float(np.ptp(parts))) and value == parts[0]:
         return _Column("same")
     if rough and spread and abs(value - total / len(parts)) <= own_unit / 2 + noise / len(parts):
-        return _Column("mean", min(step / spread, 1.0))
+        padded = own_unit < unit and value.is_integer()  # As in 5.00, below whole numbers.
+        return _Column("mean", min((own_unit if padded else step) / spread, 1.0))
     if rough and abs(total) > 1.5 * largest and error <= max(slack, _STALE * abs(total)):
         chance = _EACH_FURTHER_ROW ** min(abs(total) / largest - 1.5, 20) / 2
         return _Column("near", 1.0 if regular else chance)
@@ -101,11 +103,17 @@ def _common_step(numbers: list[Fraction]) -> float:
     return math.gcd(*(int(each * scale) for each in numbers)) / scale
 
 
+def _is_level(values: Floats, at: int) -> bool:
+    """Whether the value is held for several rows, as in a grid of parameters."""
+    repeated = np.count_nonzero(values[max(at - 1, 0) : at + 2] == values[at]) > 1
+    return bool(repeated and np.count_nonzero(values == values[at]) > 2)
+
+
 def _continues(parts: Floats, value: float) -> bool:
     """Whether the value is the next of a series: 1, 2, 3 and 1, 1, 2, 4 add up by their nature."""
     if len(parts) < 2:
         return False
-    before, last = parts[-2:].tolist()
+    steps = np.diff([*parts[-3:], value])
     second, largest = np.sort(parts)[-2:].tolist()
     doubles = len(parts) > 2 and math.isclose(value, 2 * largest) and 2 * second == largest
-    return doubles or math.isclose(value - last, last - before)
+    return doubles or math.isclose(steps.min(), steps.max())

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mwpy_apps.common.table_grid import Floats, Grid, Places
-from mwpy_apps.common.table_labels import NO_LABEL, TELLING, read_labels
+from mwpy_apps.common.table_labels import NO_LABEL, TELLING, TOTAL_IN_LABEL, read_labels
 from mwpy_apps.common.table_sums import fit
 
 _DOUBTFUL = 0.01  # A row is doubted if a real one is less likely than this to look so.
@@ -27,7 +27,7 @@ def find_totals(grid: Grid) -> Iterator[tuple[int, bool]]:
     if labels.named:
         yield from _check_named(grid, numeric, labels.named, data).items()
         grid = grid.without(labels.named)
-    if len(data) > 2:
+    if len(data) > 1:
         search = _Search(grid, _telling_columns(grid, numeric), labels.odds[data])
         yield from ((int(data[at]), False) for at in search.doubtful_rows())
 
@@ -38,7 +38,8 @@ def _telling_columns(grid: Grid, numeric: list[int]) -> list[int]:
     for column in sorted(numeric, key=lambda column: column not in grid.used):
         values = grid.values[:, column]
         steps = np.diff(values)
-        if values[0] in (0, 1) and (steps == 1).all():
+        counts = values[0] in (0, 1) and (steps == 1).all()
+        if counts and (column not in grid.used or len(values) <= 3):
             continue
         scale = np.abs(steps).max() if len(values) > _FEW_ROWS else 0
         shape = np.round(steps / scale, 9) if scale > 0 else np.array(column)
@@ -92,15 +93,24 @@ class _Search:
         for order, odds in ((down, 1.0), (down[::-1], _AT_THE_TOP)):
             yield from self._at_the_end(order, odds)
             yield from self._standing_out(order, odds)
-            yield from self._subtotals(order, odds)
+        steps = np.diff(self.values, axis=0)
+        if ((steps > 0).all(axis=0) | (steps < 0).all(axis=0)).all():
+            return  # A subtotal would break the order.
+        yield from self._subtotals(down, 1.0)
+        yield from self._subtotals(down[::-1], _AT_THE_TOP)
+        yield from self._between_empty_rows()
         yield from self._anywhere()
 
     def _chance(self, at: int, block: Places, *, rough: bool) -> float:
         each, odds = fit(self.grid, at, block, self.columns, rough=rough), float(self.odds[at])
         if each.chance == 1 and not each.agreeing:
             return np.inf
+        if odds == TOTAL_IN_LABEL and each.agreeing and not each.sums:
+            odds = 1.0  # "Total Recall" is no likelier than another name to be an average.
         if each.differing_used:
-            odds *= _OTHER_COLUMN_DIFFERS if odds <= NO_LABEL else _USED_COLUMN_DIFFERS
+            # A total of only some columns needs more than two rows, or no label at all.
+            partial = each.sums and odds <= (TOTAL_IN_LABEL if len(block) > 2 else NO_LABEL)
+            odds *= _OTHER_COLUMN_DIFFERS if partial else _USED_COLUMN_DIFFERS
         elif each.differing_unused:
             odds *= _OTHER_COLUMN_DIFFERS
         return each.chance * odds
@@ -109,6 +119,8 @@ class _Search:
         """Over all the rows before it. A few more rows may follow, such as an average."""
         for stop in range(self.count - 1, max(self.count - 1 - _END_ROWS, 1), -1):
             at, last = int(order[stop]), stop == self.count - 1
+            if not last and (self.values[order[-1]] > self.values[at]).all():
+                continue
             rough = last or self.odds[at] <= TELLING or stop > 2 * _END_ROWS
             chance = self._chance(at, order[:stop], rough=rough)
             if chance * odds * (1 if last else min(self.count, 10)) < _DOUBTFUL:
@@ -117,10 +129,10 @@ class _Search:
     def _standing_out(self, order: Places, odds: float) -> Iterator[int]:
         """Over the rows since the last that stood out, or over all the ordinary rows."""
         marked = np.flatnonzero(self.odds[order] < 1).tolist()
-        ordinary = order[self.odds[order] >= 1]
         groups = list(itertools.pairwise([-1, *marked]))
         for previous, stop in dict.fromkeys(groups[:_TRIES] + groups[-_END_ROWS:]):
             at = int(order[stop])
+            ordinary = order[:stop][self.odds[order[:stop]] >= 1]
             for block in (order[previous + 1 : stop], ordinary):
                 # A subtotal of one row only repeats it.
                 enough = len(block) > 1 or (len(block) == 1 and self.odds[at] <= TELLING)
@@ -139,11 +151,21 @@ class _Search:
                 if stop - start < 2 and not close[0].all():
                     continue
                 at = int(order[stop])
+                if first >= 0 and np.array_equal(self.values[at], self.values[first]):
+                    continue  # A grid of parameters repeats its accidents.
                 chance = carried * self._chance(at, order[start:stop], rough=False)
                 if chance * (1 if stop == self.count - 1 else self.count) < _DOUBTFUL:
                     yield at if first < 0 else first
                 elif chance <= carried:
                     chains.append((stop + 1, chance, at if first < 0 else first))
+
+    def _between_empty_rows(self) -> Iterator[int]:
+        groups = np.split(np.arange(self.count), 1 + np.flatnonzero(np.diff(self.grid.lines) > 1))
+        for group in [group for group in groups if 2 < len(group) < self.count][:_TRIES]:
+            for order in (group, group[::-1]):
+                at = int(order[-1])
+                if self._chance(at, order[:-1], rough=False) * len(groups) < _DOUBTFUL:
+                    yield at
 
     def _anywhere(self) -> Iterator[int]:
         """Over all other rows, as after sorting, or over a group that only it closes."""
@@ -155,6 +177,6 @@ class _Search:
                 if len(side) and close.any():
                     blocks.append(side[-1 - int(close.sum(axis=1).argmax()) :])
             for block in blocks:
-                tries = self.count**2
+                tries = self.count**2 / 2
                 if len(block) > 1 and self._chance(at, block, rough=False) * tries < _DOUBTFUL:
                     yield at

@@ -16,24 +16,30 @@ def find_units(grid: Grid) -> Iterator[tuple[int, bool]]:
     if not numeric or len(grid.rows) < 2:
         return
     wordy = np.count_nonzero(~np.isnan(grid.values[:, numeric]), axis=1) == 0
+    top = int(wordy.argmin())  # The rows before the first number.
+    seldom = wordy[top:].sum() <= max(1, len(wordy) // 4)
     for at in sorted({0, *np.flatnonzero(wordy).tolist()}):
         row = grid.rows[at]
         units = [row[column] for column in numeric if row[column] not in _NO_UNIT]
         labels = [cell for column, cell in enumerate(row) if column not in numeric]
         named = any(wording(cell) in UNIT_LABELS for cell in labels)
         labelled = not named and not all(cell in _NO_UNIT or is_unit(cell) for cell in labels)
-        if not units or any(row[column] != "1" for column in _numbers(grid, at, numeric)):
+        if not wordy[at] and not (units and _only_ones(grid, at, numeric)):
             continue
-        if all(map(is_unit, units)):
+        if not units:
+            if at < top and not labelled and any(row[column] for column in numeric):
+                yield at, len(row) > 1
+        elif all(map(is_unit, units)):
             # A lone letter may be a size or a mode.
             plain = len(units) > 1 or (not labelled and len(units[0]) > 1) or not units[0].isalpha()
-            yield at, named or (bool(wordy[at]) and plain and (at == 0 or len(units) > 1))
-        elif at == 0 and wordy[0] and not all(wording(cell) in SETTINGS for cell in units):
-            # With a label and one word, it is like any row that sets a parameter by name.
-            unlike_data = not labelled or len(units) > 1 or not units[0].isascii()
-            if named or (unlike_data and wordy[1:].mean() <= 0.25):
+            yield at, named or (bool(wordy[at]) and plain and (at < top or len(units) > 1))
+        elif wordy[at] and not all(wording(cell) in SETTINGS for cell in units):
+            # With a label and one plain word, it is like any row that sets a parameter by name.
+            setting = labelled and units[0].isascii() and units[0].islower()
+            if named or (seldom and (len(units) > 1 or (at < top and not setting))):
                 yield at, named
 
 
-def _numbers(grid: Grid, at: int, columns: list[int]) -> list[int]:
-    return [column for column in columns if not np.isnan(grid.values[at, column])]
+def _only_ones(grid: Grid, at: int, columns: list[int]) -> bool:
+    """A 1 is the unit of a pure number."""
+    return all(grid.rows[at][each] == "1" or np.isnan(grid.values[at, each]) for each in columns)

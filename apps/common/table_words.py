@@ -19,6 +19,9 @@ TOTALS = _listed(
     σύνολο, المجموع, الإجمالي, مجموع, جمع, סך הכל, סה כ, कुल, योग, รวม, 合計, 合计, 小計, 小计,
     总计, 總計, 総計, 总和, 計, 합계, 소계, 총계"""
 )
+_SUBTOTALS = re.compile(
+    r"sub ?tot|grand total|zwischensumme|sous total|delsumma|ara toplam|小[計计]|소계"
+)
 # A program may take these as values, as in `--reduce mean`.
 STATISTICS = _listed(
     """sum, sums, Σ, ∑, average, averages, avg, mean, median, std, stdev, std dev,
@@ -39,6 +42,9 @@ MEASURES = _listed(
     tonnes, ml, l, mm, cm, km, ft, m², m³, ms, s, sec, seconds, min, minutes, h, hr, hrs, hours,
     day, days, kb, mb, gb, tb, kib, mib, gib, w, kw, kwh, kcal, pts, points, pcs, \u0433, кг"""
 )
+_SPELT_OUT = _listed(
+    "kelvin, celsius, degrees, meter, meters, metre, metres, percent, second, pieces"
+)
 _SYMBOL = r"[pnµμumcdhkMG]?(?:m|g|s|K|Pa|N|J|W|V|A|Hz|Ω|mol|bar|rad|eV|L)|°[CF]?|deg|rpm|psi|%"
 _UNIT_PART = re.compile(rf"(?:{_SYMBOL}|{CURRENCY.pattern})(?:\^?-?\d|[²³])?")
 _BRACKETED = re.compile(r"\[[^,]*\]|\([^,]*\)")
@@ -50,12 +56,19 @@ def wording(cell: str) -> str:
     return _NOT_IN_WORDS.sub(" ", cell.casefold()).strip()
 
 
+def is_total(words: str) -> bool:
+    """Nothing else is called a subtotal, so that word may have others beside it."""
+    return words in TOTALS or _SUBTOTALS.match(words) is not None
+
+
 def has_total(words: str) -> bool:
-    return not TOTALS.isdisjoint(words.split()) or words.startswith("sum of ")
+    among = not TOTALS.isdisjoint(words.split())
+    return among or is_total(words) or words.startswith("sum of ")
 
 
 def is_unit(cell: str) -> bool:
     if _BRACKETED.fullmatch(cell):
         return not re.fullmatch(r"[\d\W]*\d[\d\W]*", cell)
     parts = re.split(r"[/*· ]", cell.removeprefix("in ").removeprefix("1/"))
-    return all(part.casefold() in MEASURES or _UNIT_PART.fullmatch(part) for part in parts)
+    known = MEASURES | _SPELT_OUT
+    return all(part.casefold() in known or _UNIT_PART.fullmatch(part) for part in parts)

@@ -1,5 +1,6 @@
 """Which rows of a table are data. In the tables below, a slash between blanks ends a line."""
 
+import itertools
 import random
 
 import pytest
@@ -43,6 +44,11 @@ def read(text, **options):
         "n,m / 0,0 / 0,10 / 10,0 / 10,10 / 5,5",
         "n,m / 100,0.5 / 90,0.5 / 110,0.5 / 100,0.4 / 100,0.6",
         "n,m / 1,42 / 2,42 / 3,42 / 6,42",
+        "n,m / 1,10 / 2,20 / 3,30 / 4,60",
+        "n / 1 / 2 / 5 / 8 / 16 / 32 / 64",
+        "n / 1 / 2 / 3 / 4 / 10 / 20 / 50",
+        "c,n / baseline,300 / run1,200 / run2,100",
+        "f / full / total / partial",
         "p,w / 60,10 / 100,20 / 120,30",
         "p,w / 1,1 / 4,3 / 5,4 / 7,5",
         "p,w / 5,3 / 5,3",
@@ -63,7 +69,7 @@ def read(text, **options):
         "x / (1) / (2)",
         f"{ITEMS} / lamp,16,2",
         f"{ITEMS} / Total Recall,9,2",
-        f"{ITEMS} / Total Recall,16,2",
+        f"{ITEMS} / Total Recall,5,5",
         f"{ITEMS} / Max,9,2",
         f"{ITEMS} / ,9,2",
         "name,p,w / Total Recall,9,2 / Alien,5,4 / Heat,4,5",
@@ -92,6 +98,7 @@ def test_every_row_of_an_ordinary_table_is_read(text):
         ("m,v / 1,5 / 2,6 / [Stück],[ ]", [4]),
         ("name,p,w / ,EUR,kg / tent,7,6", [2]),
         ("name,p / Einheit,Stück / tent,7 / stove,5", [2]),
+        ("name,p,w / ,-,- / tent,7,6", [2]),
         ("t / °C / 10 / 20", [2]),
         ("p,w / 7,6 / p,w / ---,--- / 5,4", [3, 4]),
     ],
@@ -110,7 +117,13 @@ def test_a_row_that_is_certainly_not_data_is_left_out(text, lines):
         (f"{ITEMS} / Jumla,17,14", 5),
         (f"{ITEMS} / Jumla,16,5", 5),
         (f"{ITEMS} / Wastani,5.33,5", 5),
+        (f"{ITEMS} / Wastani,5.3,5.0", 5),
         (f"{ITEMS} / ,16,20", 5),
+        (f"{ITEMS} / Total value,16,10", 5),
+        (f"{ITEMS} / Subtotal tools,20,21", 5),
+        ("name,p,w / tent,7,6 / ,7,6", 3),
+        ("p,w / 9,1 / 7,6 / 5,4 / 12,10 / 4,5", 5),
+        ("p,w / 90,70 / , / 7,6 / 5,4 / 12,10 / , / 4,5", 6),
         (f"{ITEMS} / Total,99,1", 5),
         (f"{ITEMS} / Total of 3 items,16,15", 5),
         (f"{ITEMS} / Max,7,6 / Min,4,4", 5),
@@ -135,6 +148,9 @@ def test_a_row_that_is_certainly_not_data_is_left_out(text, lines):
         ("f,n / fast,1 / slow,2 / total,3", 4),
         ("n,cost / 100,5 / 200,7 / Jumla,12", 4),
         ("m,v / Kilogramm,Meter pro Sekunde / 1,5 / 2,6", 2),
+        ("m,v / Mass,Speed / kg,m/s / 1,5 / 2,6", 2),
+        ("m,v / 1,5 / 2,6 / 3,7 / Gramm,Knoten", 5),
+        ("c,t / Name,Sekunden / a,1 / b,2", 2),
         ("m,v / kg,1 / 1,5 / 2,6", 2),
         ("n / Stück / 1 / 2", 2),
         ("c,n / a,m / b,1 / c,2", 2),
@@ -143,7 +159,20 @@ def test_a_row_that_is_certainly_not_data_is_left_out(text, lines):
 def test_a_doubtful_row_is_refused_until_the_user_vouches_for_it(text, line):
     with pytest.raises(TableError, match=f"^line {line}: this looks like .* --all-rows"):
         read(text)
-    assert len(read(text, all_rows=True).rows) == text.count(" / ")
+    assert len(read(text, all_rows=True).rows) == text.count(" / ") - text.count(" , ")
+
+
+@pytest.mark.parametrize(
+    "axes",
+    [
+        ([0.01, 0.1, 1], [1, 2, 4, 8], [1, 2, 3]),
+        ([32, 64, 128], [0.5, 0.25], [3, 2, 1]),
+        (["mean", "sum", "max"], ["A", "b"], [2, 3, 5]),
+    ],
+)
+def test_a_grid_of_parameters_is_read(axes):
+    rows = [list(map(str, row)) for row in itertools.product(*axes)]
+    assert read("\n".join(["a,b,c", *map(",".join, rows)])).rows == rows
 
 
 def random_rows(rng, count):
