@@ -177,6 +177,13 @@ class Master(ABC):
         """Name an input file, so that a resume is refused if its content has changed."""
         self._mwpy.declare_input(path)
 
+    def renew_worker_init_data(self) -> Any:
+        """Call `pack_worker_init_data` again, and return the value that this replaces.
+
+        For `read_master_state`, when it migrates a run that an earlier version of the app began.
+        """
+        return self._mwpy.renew_init_data()
+
     def stop(self, *, resumable: bool = False) -> None:
         """End the run as `finished` when this hook returns, leaving the open tasks undone.
 

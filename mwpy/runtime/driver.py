@@ -113,10 +113,7 @@ class Driver:
             self.add_task(task, None, None)
             if self._clock() > self.halt_at:
                 return False
-        try:
-            init = codec.encode(self._hooks.pack_worker_init_data(self.master))
-        except CodecError as error:
-            raise AppError(f"pack_worker_init_data: {error}") from None
+        init = self._packed_init_data()
         benchmark = self._hooks.benchmark_task(self.master)
         work = None if benchmark is None else self._pack(benchmark)
         if work is not None and len(work) > _MAX_BENCHMARK_BYTES:
@@ -125,6 +122,17 @@ class Driver:
         write_value(self._database, "benchmark", work)
         self.scheduler.reference_seconds = REFERENCE_SECONDS if benchmark is None else 0.0
         return True
+
+    def renew_init_data(self) -> Any:
+        before = codec.decode(self._database.get("init", 0))
+        self._database.put("init", 0, self._packed_init_data())
+        return before
+
+    def _packed_init_data(self) -> bytes:
+        try:
+            return codec.encode(self._hooks.pack_worker_init_data(self.master))
+        except CodecError as error:
+            raise AppError(f"pack_worker_init_data: {error}") from None
 
     def open(self, outlet: Outlet, code: dict[str, str]) -> None:
         """Start taking workers. A checkpoint must hold this epoch by now."""

@@ -1,5 +1,6 @@
 """The one branch-and-bound master: incumbent, global bound, pruning and node order."""
 
+import contextlib
 import functools
 import math
 from abc import abstractmethod
@@ -21,6 +22,7 @@ _MAX_PIECES = 64
 class _State:
     incumbent: tuple[float, Any] = (math.inf, None)
     floor: float = -math.inf  # The best bound that was offered.
+    undecided: float = math.inf  # The least bound of the subtrees that the kernel gave up.
     nodes: int = 0
     rooted: bool = False  # Until every root is queued, an empty queue proves nothing.
     deepest_first: bool = False
@@ -38,7 +40,7 @@ class SearchMaster(Master):
     """
 
     task_class = Subtrees
-    __recounting = False
+    __recounting = __discarding = False
 
     ceiling: float = math.inf
     """Only lower objectives count. With none, the search ends `infeasible` with this bound."""
@@ -117,6 +119,36 @@ class SearchMaster(Master):
             if bound >= self.__cutoff():
                 self.stop()
 
+    def leave_undecided(self, bound: float) -> None:
+        """Take the bound of a subtree that the kernel dropped because it could not decide it.
+
+        Unless a solution comes to reach that bound, the search ends with the reason `undecided`.
+        """
+        self.__state.undecided = min(self.__state.undecided, bound)
+
+    def undecided_bound(self) -> float:
+        """Return the least bound that `leave_undecided` was given, or inf."""
+        return self.__state.undecided
+
+    def restart_search(self) -> None:
+        """Drop every node and bound, and queue the roots again. For `read_master_state`, when what
+        was stored may be false. The incumbent stays if `evaluate` still accepts it.
+        """
+        self.__discarding = True
+        try:
+            self.reorder_tasks()
+        finally:
+            self.__discarding = False
+        self.delete_tasks_worse_than(0)
+        objective, solution = self.__state.incumbent
+        self.__state = _State(nodes=self.__state.nodes)
+        self.publish(CUTOFF, self.__cutoff())
+        if objective < math.inf:
+            with contextlib.suppress(ValueError):
+                self.offer_solution(solution)
+        for task in SearchMaster.setup_initial_tasks(self):
+            self.add_task(task)
+
     def result(self) -> dict[str, Any]:
         """Return `status`, `objective`, `bound`, `solution`, the count of `nodes`, the `reason`
         for stopping and, with `node_share`, the `share_done`.
@@ -127,7 +159,7 @@ class SearchMaster(Master):
         objective, solution = self.__state.incumbent
         found = objective < math.inf
         open_bound = self.best_bound if self.__state.rooted else -math.inf
-        open_bound = max(open_bound, self.__state.floor)
+        open_bound = max(min(open_bound, self.__state.undecided), self.__state.floor)
         if objective == -math.inf:
             status = "unbounded"
         elif open_bound >= self.__cutoff():
@@ -210,6 +242,8 @@ class SearchMaster(Master):
         return (-depth, bound) if self.__state.deepest_first else (bound, -depth)
 
     def task_bound(self, task: Subtrees) -> float:
+        if self.__discarding:
+            return math.inf
         bounds = [node.bound for node in task.nodes]
         if any(bound != bound for bound in bounds):  # `math.isnan` overflows on a large int.
             raise ValueError("a node's bound is nan")
@@ -254,6 +288,8 @@ class SearchMaster(Master):
             return "gap" if within_gap else "proved"
         if self.__state.incumbent[0] <= self.target:
             return "target"
+        if self.stop_reason == "finished" and self.__state.undecided < self.__cutoff():
+            return "undecided"
         at_limit = self.stop_reason == "app" and self.__state.nodes >= self.node_limit
         return "node_limit" if at_limit else self.stop_reason
 
