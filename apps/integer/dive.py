@@ -27,20 +27,25 @@ _WORK_A_NODE = 2000
 
 
 @compiled(**ROUTINE)
-def _bound(program: Program, domain: Domain, answer: Answer, status: int, limit: float) -> float:
-    """What an LP's answer proves, if that prunes the node or matches x; otherwise NaN."""
+def _bound(
+    program: Program, domain: Domain, answer: Answer, status: int, limit: float
+) -> tuple[float, float]:
+    """What an LP's answer proves, and an estimate of its value.
+
+    The first is NaN unless it prunes the node, or the answer is good enough to branch on.
+    """
     if status == UNSOLVED:
-        return np.nan
-    bound = proven_bound(program, domain, answer, 0.0 if status == INFEASIBLE else 1.0)
+        return np.nan, np.nan
+    bound, estimate = proven_bound(program, domain, answer, 0.0 if status == INFEASIBLE else 1.0)
     if status == INFEASIBLE:
-        return np.inf if bound > _FARKAS_MARGIN else np.nan
+        return np.inf if bound > _FARKAS_MARGIN else np.nan, np.inf
     if bound > limit:
-        return bound
+        return bound, estimate
     objective = 0.0
     for column in range(len(answer.x)):
         objective += program.cost[column] * answer.x[column]
-    agrees = abs(objective - bound) <= _AGREEMENT * (1 + abs(objective))
-    return bound if status == OPTIMAL and agrees else np.nan
+    agrees = abs(objective - estimate) <= _AGREEMENT * (1 + abs(objective))
+    return bound if status == OPTIMAL and agrees and estimate <= limit else np.nan, estimate
 
 
 @compiled(**ENTRY_POINT)
@@ -83,7 +88,7 @@ def dive(
             if lower > upper or not propagate(program, domain):
                 counters["open"] -= 1
                 continue
-            bound, head = np.nan, tableaus.heads[slot]
+            bound, estimate, head = np.nan, np.nan, tableaus.heads[slot]
             for attempt in range(2 * dense):
                 if attempt or head["height"] < 0:
                     simplex.start(program, tableaus, slot)
@@ -94,18 +99,18 @@ def dive(
                 )
                 counters["work"] += head["pivots"] * head["height"] * head["width"]
                 simplex.read(tableaus, slot, domain, stuck_row, answer)
-                bound = _bound(program, domain, answer, status, limit)
+                bound, estimate = _bound(program, domain, answer, status, limit)
                 if not np.isnan(bound):
                     break
         else:
-            bound = _bound(program, domain, answer, given, limit)
+            bound, estimate = _bound(program, domain, answer, given, limit)
         if np.isnan(bound):
             tableaus.heads[slot]["height"] = -1  # Its children start afresh.
             return NEEDS_LP
         solved_here, given = given == UNSOLVED, UNSOLVED
 
         if node["distance"] > 0 and bound < np.inf:
-            gain = max(bound - node["bound"], 0.0) / node["distance"]
+            gain = max(estimate - node["estimate"], 0.0) / node["distance"]
             search.gains[node["side"], node["variable"]] += gain
             search.counts[node["side"], node["variable"]] += 1
         node["distance"] = 0
@@ -113,6 +118,7 @@ def dive(
             counters["open"] -= 1
             continue
         node["bound"] = max(node["bound"], bound)
+        node["estimate"] = estimate
         count = branching.list_candidates(program, domain, answer, search)
         if count == 0:
             return INTEGRAL

@@ -10,10 +10,12 @@ from typing import Any, ClassVar
 from mwpy import UsageError
 from mwpy.search import SearchMaster
 from mwpy_apps.arguments import AppParser
-from mwpy_apps.integer.model import Floats
+from mwpy_apps.integer import trust
+from mwpy_apps.integer.model import Floats, Model
 from mwpy_apps.integer.reader import BadInstance, Instance
 
-FORMAT = 1
+FORMAT = 2
+UNDECIDED = "undecided"  # In a report: the bound of the nodes that were given up.
 
 
 class ProgramMaster(SearchMaster):
@@ -64,8 +66,14 @@ class ProgramMaster(SearchMaster):
         x: Floats = solution
         return x
 
+    def act_on_report(self, report: Any) -> None:
+        self.leave_undecided(report.get(UNDECIDED, math.inf))
+
     def result(self) -> dict[str, Any]:
         result, lines = super().result(), []
+        if result["reason"] == "undecided":
+            rows = [self.instance.row_names[i] for i in trust.rows_to_rescale(self.instance.model)]
+            result["reason"] = f"undecided in double precision; rescale {', '.join(rows) or 'it'}"
         if result["solution"] is not None:
             x, model = self.point_of(result["solution"]), self.instance.model
             result["solution"] = {
@@ -88,12 +96,21 @@ class ProgramMaster(SearchMaster):
         return {"format": FORMAT, "search": super().write_master_state(), "own": own}
 
     def read_master_state(self, data: Any) -> None:
-        if data["format"] != FORMAT:
+        if data["format"] > FORMAT:
             raise UsageError(
                 f"the run is in format {data['format']}, and this version reads format {FORMAT}"
             )
         super().read_master_state(data["search"])
-        vars(self).update(data["own"])
+        if data["format"] > 1 or self._search_of_format_1_holds():
+            vars(self).update(data["own"])
+        else:
+            self.restart_search()
+
+    def _search_of_format_1_holds(self) -> bool:
+        """That release believed HiGHS on every model, and misread some files."""
+        before, model = self.renew_worker_init_data()["kernel"], self.instance.model
+        is_same = Model(**before.get("model", before)).digest() == model.digest()
+        return is_same and trust.is_believed(model)
 
 
 def _check_output(path: Path, model_path: Path) -> None:

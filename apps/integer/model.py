@@ -1,11 +1,13 @@
 """A mixed integer program, and the check that every solution passes."""
 
 import dataclasses
+import decimal
 import functools
 import hashlib
 import math
 from collections.abc import Sequence
-from typing import Self
+from decimal import Decimal
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,13 +18,10 @@ Found = tuple[float, Floats]  # A checked solution, after its objective.
 
 INTEGER = 1  # As HiGHS numbers the kinds. A continuous column has 0.
 FEASIBILITY_TOLERANCE = 1e-6
+EPSILON = 2.0**-52  # Twice the most by which one operation rounds, as a share of its result.
+EXACT_INTEGERS = 2.0**52  # Below it a double holds every integer, and the next one.
 _ROUNDING = 1e-12  # Of a row's terms, taken without their signs.
-_ABSOLUTE_GAP, _RELATIVE_GAP = 1e-6, 1e-10
-
-
-def gap_tolerance(objective: float) -> float:
-    """A bound this close below an objective proves it."""
-    return _ABSOLUTE_GAP + _RELATIVE_GAP * abs(objective) if math.isfinite(objective) else 0.0
+ABSOLUTE_GAP, _RELATIVE_GAP = 1e-6, 1e-10
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -62,6 +61,22 @@ class Model:
         """The row of each of the `values`."""
         return np.repeat(np.arange(self.height, dtype=np.int32), np.diff(self.starts))
 
+    @functools.cached_property
+    def entry_sizes(self) -> tuple[Floats, Floats]:
+        """Each row's smallest and largest entry, without the sign; both are 1 in an empty row."""
+        smallest, largest = np.full(self.height, np.inf), np.zeros(self.height)
+        used = self.values != 0
+        np.minimum.at(smallest, self.rows[used], np.abs(self.values[used]))
+        np.maximum.at(largest, self.rows[used], np.abs(self.values[used]))
+        return np.where(largest > 0, smallest, 1.0), np.where(largest > 0, largest, 1.0)
+
+    @functools.cached_property
+    def row_slack(self) -> Floats:
+        """By how much a row may be missed because its numbers were rounded when it was written."""
+        sides = np.abs(np.nan_to_num([self.row_lower, self.row_upper], posinf=0, neginf=0))
+        smallest = self.entry_sizes[0].clip(max=1)
+        return np.asarray(FEASIBILITY_TOLERANCE / 2 * smallest + 4 * EPSILON * sides.max(axis=0))
+
     def pack(self) -> dict[str, object]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
@@ -70,8 +85,17 @@ class Model:
         parts = (np.asarray(value, "<f8").tobytes() for value in numbers)
         return hashlib.sha256(b"".join(parts)).hexdigest()
 
+    def written(self, field: str, index: int = 0) -> Decimal:
+        """One of its numbers, exactly as the file has it."""
+        value = self.offset if field == "offset" else getattr(self, field)[index]
+        return Decimal(self.digits.get(f"{field} {index}") or repr(float(value)))
+
     def objective(self, x: Floats) -> float:
-        return math.fsum([self.offset, *(self.cost * x)])
+        """Summed in decimal and rounded once, since large terms may cancel."""
+        used = np.flatnonzero((self.cost != 0) & (x != 0)).tolist()
+        with decimal.localcontext(prec=100):
+            terms = (self.written("cost", j) * Decimal(repr(float(x[j]))) for j in used)
+            return float(sum(terms, self.written("offset"))) + 0.0
 
     def activity(self, x: Floats) -> Floats:
         return self.row_sums(self.values * x[self.columns])
@@ -82,7 +106,8 @@ class Model:
             return f"it is not {self.width} finite numbers"
         terms = self.values * x[self.columns]
         activity = self.row_sums(terms)
-        allowance = FEASIBILITY_TOLERANCE + _ROUNDING * self.row_sums(np.abs(terms))
+        allowance = FEASIBILITY_TOLERANCE * self.entry_sizes[1].clip(max=1)
+        allowance += _ROUNDING * self.row_sums(np.abs(terms))
         faults = {
             "column {} is no integer": self.integer & (x != np.rint(x)),
             "column {} is out of bounds": (x < self.lower) | (x > self.upper),
@@ -97,7 +122,19 @@ class Model:
         return x + 0.0  # No -0.0.
 
     def within(self, lower: Floats, upper: Floats) -> Self:
-        return dataclasses.replace(self, lower=lower, upper=upper)
+        return self.changed(lower=lower, upper=upper)
+
+    def changed(self, **fields: Any) -> Self:
+        """A copy with other values in these fields, and the file's digits where it has not."""
+
+        def holds(field: str, index: str) -> bool:
+            if field not in fields:
+                return True
+            old, new = np.ravel(getattr(self, field)), np.ravel(fields[field])
+            return int(index) < len(new) and bool(old[int(index)] == new[int(index)])
+
+        digits = {key: text for key, text in self.digits.items() if holds(*key.split())}
+        return dataclasses.replace(self, digits=digits, **fields)
 
     def relaxed(self) -> Self:
         """The LP relaxation."""
@@ -105,8 +142,7 @@ class Model:
 
     def recession_cone(self) -> Self:
         """The directions in which a solution can move for ever, cut off at the unit cube."""
-        return dataclasses.replace(
-            self.relaxed(),
+        return self.relaxed().changed(
             offset=0.0,
             lower=np.where(np.isfinite(self.lower), 0.0, -1.0),
             upper=np.where(np.isfinite(self.upper), 0.0, 1.0),
@@ -128,8 +164,7 @@ class Model:
 
     def keeping_rows(self, kept: NDArray[np.bool_]) -> Self:
         entries = kept[self.rows]
-        return dataclasses.replace(
-            self,
+        return self.changed(
             row_lower=self.row_lower[kept],
             row_upper=self.row_upper[kept],
             starts=starts_of(np.diff(self.starts)[kept]),
@@ -148,21 +183,36 @@ class Model:
                     return float(np.gcd.reduce(np.abs(whole).astype(np.int64))) / scale
         return 0.0
 
+    def gap_tolerance(self, objective: float) -> float:
+        """A bound this close below an objective proves it. A large offset does not widen it."""
+        if not math.isfinite(objective):
+            return 0.0
+        size = min(abs(objective), abs(objective - self.offset))
+        return ABSOLUTE_GAP + _RELATIVE_GAP * size + 2 * math.ulp(objective)
+
     def rounded_up(self, bound: float) -> float:
         """The least objective that a solution can have, given a bound on it."""
-        step = self.objective_step
-        if not step or not math.isfinite(bound):
+        margin = self._step_margin(bound)
+        if not margin:
             return bound
-        steps = math.ceil((bound - gap_tolerance(bound) - self.offset) / step)
-        return max(bound - gap_tolerance(bound), self.offset + step * steps)
+        steps = math.ceil((bound - self.offset - margin) / self.objective_step)
+        return max(bound - margin, self.offset + self.objective_step * steps)
 
     def limit(self, cutoff: float) -> float:
         """Only a node whose bound is at most this can hold a solution below the cutoff."""
-        step, limit = self.objective_step, cutoff - gap_tolerance(cutoff)
-        if not step or not math.isfinite(cutoff):
-            return limit
-        reachable = self.offset + step * math.floor((limit - self.offset) / step)
-        return min(limit, reachable + max(gap_tolerance(cutoff), step / 1000))
+        step, margin = self.objective_step, self._step_margin(cutoff)
+        if not margin:
+            return cutoff - self.gap_tolerance(cutoff)
+        reachable = self.offset + step * math.floor((cutoff - self.offset - margin) / step)
+        return min(cutoff - margin, reachable + max(margin, step / 1000))
+
+    def _step_margin(self, objective: float) -> float:
+        """What covers the rounding in a count of steps, or 0 if they cannot be counted."""
+        if not math.isfinite(objective):
+            return 0.0
+        rounding = 4 * math.ulp(abs(objective) + abs(self.offset))
+        margin = min(max(self.gap_tolerance(objective), rounding), self.objective_step / 4)
+        return margin if margin >= rounding else 0.0
 
     def row_sums(self, terms: Floats) -> Floats:
         return np.bincount(self.rows, terms, self.height).astype(np.float64)

@@ -3,10 +3,10 @@
 import numpy as np
 
 from mwpy_apps.compiling import compiled
+from mwpy_apps.integer.model import EPSILON
 from mwpy_apps.integer.state import ROUTINE, Domain, Program, plain_int
 
 _TOLERANCE = 1e-6
-_ROUNDING = 1e-12
 _LARGEST_BOUND = 1e9
 _MAX_PASSES = 8  # Two rows can push general integers up by one for ever.
 
@@ -53,18 +53,20 @@ def propagate(program: Program, domain: Domain) -> bool:
             domain.queued[row] = False
             if domain.length[0] + 2 * width + 2 > len(domain.trail):
                 return True
-            least = most = widest = size = 0.0
+            least = most = widest = least_size = most_size = 0.0
             for at in range(program.starts[row], program.starts[row + 1]):
                 column, value = program.columns[at], program.values[at]
                 one, other = value * lower[column], value * upper[column]
                 least += min(one, other)
                 most += max(one, other)
                 widest = max(widest, abs(one - other))
-                size += min(abs(one), abs(other), 1e20)
+                least_size += abs(min(one, other))
+                most_size += abs(max(one, other))
             floor, ceiling = lower[width + row], upper[width + row]
-            margin = _TOLERANCE + _ROUNDING * size
-            room_up, room_down = ceiling - least, most - floor
-            if room_up < -margin or room_down < -margin:
+            rounding = EPSILON * (program.starts[row + 1] - program.starts[row] + 4)
+            room_up = ceiling - least + rounding * (least_size + abs(ceiling))
+            room_down = most - floor + rounding * (most_size + abs(floor))
+            if room_up < -_TOLERANCE or room_down < -_TOLERANCE:
                 return False
             if least >= floor and most <= ceiling:
                 domain.redundant[row] = True
@@ -74,8 +76,6 @@ def propagate(program: Program, domain: Domain) -> bool:
                 change["lower"] = floor
                 change["upper"] = ceiling
             elif min(room_up, room_down) < widest:
-                room_up += _ROUNDING * abs(least)
-                room_down += _ROUNDING * abs(most)
                 for at in range(program.starts[row], program.starts[row + 1]):
                     column, value = plain_int(program.columns[at]), program.values[at]
                     low, high = lower[column], upper[column]
@@ -83,8 +83,8 @@ def propagate(program: Program, domain: Domain) -> bool:
                     if min(rise, fall) >= abs(value) * (high - low):
                         continue
                     if program.integer[column]:
-                        rise = np.floor((rise + margin) / abs(value))
-                        fall = np.floor((fall + margin) / abs(value))
+                        rise = np.floor((rise + _TOLERANCE) / abs(value))
+                        fall = np.floor((fall + _TOLERANCE) / abs(value))
                     else:  # Only fixed, since other bounds would just make the LP degenerate.
                         rise = 0.0 if rise <= 0 else np.inf
                         fall = 0.0 if fall <= 0 and rise > 0 else np.inf

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mwpy_apps.common.rational_lp import Basis, basis_of
 from mwpy_apps.integer.highs import Status, new_highs
 from mwpy_apps.integer.model import Floats, Model
 from mwpy_apps.integer.simplex import INFEASIBLE, OPTIMAL, OVER_LIMIT, UNSOLVED
@@ -23,7 +24,6 @@ _TRIAL_PIVOTS = 40
 class SparseLp:
     def __init__(self, model: Model, scales: Floats) -> None:
         self._highs = new_highs(model.relaxed(), _OPTIONS)
-        self._highs.changeObjectiveOffset(0)
         self._scales = scales
         self._lower, self._upper = model.lower.copy(), model.upper.copy()
         # A limit on time would count all the solves together.
@@ -50,6 +50,10 @@ class SparseLp:
         answer.x[:] = solution.col_value
         answer.multipliers[:] = solution.row_dual / self._scales
         return _STATUSES[status]
+
+    @property
+    def basis(self) -> Basis | None:
+        return basis_of(self._highs)
 
     def forget_basis(self) -> None:
         self._highs.clearSolver()

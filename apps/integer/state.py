@@ -32,6 +32,9 @@ class Program(NamedTuple):
     values: Floats
     column_starts: Unsigned
     column_rows: Unsigned
+    implied_lower: Floats  # Bounds on the solutions below the cutoff, which only the proofs use.
+    implied_upper: Floats
+    believed: bool
 
 
 class Domain(NamedTuple):
@@ -65,6 +68,7 @@ class Answer(NamedTuple):
     x: Floats
     multipliers: Floats
     reduced_costs: Floats
+    sizes: Floats  # Of each reduced cost's terms, taken without their signs.
 
 
 _CHANGE = [("variable", "u4"), ("lower", "f8"), ("upper", "f8")]
@@ -77,6 +81,7 @@ _OPEN_NODE = [
     ("mark", "i8"),  # The length of its parent's trail.
     ("depth", "i8"),
     ("bound", "f8"),  # Without the offset.
+    ("estimate", "f8"),  # Its parent's LP's value, which may not have been proved.
     ("side", "i8"),
     ("distance", "f8"),  # From the parent's x to the new bound; 0 when there is nothing to learn.
 ]
@@ -98,16 +103,12 @@ def _records(shape: int | tuple[int, int], fields: list[tuple[str, str]]) -> NDA
 
 def row_scales(model: Model) -> Floats:
     """Powers of two, which round nothing, that bring each row's entries near 1."""
-    sizes, rows = np.abs(model.values), model.rows
-    largest, smallest = np.zeros(model.height), np.full(model.height, np.inf)
-    np.maximum.at(largest, rows, sizes)
-    np.minimum.at(smallest, rows, sizes)
-    largest[largest == 0] = 1
+    smallest, largest = model.entry_sizes
     middle = np.sqrt(largest * smallest.clip(largest / 1e4, largest))
     return np.asarray(np.exp2(-np.rint(np.log2(middle))))
 
 
-def make_program(model: Model, scales: Floats) -> Program:
+def make_program(model: Model, scales: Floats, believed: bool) -> Program:
     rows = model.rows
     return Program(
         model.cost.copy(),
@@ -117,6 +118,9 @@ def make_program(model: Model, scales: Floats) -> Program:
         model.values * scales[rows],
         starts_of(np.bincount(model.columns, minlength=model.width)).astype(np.uint32),
         rows[np.argsort(model.columns, kind="stable")].astype(np.uint32),
+        model.lower.copy(),
+        model.upper.copy(),
+        believed,
     )
 
 
@@ -144,7 +148,7 @@ def make_tableaus(height: int, width: int) -> Tableaus:
 
 
 def make_answer(model: Model) -> Answer:
-    return Answer(np.zeros(model.width), np.zeros(model.height), np.zeros(model.width))
+    return Answer(np.zeros(model.width), np.zeros(model.height), *np.zeros((2, model.width)))
 
 
 def make_search(model: Model) -> Search:

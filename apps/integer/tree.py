@@ -1,7 +1,8 @@
 """Branch-and-bound on a model's LPs: the compiled dive, and all that it leaves to Python.
 
-A node is closed only on a proof. If the dense tableau gives none, HiGHS's simplex tries; then
-HiGHS's whole solver; and then the node is split. With nothing left to split, the search fails.
+A node is closed only on a proof. If the dense tableau gives none, HiGHS's simplex tries, and then
+the simplex method in exact arithmetic. If that is too much work the node is split, and with nothing
+left to split it stays undecided.
 """
 
 import math
@@ -10,12 +11,15 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from mwpy_apps.integer import dive, highs, state
+from mwpy_apps.common.rational_lp import MAX_WORK, TooMuchWork
+from mwpy_apps.integer import dive, highs, state, trust
 from mwpy_apps.integer.box import Box
 from mwpy_apps.integer.branching import INTEGRALITY_TOLERANCE
-from mwpy_apps.integer.model import Floats, Found, Model, gap_tolerance
+from mwpy_apps.integer.exact import ExactModel, as_floats, float_below
+from mwpy_apps.integer.model import EXACT_INTEGERS, Floats, Found, Model
 from mwpy_apps.integer.simplex import OPTIMAL, UNSOLVED
 from mwpy_apps.integer.sparse_lp import SparseLp
+from mwpy_apps.integer.tightening import implied_bounds
 
 MAX_DENSE_CELLS = 400_000
 _WORK_A_CALL = 10_000_000  # A few milliseconds.
@@ -23,26 +27,33 @@ _FAILURES_FORGIVEN = 50
 _SPARSE_RELIABLE_COUNT = 2
 _SPARSE_TRIALS = 8
 _RESCUE_SECONDS = 0.5
+_EXACT_WORK_BEFORE_SPLITTING = 500_000
 
 
 class Tree:
-    """`accept` turns an integral x into a checked solution, after its objective, or into None."""
+    """`accept` turns an integral x into a checked solution, after its objective, or into None.
+
+    `believed` says that the model came from one on which HiGHS is believed.
+    """
 
     def __init__(
         self,
         model: Model,
         accept: Callable[[Floats], Found | None],
         *,
+        believed: bool = False,
         max_dense_cells: int = MAX_DENSE_CELLS,
     ) -> None:
         self.model = model
         self.cutoff = math.inf
         self.waiting: list[Box] = []  # The last is next.
         self.begun: Box | None = None  # What the dive set out from.
-        self._accept = accept
+        self.undecided = math.inf  # The least bound of the nodes that it gave up since `load`.
+        self._accept, self._believed, self._exact = accept, believed, ExactModel(model)
+        self._implied_by: float | None = None  # The cutoff behind the program's implied bounds.
         self._found: list[Found] = []
         self._scales = state.row_scales(model)
-        self._program = state.make_program(model, self._scales)
+        self._program = state.make_program(model, self._scales, believed)
         self._domain = state.make_domain(model, self._scales)
         self._answer, self._search = state.make_answer(model), state.make_search(model)
         self._counters = self._search.counters[0]
@@ -82,6 +93,7 @@ class Tree:
     def load(self, boxes: Iterable[Box]) -> None:
         """Replace the open nodes. The first is searched first."""
         self._counters["open"], self.waiting = 0, list(boxes)[::-1]
+        self.undecided = math.inf
 
     def unload(self) -> list[Box]:
         """Take out the open nodes that can beat the cutoff, the next one first."""
@@ -129,15 +141,14 @@ class Tree:
         return self._take_top(), self._answer.x.copy()
 
     def hand_to_highs(self, box: Box, seconds: float) -> bool:
-        """Let HiGHS search a node, and return whether it closed it."""
-        limit = self.model.limit(self.cutoff)
-        options = {"time_limit": seconds, "objective_bound": limit}
-        verdict = highs.solve(self.model.within(box.lower, box.upper), options)
-        bound = verdict.bound
+        """Let HiGHS search a node. Return whether it closed it, and may be believed."""
+        part = self.model.within(box.lower, box.upper)
+        believed = part if self._believed else trust.believable(part, self.cutoff)
+        options = {"time_limit": seconds, "objective_bound": self._limit()}
+        verdict = highs.solve(believed or trust.for_proposals(part, self.cutoff), options)
         if verdict.x is not None:
-            objective = self.offer(verdict.x)
-            bound = highs.bound_after_polish(verdict, self.model, objective)
-        return bound >= self.cutoff - gap_tolerance(self.cutoff) or not self.is_open(bound)
+            self.offer(verdict.x)
+        return believed is not None and not self.is_open(verdict.bound)
 
     def _begin(self, box: Box) -> None:
         self.begun, self._lower[:], self._upper[:] = box, box.lower, box.upper
@@ -145,7 +156,7 @@ class Tree:
         domain.redundant[:], domain.queued[:], domain.length[0] = False, True, 0
         node["variable"], node["lower"], node["upper"] = 0, -np.inf, np.inf
         node["mark"], node["distance"] = 0, 0
-        node["depth"], node["bound"] = box.depth, box.bound - self.model.offset
+        node["depth"], node["bound"] = box.depth, _sum_below(box.bound, -self.model.offset)
         self._tableaus.heads[0]["height"] = -1
         self._counters["open"] = 1
 
@@ -168,6 +179,10 @@ class Tree:
         return event
 
     def _dive(self, max_work: int, given: int, may_branch: bool) -> int:
+        if self._implied_by != self.cutoff and not self._believed:
+            self._implied_by, program = self.cutoff, self._program
+            bounds = implied_bounds(self.model, self.cutoff)
+            program.implied_lower[:], program.implied_upper[:] = bounds
         arrays = self._program, self._domain, self._tableaus, self._answer, self._search
         return dive.dive(*arrays, self._limit(), max_work, given, may_branch)
 
@@ -183,15 +198,19 @@ class Tree:
     def _solve_in_highs(self, may_branch: bool) -> int:
         self._dense_failures += self.dense
         self._tableaus.heads[self._counters["open"] - 1]["height"] = -1
-        lp = self._sparse_lp = self._sparse_lp or SparseLp(self.model, self._scales)
-        for limit in (self._limit(), math.inf):
+        try:
+            lp = self._sparse_lp = self._sparse_lp or SparseLp(self.model, self._scales)
+        except ArithmeticError:
+            return dive.NEEDS_LP
+        for attempt, limit in enumerate([self._limit(), math.inf]):
+            if attempt:
+                lp.forget_basis()
             status = lp.solve(self._lower, self._upper, limit, self._answer)
             if status == OPTIMAL and may_branch:
                 self._try_unknown_columns(lp)
             event = dive.NEEDS_LP if status == UNSOLVED else self._dive(0, status, may_branch)
             if event != dive.NEEDS_LP:
                 break
-            lp.forget_basis()
         return event
 
     def _try_unknown_columns(self, lp: SparseLp) -> None:
@@ -207,14 +226,35 @@ class Tree:
             search.counts[:, columns] += 1
 
     def _rescue(self, box: Box) -> None:
-        free = np.flatnonzero(self._program.integer & (box.lower < box.upper))
-        if self.hand_to_highs(box, _RESCUE_SECONDS if len(free) else math.inf):
-            return
-        if not len(free):
-            raise ArithmeticError("HiGHS cannot solve a node's LP accurately; rescale the model")
+        """See to a node on which floating point has failed."""
         x = np.nan_to_num(self._answer.x).clip(box.lower, box.upper)
-        column = free[np.abs(x - np.rint(x))[free].argmax()]
-        self.waiting += box.halves(column, min(np.floor(x[column]), box.upper[column] - 1))
+        free = self._program.integer & (box.lower < box.upper) & (np.abs(x) < EXACT_INTEGERS)
+        if self._believed and self.hand_to_highs(box, _RESCUE_SECONDS):
+            return
+        try:
+            self._solve_exactly(box, _EXACT_WORK_BEFORE_SPLITTING if free.any() else MAX_WORK)
+        except TooMuchWork:
+            if free.any():
+                column = int(np.where(free, np.abs(x - np.rint(x)), -1).argmax())
+                self.waiting += box.halves(column, min(np.floor(x[column]), box.upper[column] - 1))
+            else:
+                self.undecided = min(self.undecided, box.bound)
+
+    def _solve_exactly(self, box: Box, max_work: int) -> None:
+        exact, basis = self._exact, self._sparse_lp.basis if self._sparse_lp else None
+        exact.check_size(max_work)
+        solution = exact.relax(exact.region(box.lower, box.upper), basis, max_work).solution
+        bound, fractional = exact.bound(solution), exact.fractional(solution.x)
+        if solution.status != "infeasible" and not fractional:
+            self.offer(as_floats(solution.x))
+        box = box._replace(bound=max(box.bound, float_below(bound)))
+        if not self.is_open(box.bound):
+            return
+        columns = [j for j in fractional if -EXACT_INTEGERS < solution.x[j] < EXACT_INTEGERS]
+        if solution.status == "optimal" and columns:
+            self.waiting += box.halves(columns[0], math.floor(solution.x[columns[0]]))
+        else:
+            self.undecided = min(self.undecided, box.bound)
 
     def _take_top(self) -> Box:
         """Remove the node in hand, and return it with what has been learnt of it."""
@@ -241,4 +281,10 @@ class Tree:
 
     def _box(self, slot: int, lower: Floats, upper: Floats) -> Box:
         node = self._search.stack[slot]
-        return Box(float(node["bound"]) + self.model.offset, int(node["depth"]), lower, upper)
+        bound = _sum_below(float(node["bound"]), self.model.offset)
+        return Box(bound, int(node["depth"]), lower, upper)
+
+
+def _sum_below(bound: float, offset: float) -> float:
+    """Rounded down, so that it is still a bound."""
+    return math.nextafter(bound + offset, -math.inf) if offset else bound

@@ -5,7 +5,9 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from mwpy_apps.integer import trust
 from mwpy_apps.integer.model import Floats, Found, Model
+from mwpy_apps.integer.tightening import tightened
 from mwpy_apps.integer.tree import Tree
 from mwpy_apps.mip.cuts import strengthened
 from mwpy_apps.mip.presolve import Presolve
@@ -17,9 +19,12 @@ _LONGEST_REST = 64.0
 
 
 def prepare(presolve: Presolve, cutoff: float) -> dict[str, Any]:
-    """What every worker needs for the tree."""
-    model, _ = strengthened(presolve.model, cutoff, _CUT_SECONDS)
-    return {"model": model.pack(), "presolved": presolve.model.digest()}
+    """What every worker needs for the tree. `presolved` names the model whose columns it has."""
+    believed = trust.is_believed(presolve.original)
+    source = presolve.model if believed else presolve.original
+    model = source if believed else tightened(source, cutoff)
+    model, _ = strengthened(model, cutoff, _CUT_SECONDS, believed=believed)
+    return {"model": model.pack(), "presolved": source.digest()}
 
 
 class BranchAndCut:
@@ -31,11 +36,21 @@ class BranchAndCut:
     def __init__(
         self, prepared: dict[str, Any], presolve: Presolve, accept: Callable[[Floats], Found | None]
     ) -> None:
-        self.presolved: str = prepared["presolved"]
-        self.tree = Tree(Model(**prepared["model"]), self._restore)
+        self._presolved: str = prepared["presolved"]
+        believed = trust.is_believed(presolve.original)
+        self.tree = Tree(Model(**prepared["model"]), self._restore, believed=believed)
+        self._prepared = prepared
         self._presolve, self._accept = presolve, accept
         self._patience, self._rest, self._resting = _LONGEST_PATIENCE, 2.0, 0.0
         self._subproblem, self._spent = self.tree.begun, 0.0
+
+    def is_for(self, prepared: dict[str, Any]) -> bool:
+        """A root that is prepared again after a crash may get other bounds and cuts."""
+        if prepared is not self._prepared:
+            if Model(**prepared["model"]).digest() != self.tree.model.digest():
+                return False
+            self._prepared = prepared
+        return True
 
     def advance(self, seconds: float) -> None:
         tree = self.tree
@@ -60,5 +75,5 @@ class BranchAndCut:
         self._spent = -math.inf  # Once for each subproblem.
 
     def _restore(self, x: Floats) -> Found | None:
-        restored = self._presolve.restored(self.tree.model.snapped(x), self.presolved)
+        restored = self._presolve.restored(self.tree.model.snapped(x), self._presolved)
         return None if restored is None else self._accept(restored)

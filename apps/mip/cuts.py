@@ -1,7 +1,8 @@
 """Gomory's mixed integer cuts at the root.
 
 HiGHS only proposes multipliers for the rows. The cut is derived from the model's own numbers, so
-it is valid whatever they are. Variable n + i stands for row i's activity.
+it is valid whatever they are, and is weakened by as much as rounding could have strengthened it.
+Variable n + i stands for row i's activity.
 """
 
 import math
@@ -11,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mwpy_apps.integer.highs import Status, new_highs
-from mwpy_apps.integer.model import Floats, Model, gap_tolerance, starts_of
+from mwpy_apps.integer.model import EPSILON, Floats, Model, starts_of
+from mwpy_apps.integer.tightening import implied_bounds
 
 _ROUNDS = 12
 _TRIES_A_ROUND, _CUTS_A_ROUND = 100, 20
@@ -33,11 +35,16 @@ class Cut(NamedTuple):
     floor: float
 
 
-def strengthened(model: Model, cutoff: float, seconds: float) -> tuple[Model, float]:
+def strengthened(
+    model: Model, cutoff: float, seconds: float, *, believed: bool = False
+) -> tuple[Model, float]:
     """The model with the cuts that are worth their cost, and its LP's value or else -inf.
 
-    The value only guides. The cutoff decides what is worthwhile, and cuts nothing off.
+    The value only guides. The cuts keep every solution up to the cutoff. Unless HiGHS is `believed`
+    on the model, they need implied bounds on all their columns, to limit the rounding errors.
     """
+    ends = np.array([model.lower, model.upper] if believed else implied_bounds(model, cutoff))
+    reach = np.abs(np.where(np.isinf(ends) & believed, 0.0, ends)).max(axis=0)
     deadline, highs = time.monotonic() + seconds, new_highs(model.relaxed(), {"solver": "simplex"})
     highs.setOptionValue("time_limit", seconds)  # It counts all the solves together.
     current, best, values = model, model, []
@@ -45,12 +52,12 @@ def strengthened(model: Model, cutoff: float, seconds: float) -> tuple[Model, fl
         highs.run()
         if highs.getModelStatus() != Status.kOptimal:
             break
-        values.append(highs.getObjectiveValue())
+        values.append(highs.getObjectiveValue() + model.offset)
         solution = highs.getSolution()
         kept = np.array(solution.row_dual) != 0
         kept[: model.height] = True
         best = current.keeping_rows(kept)
-        cuts = _separate(current, highs, np.array(solution.col_value), deadline)
+        cuts = _separate(current, highs, np.array(solution.col_value), reach, deadline)
         if not cuts:
             break
         entries, floors = np.array([cut.entries for cut in cuts]), [cut.floor for cut in cuts]
@@ -62,19 +69,19 @@ def strengthened(model: Model, cutoff: float, seconds: float) -> tuple[Model, fl
     if not values:
         return model, -math.inf
     gap = cutoff - values[0] if cutoff < math.inf else 0.0
-    if values[-1] - values[0] > max(_WORTHWHILE_SHARE * gap, gap_tolerance(values[0])):
+    if values[-1] - values[0] > max(_WORTHWHILE_SHARE * gap, model.gap_tolerance(values[0])):
         return best, values[-1]
     return model, values[0]
 
 
-def _separate(model: Model, highs: Any, x: Floats, deadline: float) -> list[Cut]:
+def _separate(model: Model, highs: Any, x: Floats, reach: Floats, deadline: float) -> list[Cut]:
     """The deepest cuts from the tableau's rows, none of them nearly parallel."""
     if not len(model.values):
         return []
     basic = np.array(highs.getBasicVariables()[1])
     distance = np.abs(x - np.rint(x)) * model.integer
     distance = np.where(basic >= 0, distance[basic.clip(0)], 0)
-    rounder, scored = Rounder(model, x), []
+    rounder, scored = Rounder(model, x, reach), []
     for place in np.argsort(-distance)[:_TRIES_A_ROUND]:
         if distance[place] < _LEAST_FRACTION or time.monotonic() > deadline:
             break
@@ -89,10 +96,15 @@ def _separate(model: Model, highs: Any, x: Floats, deadline: float) -> list[Cut]
 
 
 class Rounder:
-    """Measures each variable from its bound nearest to x, and rounds sums of the rows."""
+    """Measures each variable from its bound nearest to x, and rounds sums of the rows.
 
-    def __init__(self, model: Model, x: Floats) -> None:
+    `reach` is how far each column can be from 0.
+    """
+
+    def __init__(self, model: Model, x: Floats, reach: Floats) -> None:
         self._model = model
+        terms = np.abs(model.values) * np.where(model.values != 0, reach[model.columns], 0.0)
+        self._reach = np.r_[reach, model.row_sums(terms)]
         point = np.r_[x, model.activity(x)]
         lower, upper = np.r_[model.lower, model.row_lower], np.r_[model.upper, model.row_upper]
         from_lower = point - lower <= upper - point
@@ -127,6 +139,13 @@ class Rounder:
         weights *= self._signs * ~self._free
         entries = weights[: model.width] + self._combined(weights[model.width :])
         margin = _SAFETY + _NOISE * (size + np.abs(weights * self._base).sum())
+        used = np.flatnonzero(equation)
+        rounding = EPSILON * (np.count_nonzero(multipliers) + 8)
+        errors = rounding * (1 + np.abs(equation) + np.abs(weights)) + self._free * np.abs(
+            remainder
+        )
+        spans = self._reach[used] + np.abs(self._base[used])
+        margin += errors[used] @ spans / min(fraction, 1 - fraction)
         return self._cleaned(entries, 1 + weights @ self._base - margin)
 
     def _combined(self, multipliers: Floats) -> Floats:
@@ -141,9 +160,12 @@ class Rounder:
             return None
         entries, floor = entries / largest, floor / largest
         tiny = (entries != 0) & (np.abs(entries) < _SMALLEST_ENTRY)
-        reach = np.where(entries > 0, model.upper, model.lower)
-        counted = tiny & (np.isfinite(reach) | (np.abs(entries) > _NOISE))
-        floor -= entries[counted] @ reach[counted] + _SAFETY
+        ends = np.where(entries > 0, model.upper, model.lower)
+        is_noise = np.isinf(ends) & (np.abs(entries) <= _NOISE)
+        ends = np.where(is_noise, np.copysign(self._reach[: model.width], entries), ends)
+        floor -= (
+            entries[tiny] @ ends[tiny] + _SAFETY + _NOISE * np.abs(entries[tiny] * ends[tiny]).sum()
+        )
         entries[tiny] = 0
         usable = math.isfinite(floor) and np.count_nonzero(entries) <= _MAX_ENTRIES
         return Cut(entries, floor) if usable else None

@@ -10,6 +10,7 @@ import numpy as np
 
 from mwpy import UsageError
 from mwpy.search import Kernel, Node, SearchWorker
+from mwpy_apps.integer.exact_search import is_small
 from mwpy_apps.integer.hooks import ProgramMaster
 from mwpy_apps.integer.model import Floats, Model
 from mwpy_apps.integer.reader import Instance, read_program
@@ -24,7 +25,7 @@ _PUBLISH_SECONDS = 1.0
 class MipWorker(SearchWorker):
     def make_kernel(self, data: Any) -> Kernel:
         model = Model(**data["model"])
-        self.kernel = MipKernel(model, data["race"], data["gap"], lambda: self.published)
+        self.kernel = MipKernel(model, data["race"], lambda: self.published)
         return self.kernel
 
     def pack_report(self) -> Any:
@@ -59,14 +60,16 @@ class MixedInteger(ProgramMaster):
         self.efforts = {"lead": np.zeros(2), "tree": np.zeros(2)}  # Nodes and seconds.
         self.lead_bound, self.lead_rests = -math.inf, False
         self.published_at, self.lead_heard_at = -math.inf, time.monotonic()
+        self.is_small = is_small(self.instance.model)
+        self.lead_ended_at: float | None = None  # The best objective when it did.
 
     def root_nodes(self) -> list[Node]:
-        racers = range(0 if self.options.race == 0 else race.RACERS)
-        return [nodes.root(), *map(nodes.start, racers)]
+        racers = 1 if self.is_small else 0 if self.options.race == 0 else race.RACERS
+        return [nodes.root(), *map(nodes.start, range(racers))]
 
     def pack_kernel_data(self) -> Any:
         seconds = math.inf if self.options.race is None else self.options.race
-        return {"model": self.instance.model.pack(), "race": seconds, "gap": self.relative_gap}
+        return {"model": self.instance.model.pack(), "race": seconds}
 
     def evaluate(self, solution: Any) -> float:
         objective = super().evaluate(solution["x"])
@@ -80,7 +83,13 @@ class MixedInteger(ProgramMaster):
         return super().point_of(solution["x"])
 
     def act_on_report(self, report: Any) -> None:
+        super().act_on_report(report)
         self.offer_bound(report.get("bound", -math.inf))
+        if nodes.LEAD_ENDED in report:
+            self.lead_ended_at = self.best_objective()
+        if nodes.GAVE_UP in report:  # The tree could do no better, and might never end.
+            self.leave_undecided(report["bound"])
+            self.stop()
         if nodes.PREPARED in report:
             self.publish(nodes.PREPARED, report[nodes.PREPARED])
         if nodes.PSEUDOCOSTS in report:
@@ -98,8 +107,9 @@ class MixedInteger(ProgramMaster):
     def act_on_completed_task(self, task: Any) -> None:
         super().act_on_completed_task(task)
         if self.best_bound == math.inf:  # Only the race is left.
-            self.stop()
-        elif self.options.race is None and self.instance.model.integer.any():
+            if not (self.is_small and self.undecided_bound() < self.best_objective()):
+                self.stop()
+        elif (self.options.race is None or self.is_small) and self.instance.model.integer.any():
             self._steer_lead()
 
     def result(self) -> dict[str, Any]:
@@ -113,18 +123,21 @@ class MixedInteger(ProgramMaster):
         return place, *super().task_key(task)
 
     def task_bound(self, task: Any) -> float:
-        counted = (node for node in task.nodes if nodes.kind(node) != nodes.WATCH)
-        return min((node.bound for node in counted), default=math.inf)
+        counted = [node for node in task.nodes if nodes.kind(node) != nodes.WATCH]
+        return super().task_bound(type(task)(counted)) if counted else math.inf
 
     def _steer_lead(self) -> None:
         rests = lead.should_rest(
             lead.Standing(self.lead_bound, *self.efforts["lead"].tolist()),
             lead.Standing(self.best_bound, *self.efforts["tree"].tolist()),
             self.best_objective(),
+            is_exact=self.is_small,
         )
         if rests != self.lead_rests:
             self.lead_rests = rests
             self.publish(nodes.LEAD_RESTS, rests)
-        if time.monotonic() > self.lead_heard_at + _LEAD_LOST_SECONDS:  # With its worker.
+        # It was lost with its worker, or it ended and a better solution may take it further.
+        is_silent = time.monotonic() > self.lead_heard_at + _LEAD_LOST_SECONDS
+        if is_silent and self.lead_ended_at != self.best_objective():
             self.lead_heard_at = time.monotonic()
             self.add_nodes([nodes.start(nodes.LEAD)])

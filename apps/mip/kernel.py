@@ -1,6 +1,5 @@
 """What a worker does with its nodes: race, prepare the root, or search boxes."""
 
-import dataclasses
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -11,8 +10,11 @@ import numpy as np
 from mwpy.search import Node, Progress
 from mwpy_apps.integer import highs
 from mwpy_apps.integer.box import Box
+from mwpy_apps.integer.exact_search import is_small
+from mwpy_apps.integer.hooks import UNDECIDED
 from mwpy_apps.integer.model import Floats, Found, Model
-from mwpy_apps.mip import nodes, race
+from mwpy_apps.integer.solutions import Polisher
+from mwpy_apps.mip import lead, nodes, race
 from mwpy_apps.mip.presolve import Presolve
 from mwpy_apps.mip.rays import find_ray
 
@@ -34,18 +36,19 @@ class MipKernel:
         self,
         model: Model,
         race_seconds: float,
-        gap: float,
         published: Callable[[], Mapping[str, Any]],
     ) -> None:
         highs.release_threads()
         self._ray = find_ray(model)
         if self._ray is not None:
-            model = dataclasses.replace(model, cost=0 * model.cost)
+            model = model.changed(cost=np.zeros(model.width))
         self._model, self._presolve, self._published = model, Presolve(model), published
-        self._race_seconds, self._gap = race_seconds, gap
+        self._polish = Polisher(model)
+        self._is_small = is_small(model)
+        self._race_seconds = math.inf if self._is_small else race_seconds  # It is HiGHS's time.
         self._racer: race.Racer | None = None
         self._entered: int | None = None  # The last racer's number.
-        self._ending: tuple[float, list[Found]] | None = None  # Of the racer for the root.
+        self._had_no_limit = False  # Whether a racer here has had all the time that it wanted.
         self._search: BranchAndCut | None = None
         self._tree: Tree | None = None  # Once it holds this task's nodes.
         self._pseudocosts_before = np.zeros(0)
@@ -64,10 +67,11 @@ class MipKernel:
     def advance(self, seconds: float, cutoff: float) -> Progress:
         if self._racer is not None:
             if self._racing:
-                return self._watch(self._racer, seconds)
+                return self._watch(self._racer, seconds, cutoff)
             self._racer.rest()
-        if self._pending and not self._model.integer.any():
-            return self._solve_lp()
+        if self._pending and not self._model.integer.any() and not self._had_no_limit:
+            self._enter_race(_ROOT_RACER, math.inf)  # The tree could not yield in a long LP.
+            return Progress(0, False)
         if self._pending:
             self._plant(cutoff)
         if self._tree is None:
@@ -91,6 +95,8 @@ class MipKernel:
     def report(self) -> dict[str, Any]:
         if self._tree:
             self._report[nodes.PSEUDOCOSTS] = self._tree.pseudocosts - self._pseudocosts_before
+            if self._tree.undecided < math.inf:
+                self._report[UNDECIDED] = self._true_bound(self._tree.undecided)
         return self._report
 
     @property
@@ -99,36 +105,28 @@ class MipKernel:
         return self._racer is not None and not rests
 
     def _enter_race(self, racer: int, seconds: float) -> None:
-        limits = {"time_limit": seconds, "mip_rel_gap": 0.99 * self._gap}
-        options = race.settings(self._model, racer) | limits
-        self._entered, self._racer = racer, race.Racer(self._model, options, self._accept)
+        self._had_no_limit |= seconds == math.inf
+        options = race.settings(self._model, racer)
+        self._entered, self._racer = racer, race.Racer(self._model, options, self._accept, seconds)
 
-    def _watch(self, racer: race.Racer, seconds: float) -> Progress:
-        before, started = racer.nodes, time.monotonic()
-        found = racer.watch(seconds)
-        processed = max(racer.nodes - before, 0)
-        self._report["bound"] = self._true_bound(racer.bound)
+    def _watch(self, racer: race.Racer, seconds: float, cutoff: float) -> Progress:
+        started = time.monotonic()
+        found = racer.watch(seconds, cutoff)
+        processed, bound = racer.take_nodes(), self._true_bound(racer.bound)
+        self._report["bound"] = bound
         if self._entered == nodes.LEAD:
             self._count("lead", processed, time.monotonic() - started)
         if racer.finished:
             self._racer = None
-            if self._entered == _ROOT_RACER:
-                self._ending = racer.bound, found
-        # A finished racer's word goes to the master before the tree can keep it waiting.
-        busy = self._racer or self._pending or self._tree
-        return Progress(processed, not busy, self._wrapped(found), urgent=racer.finished)
-
-    def _solve_lp(self) -> Progress:
-        """The root of a model without integers stays open until a racer has solved it."""
-        if self._ending is None:
-            self._enter_race(_ROOT_RACER, math.inf)
-            return Progress(0, False)
-        bound, found = self._ending
-        best = min((objective for objective, _ in found), default=math.inf)
-        if bound < (best - self._gap * abs(best) if math.isfinite(best) else best):
-            raise ArithmeticError("HiGHS cannot solve the model accurately; rescale it")
-        self._pending = []
-        return Progress(1, True, self._wrapped(found))
+            if self._entered == nodes.LEAD:
+                self._report[nodes.LEAD_ENDED] = True
+            if racer.gave_up:
+                self._report[nodes.GAVE_UP] = True
+        # A racer's last word goes to the master before the tree can keep it waiting.
+        busy, urgent = self._racer or self._pending or self._tree, racer.finished or bound >= cutoff
+        if self._is_small and self._entered == nodes.LEAD:  # The master may have it rest now.
+            urgent |= self._report["lead"][1] > lead.EXACT_HEAD_START_SECONDS
+        return Progress(processed, not busy, self._wrapped(found), urgent)
 
     def _plant(self, cutoff: float) -> None:
         from mwpy_apps.mip.branch_and_cut import BranchAndCut, prepare  # A race needs no numba.
@@ -137,7 +135,7 @@ class MipKernel:
             prepared = self._report[nodes.PREPARED] = prepare(self._presolve, cutoff)
         else:
             prepared = self._published()[nodes.PREPARED]
-        if self._search is None or self._search.presolved != prepared["presolved"]:
+        if self._search is None or not self._search.is_for(prepared):
             self._search = BranchAndCut(prepared, self._presolve, self._accept)
         tree = self._search.tree
         tree.load(
@@ -152,7 +150,7 @@ class MipKernel:
         self._pending, self._tree, self._pseudocosts_before = [], tree, tree.pseudocosts
 
     def _accept(self, x: Floats) -> Found | None:
-        found = highs.polished(self._model, x)
+        found = self._polish(x)
         return (-math.inf, found[1]) if found and self._ray is not None else found
 
     def _wrapped(self, found: list[Found]) -> list[tuple[float, Any]]:

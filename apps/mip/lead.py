@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 HEAD_START_SECONDS = 10.0
+EXACT_HEAD_START_SECONDS = 1.0  # The exact search settles most small models far sooner.
 _SHARE_WHEN_AHEAD, _SHARE_WHEN_BEHIND = 1.5, 0.05  # Of the whole pool's time on the tree.
 _PACE_ADVANTAGE = 10.0  # HiGHS's nodes do more than the dive's, so it must be far slower to lose.
 _GAP_ADVANTAGE = 2.0  # A dive's bound lags until near its end.
@@ -15,10 +16,13 @@ class Standing(NamedTuple):
     seconds: float
 
 
-def should_rest(lead: Standing, tree: Standing, objective: float) -> bool:
+def should_rest(
+    lead: Standing, tree: Standing, objective: float, *, is_exact: bool = False
+) -> bool:
     """Whether the lead has had its share. It never has none, since the guess may be wrong."""
     outrun = tree.nodes * lead.seconds > _PACE_ADVANTAGE * max(lead.nodes, 1) * tree.seconds
     close = objective - tree.bound <= _GAP_ADVANTAGE * (objective - lead.bound)
     behind = outrun and close and objective < math.inf
     share = _SHARE_WHEN_BEHIND if behind else _SHARE_WHEN_AHEAD
-    return lead.seconds > max(HEAD_START_SECONDS, share * tree.seconds)
+    head_start = EXACT_HEAD_START_SECONDS if is_exact else HEAD_START_SECONDS
+    return lead.seconds > max(head_start, share * tree.seconds)

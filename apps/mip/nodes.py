@@ -6,6 +6,7 @@ from mwpy.search import Node
 
 START, WATCH, ROOT, BOX = "start", "watch", "root", "box"
 PREPARED, PSEUDOCOSTS, LEAD_RESTS = "prepared", "pseudocosts", "lead rests"  # What is published.
+LEAD_ENDED, GAVE_UP = "lead ended", "gave up"  # What is reported.
 LEAD = 0
 
 

@@ -42,5 +42,6 @@ class Presolve:
     @functools.cached_property
     def _highs(self) -> Any:
         highs = new_highs(self.original)
+        highs.changeObjectiveOffset(self.original.offset)
         highs.presolve()
         return highs

@@ -1,4 +1,4 @@
-"""HiGHS on the whole model, in a thread, so that the task that waits for it can yield."""
+"""A solver on the whole model, in a thread, so that the task that waits for it can yield."""
 
 import math
 import threading
@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from mwpy_apps.integer import highs
-from mwpy_apps.integer.model import Floats, Found, Model, gap_tolerance
+from mwpy_apps.integer import highs, trust
+from mwpy_apps.integer.exact_search import ExactSearch, is_small, needs_lattice
+from mwpy_apps.integer.model import Floats, Found, Model
 
 _VARIANTS: list[dict[str, Any]] = [
     {},
@@ -25,8 +26,14 @@ _LP_VARIANTS: list[dict[str, Any]] = [
     {"presolve": "off"},
     {"simplex_strategy": 4},  # Primal.
 ]
+_STRICT = {
+    "mip_feasibility_tolerance": 1e-9,
+    "primal_feasibility_tolerance": 1e-9,
+    "dual_feasibility_tolerance": 1e-9,
+}
+_NODES_BEFORE_LATTICE, _NODES_FOR_PROPOSALS = 100, 2000
+_WORK_ON_AN_LP = 2_000_000  # Then the tree tries a proof in doubles, before it spends more.
 RACERS = 8
-_SECOND_OPINION_SECONDS = 0.5
 _racers: "weakref.WeakSet[Racer]" = weakref.WeakSet()
 
 
@@ -43,93 +50,160 @@ def cancel_all() -> None:
 
 
 class Racer:
-    """It takes no cutoff from others, so its bound holds by itself, whatever a crash loses."""
+    """HiGHS where it is believed. Elsewhere HiGHS proposes solutions, and the exact search follows
+    if the model suits it.
+
+    `bound` is never above a cutoff that it relied on, so it holds whatever a crash loses.
+    """
 
     def __init__(
-        self, model: Model, options: Mapping[str, Any], accept: Callable[[Floats], Found | None]
+        self,
+        model: Model,
+        options: Mapping[str, Any],
+        accept: Callable[[Floats], Found | None],
+        seconds: float = math.inf,
     ) -> None:
-        self.bound, self.nodes, self.finished = -math.inf, 0, False
-        self._model, self._accept = model, accept
+        self.bound, self.finished = -math.inf, False
+        self.gave_up = False  # The exact search ended with nodes that doubles cannot decide.
+        self._model, self._options, self._accept = model, options, accept
+        self._deadline = time.monotonic() + seconds
+        self._nodes = self._nodes_taken = 0
         self._points: list[Floats] = []
-        self._latest_bound, self._cancelled = -math.inf, False
-        self._awake = threading.Event()
+        self._found: list[Found] = []
+        self._cutoff = self._cutoff_tried = math.inf
+        self._cancelled, self._awake = False, threading.Event()
         self._awake.set()
-        self._verdict: Future[highs.Verdict] = Future()
+        self._ending: Future[None] = Future()
         _racers.add(self)
-        threading.Thread(target=self._race, args=[options], name="racer").start()
+        threading.Thread(target=self._race, name="racer").start()
 
-    def watch(self, seconds: float) -> list[Found]:
+    def watch(self, seconds: float, cutoff: float = math.inf) -> list[Found]:
         """Let it run, wait for this long at most, and return the new solutions."""
+        self._cutoff = min(self._cutoff, cutoff)
         self._awake.set()
-        self.finished = bool(wait([self._verdict], seconds).done)
+        self.finished = bool(wait([self._ending], seconds).done)
         if self.finished:
-            return self._conclude(self._verdict.result())
-        self.bound = self._latest_bound
-        points, self._points = self._points, []
-        found = self._accept(points[-1]) if points else None
-        return [found] if found else []
+            self._ending.result()
+        if self._points:
+            self._offer(self._points.pop())
+        return [self._found.pop(0) for _ in range(len(self._found))]
+
+    def take_nodes(self) -> int:
+        """How many it has processed since the last call."""
+        before, self._nodes_taken = self._nodes_taken, self._nodes
+        return self._nodes_taken - before
 
     def rest(self) -> None:
-        """Hold HiGHS at its next callback, until the next `watch`."""
+        """Hold it at its next callback or node, until the next `watch`."""
         self._awake.clear()
 
     def cancel(self) -> None:
         self._cancelled = True
 
-    def _conclude(self, verdict: highs.Verdict) -> list[Found]:
-        found = None if verdict.x is None else self._accept(verdict.x)
-        objective = found[0] if found else math.inf
-        self.bound = self._model.rounded_up(
-            highs.bound_after_polish(verdict, self._model, objective)
-        )
-        if found and self.bound >= objective - 2 * gap_tolerance(objective):
-            self.bound = max(self.bound, objective)
-        return [found] if found else []
-
-    def _race(self, options: Mapping[str, Any]) -> None:
+    def _race(self) -> None:
         try:
-            self._verdict.set_result(self._run(options))
+            self._run()
+            self._ending.set_result(None)
         except Exception as error:
-            self._verdict.set_exception(error)
+            self._ending.set_exception(error)
 
-    def _run(self, options: Mapping[str, Any]) -> highs.Verdict:
-        model, started = self._model, time.monotonic()
-        first = highs.solve(model, options, self._subscribe)
-        quick = first.status == highs.Status.kOptimal and (
-            time.monotonic() - started < _SECOND_OPINION_SECONDS
-        )
-        if not quick and first.status != highs.Status.kInfeasible:
-            return first
-        # HiGHS's wrong answers come mostly from its presolve, and an easy model can do without.
-        presolve = "on" if options.get("presolve") == "off" else "off"
-        second = highs.solve(
-            model, {**options, "presolve": presolve, "time_limit": _SECOND_OPINION_SECONDS}
-        )
-        if second.x is not None and (found := highs.polished(model, second.x)):
-            objective, _ = found
-            if objective + gap_tolerance(objective) < first.bound:
-                return second
-        return first
+    def _run(self) -> None:
+        model, cutoff = self._model, math.inf
+        if is_small(model):
+            self._search_exactly(ExactSearch(model, self._accept))
+            return
+        believed = trust.believable(model, cutoff)
+        if believed is None and not model.kinds.any():
+            self._prove_lp()
+            return
+        if believed is None:
+            part = trust.for_proposals(model, cutoff)
+            nodes = _NODES_BEFORE_LATTICE if needs_lattice(model) else _NODES_FOR_PROPOSALS
+            self._offer(self._solve(part, _STRICT | {"mip_max_nodes": nodes}, self._await_belief).x)
+            cutoff = self._cutoff
+            believed = trust.believable(model, cutoff)
+        if believed is not None:
+            self._prove(believed, cutoff)
+        if self.bound < self._cutoff and not model.kinds.any():
+            self._prove_lp()
+        elif self.bound < self._cutoff and needs_lattice(model):
+            self._search_exactly(ExactSearch(model, self._accept))
 
-    def _subscribe(self, solver: Any) -> None:
-        solver.cbMipImprovingSolution.subscribe(
-            lambda event: self._points.append(np.array(event.data_out.mip_solution))
-        )
-        if self._model.kinds.any():
-            solver.cbMipInterrupt.subscribe(self._note_progress)
-        else:
-            solver.cbSimplexInterrupt.subscribe(self._obey)
-            solver.cbIpmInterrupt.subscribe(self._obey)
+    def _prove_lp(self) -> None:
+        """HiGHS's own point is the last resort, since it may lean on the tolerances."""
+        verdict = self._solve(self._model, _STRICT, lambda progress: False)
+        self._search_exactly(ExactSearch(self._model, self._accept, verdict.basis, _WORK_ON_AN_LP))
+        if self.bound < self._cutoff and time.monotonic() < self._deadline:
+            self._offer(verdict.x)
 
-    def _note_progress(self, event: Any) -> None:
-        progress = event.data_out
-        bound, self.nodes = self._model.rounded_up(progress.mip_dual_bound), progress.mip_node_count
-        if bound < progress.mip_primal_bound - gap_tolerance(bound):  # A proof waits for `_run`.
-            self._latest_bound = bound
-        self._obey(event)
+    def _prove(self, believed: Model, cutoff: float) -> None:
+        def note_bound(progress: Any) -> bool:
+            self._raise_bound(min(progress.mip_dual_bound + believed.offset, cutoff))
+            return False
 
-    def _obey(self, event: Any) -> None:
+        # HiGHS's best point may lean on its tolerances, and then its bound is short by as much.
+        for options in {}, _STRICT:
+            verdict = self._solve(believed, options, note_bound)
+            self._offer(verdict.x)
+            self._raise_bound(min(verdict.bound, cutoff))
+            if verdict.status != highs.Status.kOptimal or self.bound >= self._cutoff:
+                break
+
+    def _raise_bound(self, bound: float) -> None:
+        cutoff = self._cutoff
+        closes = math.isfinite(cutoff) and bound > self._model.limit(cutoff)
+        self.bound = max(self.bound, cutoff if closes else self._model.rounded_up(bound))
+
+    def _await_belief(self, progress: Any) -> bool:
+        """Whether a new solution has bounded the model so that HiGHS can be believed."""
+        cutoff, tried, self._cutoff_tried = self._cutoff, self._cutoff_tried, self._cutoff
+        return cutoff < tried and trust.believable(self._model, cutoff) is not None
+
+    def _search_exactly(self, search: ExactSearch) -> None:
+        nodes_before = self._nodes
+        while not search.finished and self._may_go_on() and time.monotonic() < self._deadline:
+            search.cutoff = min(search.cutoff, self._cutoff)
+            self._keep(search.step())
+            self.bound, self._nodes = max(self.bound, search.bound), nodes_before + search.nodes
+        self.gave_up = search.finished and search.bound < search.cutoff and is_small(self._model)
+
+    def _solve(
+        self, model: Model, options: Mapping[str, Any], should_stop: Callable[[Any], bool]
+    ) -> highs.Verdict:
+        nodes_before = self._nodes
+
+        def at_node(event: Any) -> None:
+            self._nodes = nodes_before + max(event.data_out.mip_node_count, 0)
+            event.interrupt(should_stop(event.data_out) or not self._may_go_on())
+
+        def at_pivot(event: Any) -> None:
+            event.interrupt(not self._may_go_on())
+
+        def at_solution(event: Any) -> None:
+            self._points[:] = [np.array(event.data_out.mip_solution)]
+
+        def subscribe(solver: Any) -> None:
+            if model.kinds.any():
+                solver.cbMipImprovingSolution.subscribe(at_solution)
+                solver.cbMipInterrupt.subscribe(at_node)
+            else:
+                solver.cbSimplexInterrupt.subscribe(at_pivot)
+                solver.cbIpmInterrupt.subscribe(at_pivot)
+
+        time_limit = {"time_limit": max(self._deadline - time.monotonic(), 0.0)}
+        return highs.solve(model, {**self._options, **options, **time_limit}, subscribe)
+
+    def _offer(self, x: Floats | None) -> None:
+        self._keep(None if x is None else self._accept(x))
+
+    def _keep(self, found: Found | None) -> None:
+        if found:
+            self._found.append(found)
+            self._cutoff = min(self._cutoff, found[0])
+
+    def _may_go_on(self) -> bool:
+        """It waits here while it rests."""
         while not self._cancelled and threading.main_thread().is_alive():
             if self._awake.wait(0.1):
-                return
-        event.interrupt()
+                return True
+        return False

@@ -1,31 +1,52 @@
 """Unbounded models. With rational data, a model is one if it has a solution and a ray."""
 
+import math
+from fractions import Fraction
+
 import numpy as np
 
-from mwpy_apps.integer import highs
-from mwpy_apps.integer.model import Floats, Model
+from mwpy_apps.common.rational_lp import MAX_WORK, Rational, TooMuchWork, as_integers
+from mwpy_apps.integer import highs, trust
+from mwpy_apps.integer.exact import ExactModel
+from mwpy_apps.integer.exact_search import is_small
+from mwpy_apps.integer.model import Model
 
-_NOISE = 1e-12
-_SLIP = 1e-10  # Of a sum's terms, taken without their signs.
-
-
-def is_ray(model: Model, ray: Floats) -> bool:
-    """Whether a solution can move along it for ever, and get better all the way."""
-    cone, terms = model.recession_cone(), model.values * ray[model.columns]
-    activity, slip = model.row_sums(terms), _SLIP * model.row_sums(np.abs(terms))
-    return bool(
-        ((cone.lower <= ray) & (ray <= cone.upper)).all()
-        and ((cone.row_lower - slip <= activity) & (activity <= cone.row_upper + slip)).all()
-        and model.cost @ ray < -100 * _SLIP * np.abs(model.cost * ray).sum()
-    )
+Ray = list[int]
+_WORK_ON_A_DOUBT = 500_000
 
 
-def find_ray(model: Model) -> Floats | None:
+def is_ray(model: Model, ray: Ray) -> bool:
+    """Whether a solution can move along it for ever, and get better all the way. It is exact."""
+    if len(ray) != model.width:
+        return False
+    moving, activities = np.array([rate != 0 for rate in ray]), [Fraction(0)] * model.height
+    for at in np.flatnonzero(moving[model.columns]).tolist():
+        activities[model.rows[at]] += Fraction(model.written("values", at)) * ray[model.columns[at]]
+    lower, upper = np.r_[model.lower, model.row_lower], np.r_[model.upper, model.row_upper]
+    rates: list[Rational] = [*ray, *activities]
+    gain = sum(Fraction(model.written("cost", j)) * ray[j] for j in np.flatnonzero(moving).tolist())
+    ends = ((upper if rate > 0 else lower)[k] for k, rate in enumerate(rates) if rate)
+    return gain < 0 and all(map(math.isinf, ends))
+
+
+def find_ray(model: Model) -> Ray | None:
+    """Missing one does no harm: nothing will bound the model, so it ends undecided."""
     cone = model.recession_cone()
     if not (np.minimum(model.cost * cone.lower, model.cost * cone.upper) < 0).any():
         return None
-    x = highs.solve(cone).x
-    if x is None:
+    basis, max_work = None, MAX_WORK
+    if not is_small(model):
+        verdict = highs.solve(cone)
+        basis = verdict.basis
+        if verdict.bound > -cone.gap_tolerance(0):
+            if trust.is_believed(model):
+                return None
+            max_work = _WORK_ON_A_DOUBT
+    exact = ExactModel(cone)
+    try:
+        exact.check_size(max_work)
+        solution = exact.relax(exact.region(cone.lower, cone.upper), basis, max_work).solution
+    except TooMuchWork:
         return None
-    ray = np.where(np.abs(x) > _NOISE, cone.snapped(x), 0.0)
-    return ray if is_ray(model, ray) else None
+    rates, _ = as_integers(dict(enumerate(solution.x)))
+    return [rates.get(j, 0) for j in range(model.width)] if solution.objective < 0 else None

@@ -31,10 +31,12 @@ class Formulation:
 
     def __init__(self, model: Model) -> None:
         self.width = model.width
-        self.colours: list[Hashable] = list(zip(model.cost, model.lower, model.upper, strict=True))
+        self.colours: list[Hashable] = list(
+            zip(_numbers(model, "cost"), model.lower, model.upper, strict=True)
+        )
         self.neighbours: dict[int, list[int]] = {}
         for sides, groups in _distinct_rows(model):
-            direct, columns = groups[0] if groups else (0.0, ())
+            direct, columns = groups[0] if groups else (0, ())
             row = self._add_vertex(("row", sides, direct), list(columns))
             for value, columns in groups[1:]:
                 self._add_vertex(("coefficient", value), [row, *columns])
@@ -77,18 +79,24 @@ class Group:
         )
 
 
-_Row = tuple[tuple[float, float], tuple[tuple[float, tuple[int, ...]], ...]]
+_Row = tuple[tuple[Decimal, Decimal], tuple[tuple[Decimal, tuple[int, ...]], ...]]
+
+
+def _numbers(model: Model, field: str) -> list[Decimal]:
+    """As the file has them, since two that differ may be the same double."""
+    return [model.written(field, at) for at in range(len(getattr(model, field)))]
 
 
 def _distinct_rows(model: Model) -> list[_Row]:
     """Each as its sides, and its columns by coefficient. Swapping equal rows would count."""
     rows: dict[_Row, None] = {}
-    columns, values = model.columns.tolist(), model.values.tolist()
+    columns, values = model.columns.tolist(), _numbers(model, "values")
+    row_lower, row_upper = _numbers(model, "row_lower"), _numbers(model, "row_upper")
     for row in range(model.height):
         groups = collections.defaultdict(list)
         for at in range(model.starts[row], model.starts[row + 1]):
             groups[values[at]].append(columns[at])
         ordered = sorted(groups, key=lambda value: (-len(groups[value]), value))
-        sides = float(model.row_lower[row]), float(model.row_upper[row])
+        sides = row_lower[row], row_upper[row]
         rows[sides, tuple((value, tuple(sorted(groups[value]))) for value in ordered)] = None
     return list(rows)

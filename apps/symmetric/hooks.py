@@ -3,7 +3,6 @@
 import importlib.util
 import math
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +10,12 @@ import numpy as np
 
 from mwpy import UsageError
 from mwpy.search import Kernel, Node, Progress, SearchWorker
-from mwpy_apps.integer import highs
+from mwpy_apps.integer import highs, trust
 from mwpy_apps.integer.box import Box
-from mwpy_apps.integer.hooks import ProgramMaster
+from mwpy_apps.integer.hooks import UNDECIDED, ProgramMaster
 from mwpy_apps.integer.model import Model
 from mwpy_apps.integer.reader import BadInstance, Instance
+from mwpy_apps.integer.solutions import Polisher
 from mwpy_apps.symmetric.group import Formulation, Group
 from mwpy_apps.symmetric.reader import MAX_VERTICES, read_binary_program
 
@@ -31,14 +31,15 @@ class _OrbitalKernel:
 
         highs.release_threads()
         self._model, self._group = model, Group(Formulation(model))
-        self._search = OrbitalSearch(Tree(model, partial(highs.polished, model)), self._group)
+        tree = Tree(model, Polisher(model), believed=trust.is_believed(model))
+        self._search = OrbitalSearch(tree, self._group)
         self._at_root = False
-        self.group_order: int | str | None = None
+        self._group_order: int | str | None = None
 
     def load(self, nodes: Sequence[Node]) -> None:
         from mwpy_apps.symmetric.orbital import Branch
 
-        self._at_root, self.group_order = nodes[0].data is None, None
+        self._at_root, self._group_order = nodes[0].data is None, None
         if not self._at_root:
             branches = [
                 Branch(Box.unpack(self._model, node.bound, node.depth, node.data[2]), node.data[1])
@@ -61,12 +62,15 @@ class _OrbitalKernel:
             for box, patience in self._search.unload()
         ]
 
+    def report(self) -> dict[str, Any]:
+        return {"group_order": self._group_order, UNDECIDED: self._search.tree.undecided}
+
     def _open_root(self) -> None:
         """A first solution shows which value is rare. Either choice is valid."""
         from mwpy_apps.symmetric.orbital import Branch
 
         model, self._at_root = self._model, False
-        self.group_order = self._group.stabilizer(np.zeros(model.width, np.bool_)).order
+        self._group_order = self._group.stabilizer(np.zeros(model.width, np.bool_)).order
         x = highs.solve(model, _FIRST_SOLUTION).x
         if x is not None:
             self._search.tree.offer(x)
@@ -79,7 +83,7 @@ class SymmetricWorker(SearchWorker):
         return self.kernel
 
     def pack_report(self) -> Any:
-        return self.kernel.group_order
+        return self.kernel.report()
 
 
 class Symmetric(ProgramMaster):
@@ -108,7 +112,8 @@ class Symmetric(ProgramMaster):
         return self.instance.model.pack()
 
     def act_on_report(self, report: Any) -> None:
-        self.group_order = report
+        super().act_on_report(report)
+        self.group_order = report["group_order"] or self.group_order
 
     def result(self) -> dict[str, Any]:
         return super().result() | {"group_order": self.group_order}

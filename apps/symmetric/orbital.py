@@ -60,7 +60,7 @@ class OrbitalSearch:
 
     def _visit(self, branch: Branch) -> None:
         if not branch.patience:
-            self.tree.load([branch.box])
+            self.tree.waiting.append(branch.box)
             return
         relaxed = self.tree.relax(branch.box)
         if relaxed is None:

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import mwpy
+from mwpy.search import SearchMaster
 from mwpy_apps.footballpool.certificate import verify
 from tests.apps.moralhazard.models import REFERENCE, assert_same_tables
 
@@ -42,6 +43,17 @@ def test_a_quadratic_assignment():
 def test_a_mixed_integer_program():
     result = resumed("mip-1")
     assert (result["status"], result["objective"]) == ("optimal", pytest.approx(5))
+
+
+def test_a_search_that_still_holds_is_kept(monkeypatch):
+    monkeypatch.delattr(SearchMaster, "restart_search")
+    assert resumed("mip-1")["status"] == "optimal"
+
+
+@pytest.mark.parametrize(("name", "optimum"), [("misread", 431), ("scaled", 176.47)])
+def test_a_mixed_integer_search_that_may_be_false_starts_again(name, optimum):
+    result = resumed(f"mip-1-{name}")
+    assert (result["status"], result["objective"]) == ("optimal", pytest.approx(optimum))
 
 
 def test_a_symmetric_program():

@@ -1,7 +1,6 @@
 """Seeded models, and two ways to solve them that share nothing with the tree."""
 
 import csv
-import functools
 import itertools
 import math
 from pathlib import Path
@@ -13,6 +12,8 @@ from scipy import sparse
 
 from mwpy_apps.integer import highs
 from mwpy_apps.integer.model import Model
+from mwpy_apps.integer.reader import read_program
+from mwpy_apps.integer.solutions import Polisher
 from tests.support.processes import REPOSITORY
 
 INSTANCES = REPOSITORY.parent / "shared" / "data" / "instances"
@@ -104,22 +105,29 @@ def by_highs(model):
     if solver.getModelStatus() == highs.Status.kInfeasible:
         return math.inf
     assert solver.getModelStatus() == highs.Status.kOptimal
-    return solver.getObjectiveValue()
+    return solver.getObjectiveValue() + model.offset
 
 
 def checker(model):
-    return functools.partial(highs.polished, model)
+    return Polisher(model)
 
 
 def write(path, model, *, maximize=False):
     """With `maximize` the file's objective is the model's, negated."""
     solver = highs.new_highs(model)
+    solver.changeObjectiveOffset(model.offset)
     if maximize:
         solver.changeColsCost(model.width, np.arange(model.width), -model.cost)
         solver.changeObjectiveOffset(-model.offset)
         solver.changeObjectiveSense(highspy.ObjSense.kMaximize)
     solver.writeModel(str(path))
     return Path(path)
+
+
+def read(program):
+    """The model of a generated program, by way of its file."""
+    Path("generated.lp").write_text(program.as_lp())
+    return read_program(Path("generated.lp")).model
 
 
 def near(value):

@@ -6,7 +6,10 @@ import pytest
 from mwpy_apps.integer import highs, sparse_lp
 from mwpy_apps.integer.box import Box
 from mwpy_apps.integer.simplex import INFEASIBLE, OPTIMAL, OVER_LIMIT, UNSOLVED
+from mwpy_apps.integer.tightening import tightened
 from mwpy_apps.integer.tree import Tree
+from mwpy_apps.mip.cuts import strengthened
+from tests.apps.integer import generated
 from tests.apps.integer.samples import (
     brute_force,
     build,
@@ -15,6 +18,7 @@ from tests.apps.integer.samples import (
     market_split,
     near,
     random_model,
+    read,
 )
 
 SPARSE = {"max_dense_cells": 0}
@@ -74,32 +78,59 @@ def test_an_lp_that_goes_wrong_prunes_nothing(monkeypatch, lie):
         return lie
 
     monkeypatch.setattr(sparse_lp.SparseLp, "solve", solve)
-    monkeypatch.setattr(Tree, "hand_to_highs", lambda self, box, seconds: by_hand(self, box))
     for seed in range(10):
         model = random_model(seed, 5, mixed=False)
         assert search(model, **SPARSE) == near(brute_force(model))
 
 
-def by_hand(tree, box):
-    """Fail on all but single points, so that the tree has to split."""
-    if (box.lower < box.upper).any():
-        return False
-    tree.offer(box.lower)
-    return True
-
-
-def test_a_node_that_nothing_can_solve_fails_the_search(monkeypatch):
+def test_a_node_that_nothing_can_solve_is_split_and_then_left_undecided(monkeypatch):
     monkeypatch.setattr(sparse_lp.SparseLp, "solve", lambda *_: UNSOLVED)
-    monkeypatch.setattr(highs, "solve", lambda *_: highs.Verdict(None, -math.inf, None))
-    with pytest.raises(ArithmeticError, match="rescale"):
-        search(build([1, 1], [1, 1], 1, 2), **SPARSE)
+    monkeypatch.setattr("mwpy_apps.integer.tree._EXACT_WORK_BEFORE_SPLITTING", 0)
+    model = random_model(1, 4, mixed=False)
+    assert search(model, **SPARSE) == near(brute_force(model))
+    monkeypatch.setattr("mwpy_apps.integer.tree.MAX_WORK", 0)
+    tree = Tree(model, checker(model), **SPARSE)
+    tree.load([Box.whole(model)])
+    tree.advance(math.inf)
+    assert (tree.cutoff, tree.undecided) == (math.inf, -math.inf)
+
+
+@pytest.mark.parametrize("options", [{}, SPARSE], ids=["dense", "sparse"])
+def test_the_bound_on_a_nasty_model_is_true_at_every_step(options):
+    finished = 0
+    for seed in range(160):
+        program = generated.generate(seed)
+        model, least = read(program), generated.optimum(program)
+        if least == -math.inf:
+            continue
+        cutoff = float(least) + 5 + abs(float(least)) / 100 if seed % 8 > 3 else math.inf
+        stronger, _ = strengthened(tightened(model, cutoff), cutoff, 10)
+        tree = Tree(stronger, checker(model), **options)
+        tree.cutoff, boxes = cutoff, [Box.whole(stronger)]
+        while boxes and tree.nodes < 25:
+            tree.load(boxes)
+            tree.advance(0)
+            boxes = tree.unload()
+            bounds = [stronger.rounded_up(box.bound) for box in boxes]
+            state = {"status": "unknown", "objective": tree.cutoff}
+            state["bound"] = min(tree.cutoff, tree.undecided, *bounds)
+            assert generated.judge(state, least) != "wrong", seed
+        finished += not boxes and tree.undecided == math.inf
+    assert finished > 110
+
+
+def test_highs_closes_nothing_on_a_badly_scaled_model(monkeypatch):
+    monkeypatch.setattr(highs, "solve", lambda *_: highs.Verdict(None, math.inf, None))
+    for largest, closes in (10, True), (1e7, False):
+        model = build([1] * 20, [1] * 19 + [largest], 3, 3 + largest)
+        assert Tree(model, checker(model)).hand_to_highs(Box.whole(model), 1) == closes
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_highs_closes_a_subproblem_without_losing_a_better_solution(seed):
     model = random_model(seed, 7, mixed=False)
     optimum = brute_force(model)
-    tree = Tree(model, checker(model))
+    tree = Tree(model, checker(model), believed=True)
     tree.cutoff = optimum + (model.objective_step or 0.01)
     assert tree.hand_to_highs(Box.whole(model), math.inf)
     assert tree.cutoff == near(optimum)

@@ -27,7 +27,18 @@ from tests.apps.integer.samples import (
 )
 from tests.support.processes import wait_until
 
-both_ways = pytest.mark.parametrize("way", [[], ["--race", 0]], ids=["race", "tree"])
+
+@pytest.fixture
+def _never_small(monkeypatch):
+    """So that HiGHS and the tree get the models that the exact search would."""
+    monkeypatch.setattr("mwpy_apps.integer.exact_search._SMALL_SIDE", 0)
+
+
+@pytest.fixture(params=["exact", "race", "tree"])
+def way(request):
+    if request.param != "exact":
+        request.getfixturevalue("_never_small")
+    return ["--race", 0] if request.param == "tree" else []
 
 
 def solve(*argv, master=MixedInteger, **options):
@@ -50,7 +61,6 @@ def least_miss(model, width):
     )
 
 
-@both_ways
 @pytest.mark.parametrize("seed", range(8))
 def test_a_random_model_agrees_with_highs(seed, way):
     model, sign = random_model(seed, 4 + seed, mixed=True), (-1) ** seed
@@ -64,7 +74,9 @@ def test_a_random_model_agrees_with_highs(seed, way):
         assert sign * result["objective"] == near(model.objective(x)) == near(optimum)
 
 
-@pytest.mark.parametrize("way", [[], pytest.param(["--race", 0], marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "way", ["exact", "race", pytest.param("tree", marks=pytest.mark.slow)], indirect=True
+)
 def test_open_bounds_and_badly_scaled_rows_get_the_right_status(way):
     statuses = set()
     for seed in range(14):
@@ -128,7 +140,6 @@ CASES = {
 }
 
 
-@both_ways
 @pytest.mark.parametrize("case", CASES)
 def test_each_kind_of_model_gets_its_status(tmp_path, case, way):
     text, status, objective = CASES[case]
@@ -149,10 +160,10 @@ def test_the_master_refuses_a_solution_that_breaks_a_row():
     with pytest.raises(ValueError, match="row 0 is above"):
         master.evaluate({"x": np.ones(2), "ray": None})
     with pytest.raises(ValueError, match="ray"):
-        master.evaluate({"x": np.zeros(2), "ray": np.ones(2)})
+        master.evaluate({"x": np.zeros(2), "ray": [1, 1]})
 
 
-@both_ways
+@pytest.mark.parametrize("way", ["race", "tree"], indirect=True)
 def test_a_gap_ends_a_hard_search(way):
     model = dataclasses.replace(market_split(0, 5, 40), offset=1000.0)
     result = solve(write("a.mps", model), "--gap", 0.1, *way)
@@ -211,6 +222,7 @@ def test_a_lost_lead_is_started_again(monkeypatch):
     assert turns_until(["tree", "lead"], root_nodes=lambda self: [nodes.root()])["reason"] == "app"
 
 
+@pytest.mark.usefixtures("_never_small")
 def test_a_task_yields_while_highs_is_at_a_long_lp(monkeypatch):
     yielded, run = threading.Event(), race.Racer._run
     monkeypatch.setattr(race.Racer, "_run", lambda *words: yielded.wait(60) and run(*words))
@@ -226,10 +238,11 @@ def test_a_task_yields_while_highs_is_at_a_long_lp(monkeypatch):
     assert solve(write("a.mps", model), "--race", 0, master=Releasing)["objective"] == 0.5
 
 
-def test_an_lp_that_highs_fails_on_is_not_called_infeasible(monkeypatch):
-    monkeypatch.setattr(race.Racer, "_run", lambda *_: highs.Verdict(None, -math.inf, None))
-    outcome = mwpy.run(MixedInteger, [write("a.mps", market_split(0, 1, 3).relaxed())], **INLINE)
-    assert (outcome.status, outcome.result["status"]) == ("failed", "unknown")
+@pytest.mark.usefixtures("_never_small")
+def test_an_lp_that_highs_fails_on_is_solved_without_it(monkeypatch):
+    monkeypatch.setattr(highs, "solve", lambda *_: highs.Verdict(None, -math.inf, None))
+    result = solve(write("a.mps", build([1, 2], [2, 1], 1, 2, kinds=0)))
+    assert (result["status"], result["objective"]) == ("optimal", 0.5)
 
 
 def test_a_stopped_run_has_a_true_bound_and_resumes_in_its_own_format(monkeypatch):
@@ -240,8 +253,8 @@ def test_a_stopped_run_has_a_true_bound_and_resumes_in_its_own_format(monkeypatc
     assert stopped["status"] in ("feasible", "unknown")
     assert -1e-5 < stopped["bound"] <= least_miss(model, 20)
     with monkeypatch.context() as patch:
-        patch.setattr(hooks, "FORMAT", 2)
-        with pytest.raises(mwpy.UsageError, match="in format 1"):
+        patch.setattr(hooks, "FORMAT", 1)
+        with pytest.raises(mwpy.UsageError, match="in format 2"):
             mwpy.resume("run")
     assert mwpy.resume("run").result["objective"] == near(least_miss(model, 20))
 
@@ -257,8 +270,9 @@ def test_a_proof_outlives_lost_workers_and_a_killed_master(shell):
     assert (result["status"], result["objective"]) == ("optimal", near(least_miss(model, 29)))
 
 
-def test_the_master_and_a_race_do_without_numba(shell):
-    write("a.mps", market_split(0, 1, 3))
+@pytest.mark.parametrize("width", [3, 15], ids=["exact", "highs"])
+def test_the_master_and_a_race_do_without_numba(shell, width):
+    write("a.mps", market_split(0, 1, width))
     script = "import sys, mwpy; from mwpy_apps.mip.hooks import MixedInteger"
     script += "; mwpy.run(MixedInteger, ['a.mps'], transport='inline')"
     script += "; sys.exit('numba' in sys.modules)"
@@ -268,7 +282,7 @@ def test_the_master_and_a_race_do_without_numba(shell):
 @pytest.mark.slow
 @needs_instances
 @pytest.mark.parametrize(
-    ("name", "way"),
+    ("name", "words"),
     [
         *((name, []) for name in ["bell5", "boeing2", "dsbmip", "gesa2", "stein27_inf"]),
         *itertools.product(
@@ -277,8 +291,8 @@ def test_the_master_and_a_race_do_without_numba(shell):
         ),
     ],
 )
-def test_a_public_model_has_its_published_optimum(name, way):
+def test_a_public_model_has_its_published_optimum(name, words):
     path, optimum = published(f"mip/{name}.")
-    result = solve(path, *way)
+    result = solve(path, *words)
     assert result["status"] == ("infeasible" if optimum is None else "optimal")
     assert result["objective"] == near(optimum)

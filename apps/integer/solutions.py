@@ -1,0 +1,64 @@
+"""From a solver's point to a checked solution."""
+
+import numpy as np
+
+from mwpy_apps.common.rational_lp import Basis, TooMuchWork
+from mwpy_apps.integer import highs, trust
+from mwpy_apps.integer.exact import ExactModel, as_floats
+from mwpy_apps.integer.exact_search import is_small
+from mwpy_apps.integer.model import Floats, Found, Model
+
+_MAX_WORK = 500_000  # A second or two.
+
+
+class Polisher:
+    """Keeps a point's integers, rounded, and gives the other columns their best values.
+
+    Rounding may break a row, and HiGHS's heuristics leave slack in the objective. Unless HiGHS is
+    believed, the LP is solved in exact arithmetic if it can be, since a point that leans on the
+    rows' tolerance may be far better than any solution.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self._model, self._is_small = model, is_small(model)
+        # A larger LP is the whole model, which the racer solves exactly from HiGHS's basis.
+        is_exact = self._is_small or (model.integer.any() and not trust.is_believed(model))
+        self._exact = ExactModel(model) if is_exact else None
+
+    def __call__(self, x: Floats) -> Found | None:
+        if not np.isfinite(x).all():
+            return None
+        found, miss = self._completed(x), (x - np.rint(x)) * self._model.integer
+        if found is None and miss.any():  # Beside a big M, 1e-9 may stand for 1.
+            found = self._completed(np.where(miss, np.rint(x) + np.sign(miss), x))
+        return found
+
+    def _completed(self, x: Floats) -> Found | None:
+        model = self._model
+        points = [x := model.snapped(x)]
+        lower, upper = (np.where(model.integer, x, side) for side in (model.lower, model.upper))
+        basis = None
+        if model.integer.any() and not model.integer.all() and not self._is_small:
+            rest = highs.solve(model.relaxed().within(lower, upper))
+            basis = rest.basis
+            if rest.status == highs.Status.kOptimal and rest.x is not None:
+                points.insert(0, model.snapped(rest.x))
+        exact_points = self._solved_exactly(lower, upper, basis)
+        for point in points if exact_points is None else exact_points:
+            if model.fault(point) is None:
+                return model.objective(point), point
+        return None
+
+    def _solved_exactly(
+        self, lower: Floats, upper: Floats, basis: Basis | None
+    ) -> list[Floats] | None:
+        """The best point, or no point if there is none; or None if that is not known."""
+        if self._exact is None:
+            return None
+        try:
+            self._exact.check_size(_MAX_WORK)
+            region = self._exact.region(lower, upper)
+            solution = self._exact.relax(region, basis, _MAX_WORK).solution
+        except TooMuchWork:
+            return None
+        return [] if solution.status == "infeasible" else [as_floats(solution.x) + 0.0]
