@@ -17,7 +17,9 @@ class Proof(NamedTuple):
 
     height: Array
     slope: Array
-    size: Array  # Of the terms that the height sums, and so of its rounding.
+    size: Array  # Of the terms that the height sums.
+    rounding: Array  # What has been taken off the height.
+    reduced_costs: Array
 
     def reaches(self, cost: Array | float) -> Array:
         return np.asarray(cost - self.height <= tolerances.DUALITY_GAP * (1 + self.size))
@@ -31,30 +33,40 @@ class Checks:
         self._prices = _Product(stage.matrix.T, columns, rows)
 
     def is_feasible(self, columns: Columns, x: Array) -> Array:
-        stage, allowed = self._stage, tolerances.CHECKED_VIOLATION
+        stage = self._stage
         activity, size = self._activities(columns.entries, x)
         missed = np.maximum(stage.row_lower - activity, activity - stage.row_upper)
-        outside = np.maximum(columns.lower - x, x - columns.upper)
-        rows_hold = (missed <= allowed * (1 + size)).all(axis=-1)
-        return np.asarray(rows_hold & (outside <= allowed * (1 + abs(x))).all(axis=-1))
+        rows_hold = (missed <= tolerances.CHECKED_VIOLATION * (1 + size)) & (
+            missed + np.finfo(float).eps * size <= tolerances.MOST_VIOLATION
+        )
+        within = (columns.lower <= x) & (x <= columns.upper)
+        return np.asarray(rows_hold.all(axis=-1) & within.all(axis=-1))
 
-    def proof(self, columns: Columns, x: Array, duals: Array, negligible: float) -> Proof:
+    def proof(
+        self, columns: Columns, x: Array, duals: Array, cost_size: Array | None = None
+    ) -> Proof:
         """Any duals give a valid proof, and poor ones a height of -inf.
 
-        A reduced cost that is negligible is taken at x, since its bound may be far or infinite.
+        A reduced cost whose terms cancel is taken at x, since its bound may be far or infinite.
+        No other is, however small. `cost_size` is that of the terms, where a cost is a sum.
         """
         stage = self._stage
         sides = np.where(duals > 0, stage.row_lower, stage.row_upper)
         is_open = np.isinf(sides)
         duals, sides[is_open] = np.where(is_open, 0, duals), 0
         prices, size = self._prices(columns.entries, duals)
-        reduced, size = columns.cost - prices, size + abs(columns.cost)
-        bounds = np.where(reduced > 0, columns.lower, columns.upper)
-        bounds = np.where(abs(reduced) <= negligible + tolerances.DUALITY_GAP * size, x, bounds)
+        reduced = columns.cost - prices
+        size = size + (abs(columns.cost) if cost_size is None else cost_size)
+        cancels = abs(reduced) <= tolerances.CANCELLED_COST * size
+        bounds = np.where(cancels, x, np.where(reduced > 0, columns.lower, columns.upper))
+        of_rows = np.vecdot(abs(duals), abs(sides))
+        rounding = tolerances.CANCELLATION * (of_rows + np.vecdot(size, abs(bounds)))
         return Proof(
-            np.vecdot(duals, sides) + np.vecdot(reduced, bounds),
-            reduced[..., : stage.inherited],
-            np.vecdot(abs(duals), abs(sides)) + np.vecdot(size, abs(x)),
+            np.vecdot(duals, sides) + np.vecdot(reduced, bounds) - rounding,
+            np.where(cancels, 0, reduced)[..., : stage.inherited],
+            of_rows + np.vecdot(size, abs(x)),
+            rounding,
+            reduced,
         )
 
 

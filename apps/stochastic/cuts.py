@@ -56,27 +56,30 @@ class Cuts:
     def add(self, state: Array, found: Evaluation) -> int:
         """Keep the cuts that raise the model at the state, and return how many."""
         clusters = np.where(np.isinf(found.costs), FEASIBILITY, found.clusters)
-        terms = 1 + abs(found.slopes) @ abs(state)
-        rounding = ROUNDING * abs(found.heights) + CANCELLATION * terms
+        lost = CANCELLATION * (abs(found.slopes) @ abs(state))  # In working out the constant.
+        rounding = ROUNDING * abs(found.heights) + CANCELLATION + 2 * lost
         new = found.heights > self.heights(state)[clusters] + rounding
         if new.any():
             self.clusters = np.append(self.clusters, clusters[new])
-            self.constants = np.append(self.constants, (found.heights - found.slopes @ state)[new])
+            constants = found.heights - found.slopes @ state - lost * (clusters != FEASIBILITY)
+            self.constants = np.append(self.constants, constants[new])
             self.slopes = np.concatenate([self.slopes, found.slopes[new]])
             self.last_used = np.append(self.last_used, np.full(new.sum(), self.clock))
         return int(new.sum())
 
-    def blend(self, duals: Array) -> tuple[float, Array, float]:
+    def blend(self, duals: Array) -> tuple[float, Array, float, Array]:
         """One linear function under the model, wherever the feasibility cuts hold: its constant,
-        its slope, and the size of the terms in that constant.
+        its slope, and the sizes of the terms in each.
         """
         weights, priced = np.maximum(duals, 0), self.clusters != FEASIBILITY
         totals = np.bincount(self.clusters[priced], weights[priced])[self.clusters[priced]]
         if not totals.all():
-            return -np.inf, np.zeros(self.slopes.shape[1]), 0
+            return -np.inf, np.zeros(self.slopes.shape[1]), 0, np.zeros(self.slopes.shape[1])
         weights[priced] /= totals
-        constant, size = weights @ self.constants, weights @ abs(self.constants)
-        return float(constant), weights @ self.slopes, float(size)
+        used = np.flatnonzero(weights)
+        weights, constants, slopes = weights[used], self.constants[used], self.slopes[used]
+        constant, size = float(weights @ constants), float(weights @ abs(constants))
+        return constant, weights @ slopes, size, weights @ abs(slopes)
 
     def keep(self, kept: Array) -> None:
         self.clusters, self.constants = self.clusters[kept], self.constants[kept]

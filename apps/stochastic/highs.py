@@ -29,15 +29,21 @@ _OPTIONS = {
     "simplex_dual_edge_weight_strategy": _DEVEX,  # Steepest edge is dear to start from a basis.
     "primal_feasibility_tolerance": tolerances.SOLVER_VIOLATION,
     "dual_feasibility_tolerance": tolerances.SOLVER_REDUCED_COST,
-    "small_matrix_value": 1e-12,
+    "small_matrix_value": 1e-12,  # The least it takes. The checks see the entries that it drops.
+    "simplex_iteration_limit": 1_000_000,
 }
+_TIGHTEST = {
+    "primal_feasibility_tolerance": tolerances.SOLVER_TIGHTEST,
+    "dual_feasibility_tolerance": tolerances.SOLVER_TIGHTEST,
+}
+# With large numbers HiGHS cannot meet a tolerance that is absolute, though its answer may check.
+_LOOSE = {"primal_feasibility_tolerance": 1e-6, "dual_feasibility_tolerance": 1e-7}
 # For a program that is feasible, or nearly, and yet got no answer. Each starts afresh.
-_FORGIVING = {"primal_feasibility_tolerance": tolerances.FORGIVEN_VIOLATION}
 _SECOND_TRIES: list[dict[str, Any]] = [
-    {},
+    _TIGHTEST,
     {"simplex_strategy": _PRIMAL},
-    _FORGIVING | {"presolve": "on", "dual_feasibility_tolerance": tolerances.CHECKED_REDUCED_COST},
-    _FORGIVING,
+    _LOOSE | {"presolve": "on"},
+    _LOOSE,
 ]
 
 
@@ -172,24 +178,45 @@ class StageLp:
     def _checked_optimum(self) -> Optimum | None:
         assert self._columns
         x, duals = self._solution()
-        proof = self._proof(x, duals, tolerances.CHECKED_REDUCED_COST)
-        if not (
-            proof.reaches(self._highs.getObjectiveValue())
-            and self.checks.is_feasible(self._columns, x)
-        ):
+        x = np.clip(x, self._columns.lower, self._columns.upper)
+        claimed = self._highs.getObjectiveValue()
+        proof = next((one for one in self._proofs(x, duals) if one.reaches(claimed)), None)
+        if proof is None or not self.checks.is_feasible(self._columns, x):
             return None
         self.cuts.clock += 1
         self.cuts.last_used[duals[self.stage.height :] != 0] = self.cuts.clock
         return Optimum(float(proof.height), x, proof.slope)
 
-    def _proof(self, x: Array, duals: Array, negligible: float) -> Proof:
+    def _proofs(self, x: Array, duals: Array) -> Iterator[Proof]:
+        """From HiGHS's duals, and then from ones with less rounding in them."""
+        yield (proof := self._proof(x, duals))
+        if self.stage.matrix.nnz and self._highs.getBasis().valid:
+            basic = self._highs.getBasicVariables()[1]
+            is_column = (basic >= 0) & (basic < self.stage.width)
+            residuals = np.where(is_column, proof.reduced_costs[basic * is_column], 0)
+            # HiGHS drops what is tiny, so they go in as large numbers.
+            if largest := abs(residuals).max(initial=0):
+                status, step = self._highs.getBasisTransposeSolve(residuals / largest)
+                if status == highspy.HighsStatus.kOk:
+                    duals = duals + step * largest * (duals != 0)
+                    yield self._proof(x, duals)
+        stray = abs(duals) < tolerances.STRAY_DUAL * abs(duals).max(initial=0)
+        yield self._proof(x, np.where(stray, 0, duals))
+
+    def _proof(self, x: Array, duals: Array) -> Proof:
         assert self._columns
-        stage, cost = self.stage, self._columns.cost.copy()
-        constant, slope, size = self.cuts.blend(duals[stage.height :])
+        stage, cost, cost_size = self.stage, self._columns.cost.copy(), abs(self._columns.cost)
+        constant, slope, size, slope_size = self.cuts.blend(duals[stage.height :])
         cost[stage.handed] += slope
+        cost_size[stage.handed] += slope_size
         columns = self._columns._replace(cost=cost)
-        proof = self.checks.proof(columns, x, duals[: stage.height], negligible)
-        return Proof(proof.height + constant, proof.slope, proof.size + size)
+        proof = self.checks.proof(columns, x, duals[: stage.height], cost_size)
+        rounding = tolerances.CANCELLATION * size
+        return proof._replace(
+            height=proof.height + constant - rounding,
+            size=proof.size + size,
+            rounding=proof.rounding + rounding,
+        )
 
     @functools.cached_property
     def _elastic(self) -> "_Elastic":
@@ -284,9 +311,11 @@ class _Elastic(StageLp):
                 continue
             if self._highs.getObjectiveValue() <= tolerances.LEAST_INFEASIBILITY:
                 break
-            proof = self._proof(*self._solution(), tolerances.FARKAS_REDUCED_COST)
-            if proof.height > tolerances.LEAST_INFEASIBILITY + tolerances.CANCELLATION * proof.size:
-                return Infeasible(float(proof.height), proof.slope)
+            for proof in self._proofs(*self._solution()):
+                if proof.height > tolerances.LEAST_INFEASIBILITY:
+                    # A cut that allowed for rounding would let in points that fail their check.
+                    # The proofs that use the cut allow for it.
+                    return Infeasible(float(proof.height + proof.rounding), proof.slope)
         return None
 
 

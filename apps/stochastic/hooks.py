@@ -11,71 +11,23 @@ from typing import Any
 import numpy as np
 
 import mwpy
+from mwpy_apps.common.model_text import BadInstance
+from mwpy_apps.common.rational_lp import TooMuchWork
 from mwpy_apps.stochastic import extensive, options
 from mwpy_apps.stochastic.cuts import Evaluation, cluster_edges
+from mwpy_apps.stochastic.exact_cuts import Reply, Vector, pack_vector, product, unpack_vector
 from mwpy_apps.stochastic.leaves import basis_bytes
-from mwpy_apps.stochastic.lines import SmpsError
-from mwpy_apps.stochastic.nested import Subtrees
-from mwpy_apps.stochastic.program import Program
 from mwpy_apps.stochastic.smps import find_files, read_smps
 from mwpy_apps.stochastic.stage import Stage
-from mwpy_apps.stochastic.study import Job, Study
+from mwpy_apps.stochastic.study import SEARCHING, Study
 from mwpy_apps.stochastic.tolerances import Undecided
-from mwpy_apps.stochastic.tree import Sample, pack_tree, sampled, unpack_tree
+from mwpy_apps.stochastic.tree import pack_tree, sampled
+from mwpy_apps.stochastic.worker import TOO_MUCH_WORK, Clusters, ClusterSolver, Job
 
-FORMAT = 1
+FORMAT = 2
 _TASKS_PER_WORKER, _LEAST_TASKS = 4, 16  # For each point.
 _LEAVES_PER_TASK = 8  # Fewer would cost more to send than to solve.
-_LEAVES_PER_STEP = 64  # Between two chances to yield.
 _MOST_BASES_BYTES = 64 << 20
-
-
-@dataclasses.dataclass
-class Clusters(mwpy.DataTask):
-    phase: int
-    job: Any
-    number: int  # Of the candidate, or of the sample that a solution is evaluated on.
-    state: Any
-    first: int
-    edges: Any  # The clusters' first outcomes, and the end of the last.
-    tolerance: float
-    bases: Any
-    found: Any = mwpy.result_field()  # An `Evaluation`, perhaps of the first few clusters alone.
-    new_bases: Any = mwpy.result_field()
-    trouble: str = mwpy.result_field("")
-
-
-class ClusterSolver(mwpy.Worker):
-    def unpack_worker_init_data(self, data: Any) -> None:
-        self.program, self.tree = Program(**data["program"]), unpack_tree(data["tree"])
-        self.job = None
-
-    def execute_task(self, task: Clusters) -> None:
-        edges, parts = task.edges, []
-        bases = None if task.bases is None else task.bases.copy()
-        leaves = _LEAVES_PER_STEP if self.program.periods == 2 else 1
-        step = max(leaves // int(edges[1] - edges[0]), 1)
-        try:
-            subtrees = self._subtrees(task.job)
-            for start in range(0, len(edges) - 1, step):
-                known = None if bases is None else bases[edges[start] - edges[0] :]
-                chosen = edges[start : start + step + 1]
-                part = subtrees.evaluate(task.state, chosen, task.tolerance, known)
-                parts.append(part._replace(clusters=task.first + start + part.clusters))
-                if self.should_yield():
-                    break
-        except Undecided as error:
-            task.trouble = str(error)
-            return
-        task.found = [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
-        task.new_bases = bases
-
-    def _subtrees(self, job: Any) -> Subtrees:
-        if job != self.job:
-            goal, reach, *sample = job
-            tree = sampled(self.tree, Sample(*sample) if sample else None)
-            self.subtrees, self.job = Subtrees(self.program, tree, goal, reach), job
-        return self.subtrees
 
 
 class Stochastic(mwpy.Master):
@@ -92,7 +44,7 @@ class Stochastic(mwpy.Master):
         try:
             files = find_files(given.file, given.time_file, given.stoch_file)
             self.program, self.tree = read_smps(files)
-        except SmpsError as error:
+        except BadInstance as error:
             raise mwpy.UsageError(str(error)) from None
         options.check_size(given, self.program, self.tree)
         for path in files:
@@ -116,7 +68,7 @@ class Stochastic(mwpy.Master):
         if task.phase != study.record.number:
             return
         if not task.trouble:
-            self._take(task, Evaluation(*task.found))
+            self._take_exact(task) if task.is_exact else self._take(task, Evaluation(*task.found))
         for new in self._advance(task.trouble):
             self.add_task(new)
         if study.record.phase == "done":
@@ -127,7 +79,8 @@ class Stochastic(mwpy.Master):
     def _take(self, task: Clusters, found: Evaluation) -> None:
         edges, done = task.edges, len(found.clusters)
         if self.study.record.phase == "evaluate":
-            self.study.take_estimates(task.number, found.costs)
+            outcomes = int(edges[done] - edges[0])
+            self.study.take_estimate(task.number, float(found.costs.sum()), outcomes)
         else:
             self.study.search.take(task.number, found)
         bases = task.bases
@@ -141,29 +94,69 @@ class Stochastic(mwpy.Master):
             for part in self._split(rest, 2):
                 self.add_task(part)
 
+    def _take_exact(self, task: Clusters) -> None:
+        study, (start, stop), (done, packed) = self.study, task.edges, task.found
+        reply = None if packed is None else Reply.unpack(packed)
+        if study.record.phase == "prove":
+            assert study.proof
+            study.proof.take(task.first, reply, done)
+        elif reply and reply.feasible:
+            cost = float(product(reply.cut, unpack_vector(task.state))) / abs(self.program.unit)
+            study.take_estimate(task.number, cost, done)
+        else:
+            study.take_estimate(task.number, math.inf if reply else -math.inf, done)
+        if start + done < stop:
+            for part in self._split_exact(task, start + done, stop, 2):
+                self.add_task(part)
+
     def _advance(self, trouble: str = "") -> list[Clusters]:
         """Return a new point's tasks, if one is due, after ending the phases that are over."""
         study = self.study
         while study.record.phase != "done":
-            search = study.search
             if not trouble:
-                if study.record.phase == "evaluate" or not self._wants_a_point():
-                    break
                 try:
-                    if candidate := search.propose():
-                        tolerance = max(search.target() / 8, candidate.promised / 20)
-                        return [*self._tasks(study.job(), candidate.number, candidate.x, tolerance)]
+                    if (tasks := self._next_tasks()) is not None:
+                        return tasks
                 except Undecided as error:
                     trouble = str(error)
-            if not (trouble or search.progress.verdict):
-                break
+                except TooMuchWork:
+                    trouble = TOO_MUCH_WORK
             study.conclude(trouble)
             trouble = ""
             self._forget_bases()
             if study.record.phase == "evaluate":
-                x, batches = study.mean_solution(), range(self.options.replications)
-                return [t for n in batches for t in self._tasks(study.evaluation_job(n), n, x, 0)]
+                return self._evaluation_tasks()
         return []
+
+    def _next_tasks(self) -> list[Clusters] | None:
+        """None if the phase is over."""
+        study, search, proof = self.study, self.study.search, self.study.proof
+        if study.record.phase == "evaluate":
+            return []
+        if proof and study.record.phase == "prove":
+            if state := proof.propose():
+                number, clusters = proof.counts.candidates, proof.cuts.count
+                return [*self._exact_tasks(study.job(), number, state, clusters)]
+            return None if proof.counts.verdict else []
+        if not study.is_worth_searching():
+            return None
+        if not self._wants_a_point():
+            return []
+        if candidate := search.propose():
+            tolerance = max(search.target() / 8, candidate.promised / 20)
+            return [*self._tasks(study.job(), candidate.number, candidate.x, tolerance)]
+        return None if search.progress.verdict else []
+
+    def _evaluation_tasks(self) -> list[Clusters]:
+        study, tasks = self.study, list[Clusters]()
+        x = study.mean_solution()
+        for batch in range(self.options.replications):
+            if (job := study.evaluation_job(batch)).reading:
+                state = (*study.search.state_of(np.array(x, object)), 1)
+                tasks += self._exact_tasks(job, batch, state, 1)
+            else:
+                tasks += self._tasks(job, batch, np.array(x, float), 0)
+        return tasks
 
     def _wants_a_point(self) -> bool:
         """While tasks wait for the whole pool, a new point would only be chosen on less news."""
@@ -178,7 +171,7 @@ class Stochastic(mwpy.Master):
         study, outcomes = self.study, self.study.outcomes(job)
         whole = Clusters(
             study.record.number,
-            (job.goal, job.reach, *(job.sample or ())),
+            job.pack(),
             number,
             study.search.state_of(x),
             0,
@@ -186,10 +179,27 @@ class Stochastic(mwpy.Master):
             tolerance,
             self.bases,
         )
+        return self._split(whole, self._task_count(outcomes))
+
+    def _exact_tasks(
+        self, job: Job, number: int, state: Vector, clusters: int
+    ) -> Iterator[Clusters]:
+        phase, outcomes = self.study.record.number, self.study.outcomes(job)
+        parts, packed = math.ceil(self._task_count(outcomes) / clusters), pack_vector(state)
+        for cluster, ends in enumerate(itertools.pairwise(cluster_edges(outcomes, clusters))):
+            whole = Clusters(phase, job.pack(), number, packed, cluster, None, 0, None)
+            yield from self._split_exact(whole, *ends, parts)
+
+    def _task_count(self, outcomes: int) -> int:
         count = max(_LEAST_TASKS, _TASKS_PER_WORKER * self.pool_size)
         if self.program.periods == 2:
             count = min(count, math.ceil(outcomes / _LEAVES_PER_TASK))
-        return self._split(whole, count)
+        return count
+
+    def _split_exact(self, task: Clusters, start: int, stop: int, count: int) -> Iterator[Clusters]:
+        edges = start + cluster_edges(stop - start, min(count, stop - start))
+        for ends in itertools.pairwise(edges.tolist()):
+            yield dataclasses.replace(task, edges=ends, found=None)
 
     def _split(self, task: Clusters, count: int) -> Iterator[Clusters]:
         edges, clusters = task.edges, len(task.edges) - 1
@@ -209,7 +219,7 @@ class Stochastic(mwpy.Master):
     def _forget_bases(self) -> None:
         """Each scenario's last basis goes out with it, so any worker can start warm."""
         self.bases: Any = None
-        if self.program.periods == 2 and self.study.record.phase not in ("evaluate", "done"):
+        if self.program.periods == 2 and self.study.record.phase in SEARCHING:
             shape = self.study.outcomes(self.study.job()), basis_bytes(Stage(self.program, 1))
             if math.prod(shape) <= _MOST_BASES_BYTES:
                 self.bases = np.zeros(shape, np.uint8)
@@ -246,10 +256,22 @@ class Stochastic(mwpy.Master):
         return {"format": FORMAT, "study": self.study.pack()}
 
     def read_master_state(self, data: Any) -> None:
+        if data["format"] == 1:
+            self._start_again(data["study"])
+            return
         if data["format"] != FORMAT:
             raise mwpy.UsageError(
                 f"the run has stochastic format {data['format']}, and this mwpy reads "
-                f"format {FORMAT}; use the mwpy that began it"
+                f"formats 1 to {FORMAT}; use the mwpy that began it"
             )
         self.study.unpack(data["study"])
         self._forget_bases()
+
+    def _start_again(self, old_study: Any) -> None:
+        """The stored tasks belong to an earlier phase now, so their results count for nothing."""
+        self.study.start_again(old_study)
+        self._forget_bases()
+        self.delete_tasks_worse_than(-self.study.record.number)
+        evaluating = self.study.record.phase == "evaluate"
+        for task in self._evaluation_tasks() if evaluating else self._advance():
+            self.add_task(task)

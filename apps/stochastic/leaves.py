@@ -7,7 +7,7 @@ import numpy as np
 from mwpy_apps.stochastic.highs import Optimum, StageLp
 from mwpy_apps.stochastic.program import Array
 from mwpy_apps.stochastic.stage import Columns, Stage
-from mwpy_apps.stochastic.tolerances import CHECKED_REDUCED_COST, ROUNDING
+from mwpy_apps.stochastic.tolerances import ROUNDING
 
 _MOST_DENSE_ENTRIES = 20_000
 _FEWEST_TO_BUNCH = 8
@@ -38,7 +38,8 @@ class Leaves:
         """`bases` has a row of bits for each outcome, or zeros. It is brought up to date."""
         lp, columns = self._lp, self.stage.columns(state, values)
         x, duals = self._guesses(columns, bases)
-        proof = lp.checks.proof(columns, x, duals, CHECKED_REDUCED_COST)
+        x = np.clip(x, columns.lower, columns.upper)
+        proof = lp.checks.proof(columns, x, duals)
         costs, heights, slopes = np.vecdot(columns.cost, x), proof.height, proof.slope
         settled = proof.reaches(costs) & lp.checks.is_feasible(columns, x)
         for outcome in np.flatnonzero(~settled).tolist():

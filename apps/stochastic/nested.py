@@ -10,8 +10,8 @@ from mwpy_apps.stochastic.cuts import Cuts, Evaluation, cluster_edges
 from mwpy_apps.stochastic.highs import Infeasible, Optimum, StageLp
 from mwpy_apps.stochastic.leaves import Answers, Leaves
 from mwpy_apps.stochastic.program import Array, Program
-from mwpy_apps.stochastic.stage import Columns, Goal, Stage
-from mwpy_apps.stochastic.tolerances import Undecided
+from mwpy_apps.stochastic.stage import Columns, Stage
+from mwpy_apps.stochastic.tolerances import REACH, Undecided
 from mwpy_apps.stochastic.tree import ROOT, Node, Outcomes, Tree
 
 BATCH_ENTRIES = 100_000  # Outcomes times columns, in memory at once.
@@ -23,9 +23,9 @@ _MOST_NODES = 50_000  # Whose cuts are kept from one subtree to the next.
 class Subtrees:
     """The cuts below the first period stay here. They save time, and can be made again."""
 
-    def __init__(self, program: Program, tree: Tree, goal: Goal, reach: float) -> None:
-        self._tree, self._reach, self._last = tree, reach, program.periods - 1
-        self._stages = {t: Stage(program, t, goal) for t in range(1, program.periods)}
+    def __init__(self, program: Program, tree: Tree, costless: bool) -> None:
+        self._tree, self._last = tree, program.periods - 1
+        self._stages = {t: Stage(program, t, costless) for t in range(1, program.periods)}
         self._programs = {t: StageLp(self._stages[t], _CLUSTERS) for t in range(1, self._last)}
         self._leaves = Leaves(self._stages[self._last])
         self._cuts: OrderedDict[tuple[int, Node], Cuts] = OrderedDict()
@@ -111,9 +111,9 @@ class Subtrees:
             chosen = found
             if chosen is None:
                 chosen, radius = self._solve_boxed(lp, columns, radius)
-            x, made = np.clip(chosen.x, columns.lower, columns.upper), self._cuts_made
+            x, made = chosen.x, self._cuts_made
             below = self._children(period + 1, node, x[stage.handed], edges)
-            cost = float(columns.cost @ chosen.x + below.costs.sum())
+            cost = float(columns.cost @ x + below.costs.sum())
             if added := cuts.add(x[stage.handed], below):
                 self._cuts_made += added
                 found = lp.solve_unless_unbounded()
@@ -129,7 +129,7 @@ class Subtrees:
         """A model with no minimum needs cuts from further out."""
         own = np.r_[lp.stage.own]
         centre = np.clip(0, columns.lower[own], columns.upper[own])
-        while radius <= self._reach:
+        while radius <= REACH:
             if isinstance(found := lp.solve_within(centre, radius, own), Optimum):
                 return found, radius
             radius *= 10

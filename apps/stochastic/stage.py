@@ -1,14 +1,11 @@
 """One period's linear program, as arrays."""
 
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from mwpy_apps.stochastic.program import COST, LOWER, RHS, UPPER, Array, Program
-
-# "rays" is the program of the directions in a unit box. "feasibility" is that with no costs.
-Goal: TypeAlias = Literal["optimum", "rays", "feasibility"]
 
 
 class Columns(NamedTuple):
@@ -30,11 +27,11 @@ class Stage:
     column that a later period needs passes through a period that does not.
     """
 
-    def __init__(self, program: Program, period: int, goal: Goal = "optimum") -> None:
+    def __init__(self, program: Program, period: int, costless: bool = False) -> None:
         state, own, rows = program.state(period), program.columns(period), program.rows(period)
         columns = np.concatenate([state, own])
         self.inherited, self.own = len(state), slice(len(state), len(columns))
-        self._goal = goal
+        self._costless = costless
         place = np.zeros(len(program.cost), int)
         place[columns] = np.arange(len(columns))
         self.handed = place[program.state(period + 1)]  # The next period's state.
@@ -62,9 +59,6 @@ class Stage:
         rhs = program.rhs[rows]
         rhs[shifted] = 0
         self.row_lower, self.row_upper = rhs + program.below[rows], rhs + program.above[rows]
-        if goal == "rays":
-            self.row_lower[np.isfinite(self.row_lower)] = 0
-            self.row_upper[np.isfinite(self.row_upper)] = 0
         self._fixed = np.zeros((3, self.width))
         self._fixed[:, self.own] = program.cost[own], program.lower[own], program.upper[own]
 
@@ -74,9 +68,7 @@ class Stage:
         for table, random, kind in zip(tables, self._random, self._kinds, strict=True):
             table[:, random] = values[:, kind]
         tables[1:, :, self.shifts] = values[:, self._is_rhs]
-        if self._goal == "rays":
-            tables[1:] = np.sign(tables[1:]) * np.isinf(tables[1:])
-        elif self._goal == "feasibility":
+        if self._costless:
             cost[:] = 0
         tables[1:, :, : self.inherited] = state
         return Columns(cost, lower, upper, values[:, self._is_entry])

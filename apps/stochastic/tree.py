@@ -75,11 +75,11 @@ class IndependentTree:
             probabilities = np.full(size, 1 / self.sample.size)
             choices |= {number: drawn[start:stop] for number, drawn in self._drawn.items()}
         else:
-            probabilities, rest = np.ones(size), np.arange(start, stop)
+            probabilities, rest = np.ones(size, int), np.arange(start, stop)  # Or fractions.
             for number, block in enumerate(self.blocks):
                 if block.period == period:
                     rest, choices[number] = np.divmod(rest, len(block.probabilities))
-                    probabilities *= block.probabilities[choices[number]]
+                    probabilities = probabilities * block.probabilities[choices[number]]
         values = np.empty((size, self.widths[period]))
         for number, chosen in choices.items():
             block = self.blocks[number]
@@ -130,6 +130,16 @@ class ExplicitTree:
         return Outcomes(
             self.probabilities[period][chosen], self.values[period][chosen], chosen[:, None]
         )
+
+    def scenario_probabilities(self) -> Array:
+        """As they were written, if that was with 13 digits or fewer."""
+        weights = np.ones(1)
+        for parents, chances in zip(self.parents[1:], self.probabilities[1:], strict=True):
+            weights = weights[parents] * chances
+        # The sums cancel, which leaves one rounding in each quotient and one in each product.
+        short = np.array([float(f"{weight:.12e}") for weight in weights])
+        near = abs(short - weights) <= len(self.parents) * np.finfo(float).eps * weights
+        return np.where(near, short, weights)
 
     def _children(self, period: int, node: Node) -> list[int]:
         parent = node[0] if node else 0

@@ -14,7 +14,7 @@ from mwpy_apps.stochastic import tolerances
 from mwpy_apps.stochastic.cuts import Cuts, Evaluation
 from mwpy_apps.stochastic.highs import Infeasible, Optimum, StageLp
 from mwpy_apps.stochastic.program import Array, Program
-from mwpy_apps.stochastic.stage import Goal, Stage
+from mwpy_apps.stochastic.stage import Stage
 from mwpy_apps.stochastic.tolerances import Undecided
 from mwpy_apps.stochastic.tree import ROOT, Tree
 
@@ -71,10 +71,10 @@ class Progress:
 
 class TrustRegion:
     def __init__(
-        self, program: Program, tree: Tree, goal: Goal, clusters: int, gap: float, reach: float
+        self, program: Program, tree: Tree, clusters: int, gap: float, costless: bool
     ) -> None:
-        self._stage, self._gap, self._reach = Stage(program, 0, goal), gap, reach
-        self._constant = program.constant / program.unit if goal == "optimum" else 0
+        self._stage, self._gap = Stage(program, 0, costless), gap
+        self._constant = program.constant / program.unit
         values = tree.outcomes(0, ROOT, 0, 1).values
         self._columns = self._stage.columns(np.zeros(0), values).of(0)
         self._lp = StageLp(self._stage, clusters)
@@ -132,7 +132,7 @@ class TrustRegion:
             promising = isinstance(found, Optimum) and (
                 not self._has_every_cluster() or to_beat - found.value > self.target() / 2
             )
-            if promising and progress.radius <= self._reach:
+            if promising and progress.radius <= tolerances.REACH:
                 assert isinstance(found, Optimum)
                 return self._candidate(found.x, centre, to_beat)
             if to_beat < progress.upper and not promising:
@@ -140,10 +140,10 @@ class TrustRegion:
             lowest = self.bound()
             if progress.verdict:
                 break
-            if progress.radius > self._reach:
+            if progress.radius > tolerances.REACH:
                 if not isinstance(lowest, Optimum):
                     raise Undecided("the first period's cost falls without end")
-                progress.radius = self._reach
+                progress.radius = tolerances.REACH
                 return self._candidate(lowest.x, centre, to_beat)
             progress.radius *= 4
         return None

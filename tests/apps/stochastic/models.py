@@ -5,6 +5,7 @@ import itertools
 import math
 import random
 from collections import defaultdict
+from fractions import Fraction
 from pathlib import Path
 
 import pytest
@@ -43,7 +44,7 @@ class Model:
         for (column, row), value in self.core.items():
             name = "RHS" if column == "RHS" else "BOUNDS" if row in ("LO", "UP") else "COLUMNS"
             sections[name].append(_line((column, row), value))
-        sections["RANGES"] = [f" SPAN {row} {span}" for row, span in self.ranges.items()]
+        sections["RANGES"] = [f" SPAN {row} {_text(span)}" for row, span in self.ranges.items()]
         core += [line for name, lines in sections.items() for line in [name, *lines]]
         periods = sorted(set(self.columns.values()))
         time = ["TIME model", "PERIODS", *(f" X{t}_0 R{t}_0 T{t}" for t in periods)]
@@ -51,9 +52,9 @@ class Model:
             Path(f"{stem}.{suffix}").write_text("\n".join([*lines, "ENDATA\n"]))
         return f"{stem}.cor"
 
-    def solve(self, first_stage=None):
-        """The status and the optimum of the extensive form, perhaps with its first stage fixed."""
-        places, cost, bounds, rows = {}, defaultdict(float), {}, {}
+    def extensive_form(self, first_stage=None):
+        """The costs to minimize, the columns' bounds, and each row's terms and sides."""
+        places, cost, bounds, rows = {}, defaultdict(int), {}, {}
         for chance, nodes, changes in self.scenarios:
             values = self.core | changes
             here = {
@@ -67,12 +68,17 @@ class Model:
             for row, (period, kind) in self.rows.items():
                 terms = {here[c]: values[c, row] for c in here if (c, row) in values}
                 rows[row, nodes[period]] = terms, *self._sides(row, kind, values["RHS", row])
-        matrix = sparse.dok_array((len(rows), len(places)))
-        for number, (terms, _, _) in enumerate(rows.values()):
+        return [*cost.values()], [*bounds.values()], [*rows.values()]
+
+    def solve(self, first_stage=None):
+        """The status and the optimum of the extensive form, perhaps with its first stage fixed."""
+        cost, bounds, rows = self.extensive_form(first_stage)
+        matrix = sparse.dok_array((len(rows), len(cost)))
+        for number, (terms, _, _) in enumerate(rows):
             for place, value in terms.items():
                 matrix[number, place] = value
-        _, low, high = zip(*rows.values(), strict=True)
-        status, value = _minimize([*cost.values()], matrix, low, high, [*bounds.values()])
+        _, low, high = zip(*rows, strict=True)
+        status, value = _minimize(cost, matrix, low, high, bounds)
         return status, value and self.sense * value
 
     def _sides(self, row, kind, rhs):
@@ -97,8 +103,12 @@ def _minimize(cost, matrix, low, high, bounds):
     return "infeasible" if anywhere.status else "unbounded", None
 
 
+def _text(value):
+    return float(value) if isinstance(value, Fraction) else value
+
+
 def _line(entry, value):
-    column, row = entry
+    (column, row), value = entry, _text(value)
     if value == -math.inf:
         return f" MI BND {column}"
     return f" {row} BND {column} {value}" if row in ("LO", "UP") else f" {column} {row} {value}"
@@ -136,10 +146,15 @@ def random_model(seed, periods, section, *, recourse=0.6, boxed=0.8, width=3, fa
         unit = scale if entry[0] == "RHS" or entry[1] in ("LO", "UP") else 1
         return model.core.get(entry, 0) + rng.choice([-2, -1, -0.5, 0, 0.5, 1, 2]) * unit
 
+    add_outcomes(model, rng, periods, section, vary, lambda most: _chances(rng, fan * most))
+    return model
+
+
+def add_outcomes(model, rng, periods, section, vary, chances):
+    """`vary(entry)` gives a value, and `chances(periods)` the probabilities for so many periods."""
     entries = [_random_entries(model, rng, t) for t in range(periods)]
     add = _add_scenarios if section == "SCENARIOS" else _add_blocks
-    add(model, rng, entries, vary, fan, section)
-    return model
+    add(model, rng, entries, vary, chances, section)
 
 
 def _add_row(model, rng, row, period, point, scale):
@@ -166,12 +181,12 @@ def _random_entries(model, rng, period):
     return finite if period else []
 
 
-def _chances(rng, count):
-    weights = [rng.randint(1, 5) for _ in range(count)]
+def _chances(rng, most):
+    weights = [rng.randint(1, 5) for _ in range(rng.randint(2, most))]
     return [weight / sum(weights) for weight in weights]
 
 
-def _add_blocks(model, rng, entries, vary, fan, section):
+def _add_blocks(model, rng, entries, vary, chances, section):
     model.stoch, blocks = [f"{section} DISCRETE"], []
     for t in range(1, len(entries)):
         if section == "INDEP":
@@ -182,14 +197,16 @@ def _add_blocks(model, rng, entries, vary, fan, section):
                 entries[t].append(entries[t + 1].pop())  # Known a period before it is needed.
         for group in groups:
             outcomes = []
-            for chance in _chances(rng, rng.randint(2, fan)):
+            for chance in chances(1):
                 listed = {e: vary(e) for e in group if not outcomes or rng.random() < 0.8}
                 if section == "INDEP":
                     listed = {group[0]: vary(group[0])}
                     period = rng.choice(["", f"T{t}"])
-                    model.stoch += [f"{_line(*item)} {period} {chance}" for item in listed.items()]
+                    model.stoch += [
+                        f"{_line(*item)} {period} {_text(chance)}" for item in listed.items()
+                    ]
                 else:
-                    model.stoch.append(f" BL B{t} T{t} {chance}")
+                    model.stoch.append(f" BL B{t} T{t} {_text(chance)}")
                     model.stoch += [_line(*item) for item in listed.items()]
                 outcomes.append((t, chance, (outcomes[0][2] if outcomes else {}) | listed))
             blocks.append([*enumerate(outcomes)])
@@ -199,15 +216,15 @@ def _add_blocks(model, rng, entries, vary, fan, section):
         model.scenarios.append((math.prod(one[1] for _, one in chosen), nodes, changes))
 
 
-def _add_scenarios(model, rng, entries, vary, fan, _section):
+def _add_scenarios(model, rng, entries, vary, chances, _section):
     model.stoch, periods = ["SCENARIOS DISCRETE"], len(entries)
-    for number, chance in enumerate(_chances(rng, rng.randint(2, fan * periods))):
+    for number, chance in enumerate(chances(periods)):
         parent = rng.randrange(-1, number)
         _, nodes, changes = model.scenarios[parent] if parent >= 0 else (0, [-1] * periods, {})
         branch = rng.randrange(1, periods)
         listed = {e: vary(e) for some in entries[branch:] for e in some if rng.random() < 0.8}
         parent_name = f"S{parent}" if parent >= 0 else "ROOT"
-        model.stoch.append(f" SC S{number} {parent_name} {chance} T{branch}")
+        model.stoch.append(f" SC S{number} {parent_name} {_text(chance)} T{branch}")
         model.stoch += [_line(*item) for item in listed.items()]
         nodes = nodes[:branch] + [number] * (periods - branch)
         model.scenarios.append((chance, nodes, changes | listed))

@@ -29,11 +29,12 @@ class Stopping(Stochastic):
 
 
 def test_a_stopped_run_claims_no_optimum_and_refuses_other_inputs_and_formats(monkeypatch):
-    outcome = run(newsvendor([100, 200, 300, 400]), master_class=Stopping)
+    with monkeypatch.context() as later_release:
+        later_release.setattr("mwpy_apps.stochastic.hooks.FORMAT", 3)
+        outcome = run(newsvendor([100, 200, 300, 400]), master_class=Stopping)
     assert (outcome.status, outcome.result["status"]) == ("stopped", "feasible")
     assert outcome.result["objective"] == -2 * outcome.result["solution"]["ORDER"]
-    monkeypatch.setattr("mwpy_apps.stochastic.hooks.FORMAT", 2)
-    with pytest.raises(mwpy.UsageError, match="stochastic format 1"):
+    with pytest.raises(mwpy.UsageError, match="stochastic format 3"):
         mwpy.resume(outcome.run_dir, Stochastic)
     newsvendor([1, 2])
     with pytest.raises(mwpy.UsageError, match=r"model\.sto has changed"):
