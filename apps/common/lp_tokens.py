@@ -20,7 +20,8 @@ _ENDS_A_NAME = r"\s+\-*^:<>=\u2010-\u2015\u2212\u2264\u2265\u00d7\u00b7"
 _INDEX = r"\[[^\s\[\]]*+\]|\([^\s()]*+\)"
 _NAME = rf"[^{_ENDS_A_NAME}0-9\[\],;/](?:[^{_ENDS_A_NAME}\[(]++|{_INDEX}|[\[(])*+"
 _TOKEN = re.compile(rf"->|[+\-]|{_NUMBER}|{_NAME}|[<>]=?|=[<>=]?|\S")
-_GUROBI_TOKEN = re.compile(rf"[+\-](?={_NUMBER}(?!\S)|(?i:inf(?:inity)?)(?!\S))|[^\s:]+|:")
+_GUROBI_WORD = r"(?:[^\s:\[]++|\[[^\s\[\]]*+\]|\[)++"  # An index may be a time, as in x[8:30].
+_GUROBI_TOKEN = re.compile(rf"[+\-](?={_NUMBER}(?!\S)|(?i:inf(?:inity)?)(?!\S))|{_GUROBI_WORD}|:")
 _LABEL = re.compile(rf"\s*+((?:{_INDEX}|[^\s:\[(<>=])++)\s*+:")
 _IS_NAME = re.compile(_NAME)
 _HYPHENATED = re.compile(

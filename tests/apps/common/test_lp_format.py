@@ -50,7 +50,7 @@ def test_each_way_of_writing_it_gives_the_same_program(old, new):
     [
         *(("", name) for name in ["x[0]", "x[0,-1]", "x[a:b]", "x(c-d)#1", "x_('a',_2)", "é.1"]),
         *(("", name) for name in ["e1", "inflow", "inf", "free", "end", "bin", "st", "max"]),
-        *((GUROBI, name) for name in ["n-1", "a+b", "2x", "y-1", "end"]),
+        *((GUROBI, name) for name in ["n-1", "a+b", "2x", "y-1", "end", "x[8:30]"]),
     ],
 )
 def test_names_are_as_written(top, name):
@@ -153,3 +153,23 @@ def test_what_is_unclear_or_unsupported_is_refused_with_its_line(old, new, messa
 def test_a_word_that_may_be_a_section_or_a_variable_is_refused():
     text = edited(LP, "end", "bin\n y\nend").replace("chairs", "bin")
     assert refusal("a.lp", text).startswith("9: bin may be a section or the variable")
+
+
+@pytest.mark.parametrize(("name", "slip"), [("make_chairs", "make_chiars"), ("x_1", "x1")])
+def test_a_slip_in_a_line_added_to_a_generated_file_is_refused(name, slip):
+    text = edited(LP, "general\n chairs", "general\n SLIP").replace("chairs", name)
+    message = refusal("a.lp", PULP + text.replace("SLIP", slip))
+    assert message.startswith(f"9: there is no variable named '{slip}'")
+
+
+def test_an_unused_member_of_a_generated_family_is_read():
+    text = edited(LP, "general\n chairs", "general\n chairs to_Austria")
+    assert "to_Austria" in read("a.lp", PULP + text.replace("chairs", "to_Australia")).names
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("t: chairs", "t: chairs;"), ("3 y <", "3 y!"), ("3 y", "3(y)")]
+)
+def test_punctuation_makes_no_new_variable(old, new):
+    text = edited(LP, old, new).replace("cost:", "cost: y +")
+    assert "would be one name" in refusal("a.lp", text)
