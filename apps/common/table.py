@@ -4,20 +4,20 @@ import argparse
 import math
 import re
 import sys
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from mwpy_apps.common.table_cells import Header, TableError, read_cells
 from mwpy_apps.common.table_grid import Grid
-from mwpy_apps.common.table_numbers import COMMA, POINT, marks_shown
+from mwpy_apps.common.table_numbers import COMMA, POINT, amount, marks_shown
 from mwpy_apps.common.table_totals import find_totals
 from mwpy_apps.common.table_units import find_units
 
 _MARKS = {"point": POINT, "comma": COMMA}
-_NUMBERING = re.compile(r"[1-9]\d?\.\d\d?")  # A section, a version or a date.
+# A section, a version or a date.
+_NUMBERING = re.compile(r"(0?[1-9]|[1-9]\d)\.(\d\d?|(19|20)\d\d)|(19|20)\d\d\.\d\d?")
 _LINES_NAMED = 10
-HEADER_AGAIN = "the header again"
 
 
 @dataclass
@@ -49,19 +49,51 @@ def read_table(
     decimal: str = "",
     all_rows: bool = False,
     max_rows: float = math.inf,
+    harmless: Callable[[list[float]], bool] = lambda _: False,
 ) -> Table:
-    """Read the rows under a header. `used` are the places, among its names, that the app reads."""
+    """Read the rows under a header. `used` are the places, among its names, that the app reads.
+
+    A doubtful first or last row stays if its numbers in those places are `harmless`.
+    """
     cells = read_cells(text, header, max_rows)
-    rows, lines = cells.rows, cells.lines
+    named = [place for place, cell in enumerate(header.cells) if cell]
+    rows, lines = _only(cells.rows, named), cells.lines
     mark = _MARKS.get(decimal) or _decimal_mark(rows, used, header.separator)
     left_out = dict.fromkeys(cells.rules, "a rule")
-    left_out |= dict.fromkeys(cells.repeated_headers, HEADER_AGAIN)
+    left_out |= dict.fromkeys(cells.repeated_headers, "the header again")
     if rows and not all_rows:
-        grid = Grid.of(rows, lines, used, mark)
-        grid = _leave_out(grid, find_units(grid), "units", left_out)
-        grid = _leave_out(grid, find_totals(grid), "totals or averages", left_out)
-        rows, lines = grid.rows, grid.lines.tolist()
+        # Labels count even with no heading over them, as pandas saves its index.
+        seen = [at for at in range(len(header.cells)) if at in named or _has_words(cells.rows, at)]
+        places = [seen.index(named[at]) for at in used]
+        grid = Grid.of(_only(cells.rows, seen), lines, places, mark)
+        try:
+            left_out |= _not_data(grid)
+        except TableError as doubt:
+            at = lines.index(doubt.line)
+            if 0 < at < len(rows) - 1 or not harmless(grid.values[at, places].tolist()):
+                raise
+            left_out |= _not_data(grid.without([at]))
+        rows = [row for row, line in zip(rows, lines, strict=True) if line not in left_out]
+        lines = [line for line in lines if line not in left_out]
     return Table(header.names, rows, lines, header.separator, mark, dict(sorted(left_out.items())))
+
+
+def _only(rows: list[list[str]], places: list[int]) -> list[list[str]]:
+    if not rows or len(places) == len(rows[0]):
+        return rows
+    return [[row[at] for at in places] for row in rows]
+
+
+def _has_words(rows: list[list[str]], place: int) -> bool:
+    return any(row[place] and not amount(row[place]) for row in rows)
+
+
+def _not_data(grid: Grid) -> dict[int, str]:
+    left_out: dict[int, str] = {}
+    if grid.rows:
+        grid = _leave_out(grid, find_units(grid), "units", left_out)
+        _leave_out(grid, find_totals(grid), "totals or averages", left_out)
+    return left_out
 
 
 def _leave_out(
@@ -81,8 +113,10 @@ def _leave_out(
 def _decimal_mark(rows: Sequence[Sequence[str]], used: Collection[int], separator: str) -> str:
     shown = marks_shown(row[column] for row in rows for column in used)
     if not shown and separator == ",":
-        # Between commas, 1.200 is a decimal. "1,200" may be one too, from a spreadsheet abroad.
-        return "" if any(COMMA in row[column] for row in rows for column in used) else POINT
+        # Between commas, 1.200 is a decimal, unless "1,200" or "2,5" may come from abroad.
+        with_commas = any(COMMA in row[column] for row in rows for column in used)
+        others = marks_shown(cell for row in rows for cell in row if COMMA in cell)
+        return "" if with_commas or COMMA in others else POINT
     if not shown:
         shown = marks_shown(cell for row in rows for cell in row if not _NUMBERING.fullmatch(cell))
     return shown.pop() if len(shown) == 1 else ""
@@ -94,13 +128,3 @@ def report_left_out(path: Path, left_out: dict[int, str]) -> None:
         more = len(named) - _LINES_NAMED
         rest = f" and {more:,} more" if more > 0 else ""
         print(f"{path}: left out {', '.join(named[:_LINES_NAMED])}{rest}", file=sys.stderr)
-
-
-def changed_reading(path: Path, before: Collection[int], now: Collection[int]) -> str:
-    """Why a run cannot go on, if the lines that are not taken as written are no longer the same."""
-    if differing := set(before) ^ set(now):
-        return (
-            f"{path}, line {min(differing)}: the mwpy that began this run read the line in "
-            "another way, so the work done is for other data; start the run again"
-        )
-    return ""

@@ -24,7 +24,7 @@ class TableError(ValueError):
 
     def __init__(self, line: int, cause: str) -> None:
         super().__init__(f"line {line}: {cause}")
-        self.cause = cause
+        self.line, self.cause = line, cause
 
 
 class Header(NamedTuple):
@@ -39,7 +39,7 @@ class Header(NamedTuple):
 
 @dataclass
 class Cells:
-    """Each row has a cell for each of the header's names."""
+    """Each row has a cell for each of the header's cells."""
 
     rows: list[list[str]] = field(default_factory=list)
     lines: list[int] = field(default_factory=list)
@@ -87,7 +87,7 @@ def read_cells(text: str, header: Header, max_rows: float) -> Cells:
         elif len(found.rows) >= max_rows:
             raise TableError(line, f"there are more than {max_rows:,} rows")
         else:
-            found.rows.append(cells if len(named) == width else [cells[at] for at in named])
+            found.rows.append(cells)
             found.lines.append(line)
     return found
 

@@ -26,6 +26,7 @@ _UNUSUAL = 0.05
 _IN_SERIES = 1e4
 _ANY_STATISTIC = STATISTICS | MAYBE_STATISTICS
 _SERIAL = re.compile(r"\d+|(?<![^\W\d_])[A-Za-z](?![^\W\d_])")
+_REMARK = re.compile(r"[(\[]|:\s*\d")  # As in "Total (packed)" and "Total: 3 items".
 
 
 class Labels(NamedTuple):
@@ -81,7 +82,7 @@ def _unlike_most(places: list[int], traits: Sequence[Hashable]) -> list[int]:
 
 def _is_name(grid: Grid, at: int, column: int, words: str, cells: list[str]) -> bool:
     """Whether the label is enough to doubt the row, whatever its numbers."""
-    if is_total(words):
+    if is_total(words) or is_total(wording(_REMARK.split(cells[at])[0])):
         return at == len(cells) - 1 or not np.isnan(grid.values).all()
     if column in grid.used or at < len(cells) - 6 or not at or cells.count(cells[at]) > 1:
         return False

@@ -57,6 +57,7 @@ def _check_named(
     before, after = dict(zip(edges[1:], edges, strict=False)), dict(itertools.pairwise(edges))
     covered, found = np.zeros(len(data), np.bool_), {}
     latest: dict[str, int] = {}
+    has_sums = False
     for at, cut in zip(places, cuts, strict=True):
         label = grid.rows[at][named[at]]
         spans = [(before.get(cut, 0), cut), (cut, after.get(cut, cut))]
@@ -68,11 +69,14 @@ def _check_named(
             convincing = named[at] not in grid.used or each.chance < _DOUBTFUL
             if each.agreeing and not each.differing_used and convincing:
                 covered[start:stop] = found[at] = True
+                has_sums |= bool(each.sums)
                 break
         else:
             return {at: False}
     if covered.all():
-        return found
+        # With no total beside it, "mean" may name the case between a low and a high one.
+        is_case = not has_sums and (len(data) < 3 or 0 < cuts[0] < len(data))
+        return {places[0]: False} if is_case else found
     # What follows a total may be more of its kind, such as an average under an unknown name.
     stray = int(data[covered.argmin()])
     return {min(places, key=lambda at: abs(at - stray)): False}
@@ -89,6 +93,8 @@ class _Search:
     def doubtful_rows(self) -> Iterator[int]:
         if not self.columns:
             return
+        if self._ends_in_unlabelled_largest():
+            yield self.count - 1
         down = np.arange(self.count)
         for order, odds in ((down, 1.0), (down[::-1], _AT_THE_TOP)):
             yield from self._at_the_end(order, odds)
@@ -100,6 +106,12 @@ class _Search:
         yield from self._subtotals(down[::-1], _AT_THE_TOP)
         yield from self._between_empty_rows()
         yield from self._anywhere()
+
+    def _ends_in_unlabelled_largest(self) -> bool:
+        """It may sum only the rows that a filter chose, which no arithmetic here would find."""
+        alone = np.flatnonzero(self.odds <= NO_LABEL).tolist() == [self.count - 1]
+        largest = (self.values[-1] > self.values[:-1]).all()
+        return bool(alone and largest and len(self.columns) > 1 and self.count > _END_ROWS)
 
     def _chance(self, at: int, block: Places, *, rough: bool) -> float:
         each, odds = fit(self.grid, at, block, self.columns, rough=rough), float(self.odds[at])

@@ -12,21 +12,32 @@ _HEADINGS = {"profit": ("profit", "profits", "value", "values"), "weight": ("wei
 _ALL_HEADINGS = {name for names in _HEADINGS.values() for name in names}
 # With one of these, a heading names another quantity.
 _DERIVED = {"per", "ratio", "density", "margin", "rank", "limit", "max", "capacity", "cumulative"}
+_DERIVED |= {"class", "category", "type", "currency"}
+_RATE = re.compile(r"(?:/|\bper\b)\s*([^\W\d_]+)")
+_UNIT_HEADING = re.compile(r"((weight|value|profit)\W?_?)?(units?|uom|currency)")
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+")
 
 
 def _named(cells: Sequence[str], what: str) -> list[int]:
     """The columns with just such a heading, perhaps before a unit in brackets."""
     words = [re.split(r"[(\[]", cell)[0].strip().casefold() for cell in cells]
+    words = [
+        "" if _by_weight(cell, what) else word for cell, word in zip(cells, words, strict=True)
+    ]
     name = next((name for name in _HEADINGS[what] if name in words), None)
     return [at for at, word in enumerate(words) if word == name]
+
+
+def _by_weight(cell: str, what: str) -> bool:
+    return what == "profit" and not MEASURES.isdisjoint(_RATE.findall(cell.casefold()))
 
 
 def _mentions(cell: str, what: str) -> bool:
     words = {word.casefold() for word in _WORDS.findall(cell)}
     own = words & _ALL_HEADINGS
-    by_weight = what == "profit" and cell.partition("/")[2].strip().casefold() in MEASURES
-    other = cell.startswith("#") or words & _DERIVED or by_weight  # A comment is no heading.
+    other = words & _DERIVED or _by_weight(cell, what) or _UNIT_HEADING.fullmatch(cell.casefold())
+    if cell.startswith("#"):  # A comment is no heading.
+        return False
     return bool(own) and own <= set(_HEADINGS[what]) and not other
 
 
@@ -60,6 +71,22 @@ def find_columns(header: Header) -> list[int]:
     return places
 
 
+def check_unit_columns(table: Table) -> None:
+    """Units may have a column of their own, and nothing is converted."""
+    for column, heading in enumerate(table.columns):
+        if _UNIT_HEADING.fullmatch(heading.casefold()):
+            cells = zip((row[column] for row in table.rows), table.lines, strict=True)
+            units = [(cell, line) for cell, line in cells if cell and _is_known(cell)]
+            for unit, line in units:
+                if _singular(unit) != _singular(units[0][0]):
+                    cause = f"the {heading} is {unit}, and {units[0][0]} on line {units[0][1]}"
+                    raise TableError(line, f"{cause}; write all the amounts in one")
+
+
+def _singular(unit: str) -> str:
+    return unit.casefold().removesuffix("s") or unit
+
+
 def plain_numbers(table: Table, column: int, what: str) -> Iterator[str]:
     """Yield a column's cells without units or groups. One that is no number comes as it is."""
     units: dict[str, tuple[int, str]] = {}
@@ -77,7 +104,7 @@ def plain_numbers(table: Table, column: int, what: str) -> Iterator[str]:
             mark = "comma" if "," in cell else "point"
             cause = f"the {mark} in the {what} {cell} may be decimal, or group thousands"
             raise TableError(line, f"{cause}; give --decimal point or --decimal comma")
-        unit = found.unit.casefold().removesuffix("s") or found.unit
+        unit = _singular(found.unit)
         if unit not in units and float(number):
             units[unit] = line, cell
             # A sign that was typed on some amounts only leaves no doubt, unless the heading does.

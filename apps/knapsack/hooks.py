@@ -8,10 +8,12 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mwpy import UsageError
 from mwpy.search import Kernel, Node, Progress, SearchMaster, SearchWorker
 from mwpy_apps.arguments import AppParser
-from mwpy_apps.common.table import add_table_arguments, changed_reading, report_left_out
+from mwpy_apps.common.table import add_table_arguments, report_left_out
 from mwpy_apps.knapsack.bounds import root_bound
 from mwpy_apps.knapsack.reader import BadInstance, read_instance
 from mwpy_apps.knapsack.reduction import Problem, reduce
@@ -112,13 +114,14 @@ class Knapsack(SearchMaster):
                 options.capacity,
                 decimal=options.decimal,
                 all_rows=options.all_rows,
+                resuming=self._mwpy.resumed,
             )
         except BadInstance as error:
-            raise UsageError(str(error)) from None
+            way = "; a resume takes no new options or edits, so start the run again"
+            raise UsageError(f"{error}{way if self._mwpy.resumed else ''}") from None
         self.declare_input(options.file)
         report_left_out(options.file, self.instance.left_out)
-        self.file, self.max_states = options.file, options.max_states
-        self.interpreted = sorted({*self.instance.left_out, *self.instance.grouped})
+        self.max_states = options.max_states
         self.problem = reduce(self.instance.profits, self.instance.weights, self.instance.capacity)
 
     def root_nodes(self) -> Iterator[Node]:
@@ -162,8 +165,7 @@ class Knapsack(SearchMaster):
         return {name: _shown(figures[name], self.instance.profit_places) for name in known}
 
     def write_master_state(self) -> Any:
-        search = super().write_master_state()
-        return {"format": FORMAT, "interpreted": self.interpreted, "search": search}
+        return {"format": FORMAT, "search": super().write_master_state()}
 
     def read_master_state(self, data: Any) -> None:
         if data["format"] != FORMAT:
@@ -171,9 +173,11 @@ class Knapsack(SearchMaster):
                 f"the run has knapsack format {data['format']}, and this mwpy reads format "
                 f"{FORMAT}; use the mwpy that began it"
             )
-        if cause := changed_reading(self.file, data.get("interpreted", []), self.interpreted):
-            raise UsageError(cause)
         super().read_master_state(data["search"])
+        # The release that began the run may have read the table in another way.
+        before = self.renew_worker_init_data()["kernel"]["problem"]
+        if not all(np.array_equal(before[name], now) for name, now in vars(self.problem).items()):
+            self.restart_search()
 
 
 def _shown(units: float, places: int) -> float:

@@ -16,9 +16,8 @@ class Instance:
     capacity: int
     profit_places: int = 0
     weight_places: int = 0
-    # Of a table: what the lines held that are no items, and those lines with grouped thousands.
+    # Of a table: what the lines held that are no items.
     left_out: dict[int, str] = field(default_factory=dict, compare=False)
-    grouped: list[int] = field(default_factory=list, compare=False)
 
     def profit_of(self, solution: Sequence[int]) -> int:
         """Return the profit of the items at these positions, and raise if they are no solution."""

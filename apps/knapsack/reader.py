@@ -50,8 +50,12 @@ def read_instance(
     *,
     decimal: str = "",
     all_rows: bool = False,
+    resuming: bool = False,
 ) -> Instance:
-    """Read a file, whose layout is told from its content. `capacity` replaces the file's."""
+    """Read a file, whose layout is told from its content. `capacity` replaces the file's.
+
+    When `resuming`, a doubtful total may stay an item if it is too heavy to change the answer.
+    """
     try:
         given = None if capacity is None else _number(capacity, "--capacity", 0)
     except TableError as error:
@@ -69,7 +73,13 @@ def read_instance(
                 raise BadInstance("a table of items has no capacity; give it with --capacity")
             used = columns.find_columns(header)
             table = read_table(
-                text, header, used, decimal=decimal, all_rows=all_rows, max_rows=MAX_ITEMS
+                text,
+                header,
+                used,
+                decimal=decimal,
+                all_rows=all_rows,
+                max_rows=MAX_ITEMS,
+                harmless=lambda item: resuming and item[1] > float(capacity),
             )
             return _from_table(table, used, capacity)
         else:
@@ -231,18 +241,16 @@ def _refuse_half_a_header(lines: list[_Line]) -> None:
 
 
 def _from_table(table: Table, used: list[int], capacity: str) -> Instance:
+    columns.check_unit_columns(table)
     profits = columns.plain_numbers(table, used[0], "profit")
     weights = columns.plain_numbers(table, used[1], "weight")
-    items, grouped = [], []
-    for row, line, *numbers in zip(table.rows, table.lines, profits, weights, strict=True):
-        items.append(_item(numbers, line))
-        if table.mark == COMMA and any("." in row[column] for column in used):
-            grouped.append(line)
+    items = [_item(pair, line) for line, *pair in zip(table.lines, profits, weights, strict=True)]
+    grouped = table.mark == COMMA and any("." in row[at] for row in table.rows for at in used)
     if grouped and (found := amount(capacity.strip())) and not found.read(""):
         ways = f"{found.with_comma}, or {found.with_point}0 for a decimal"
         raise BadInstance(f"points group thousands here, but not in --capacity; write {ways}")
     instance = _in_whole_units(items, _number(capacity, "--capacity", 0))
-    return replace(instance, left_out=table.left_out, grouped=grouped)
+    return replace(instance, left_out=table.left_out)
 
 
 def _in_whole_units(items: list[_Item], capacity: _Number) -> Instance:

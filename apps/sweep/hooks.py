@@ -5,16 +5,18 @@ import csv
 import dataclasses
 import math
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import mwpy
 from mwpy.flow import Program, ProgramResult, read_inputs
-from mwpy_apps.common.table import add_table_arguments, changed_reading, report_left_out
-from mwpy_apps.sweep import table
+from mwpy_apps.common.table import add_table_arguments, report_left_out
+from mwpy_apps.sweep import first_format, table
 
-_FORMAT = 1
+_FORMAT = 2
+_SAVED = "done", "failed", "stop_after", "columns", "left_out"
 _CELL_CHARACTERS = 30_000  # A spreadsheet's cell holds little more.
 _RESULT_COLUMNS = "status", "exit_code", "seconds", "stdout", "stderr"
 
@@ -61,6 +63,9 @@ class Sweep(mwpy.Master):
     Each {column} in the template and the command becomes that row's value. No shell is used."""
 
     task_class, worker_class = Row, Runner
+    columns: list[str]
+    rows: dict[int, list[str]]  # By number.
+    left_out: dict[int, str]
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("table", type=Path, metavar="PARAMS.csv", help="with a header row")
@@ -109,15 +114,17 @@ class Sweep(mwpy.Master):
             raise mwpy.UsageError(f"cannot write {self.results_file}")
         if self.results_file.exists() and any(map(self.results_file.samefile, self.sources)):
             raise mwpy.UsageError(f"the results would overwrite the input {self.results_file}")
-        self.stop_after = math.ceil(self.given.stop_at * len(self.table.rows) - 1e-9)
         self.done = self.failed = 0
-        report_left_out(self.given.table, self.table.left_out)
+        report_left_out(self.given.table, self.left_out)
 
     def setup_initial_tasks(self) -> Iterator[Row]:
-        return (Row(number, values) for number, values in enumerate(self.table.rows, 1))
+        """The run keeps its rows, since another release may read the table in another way."""
+        for number, values in self.rows.items():
+            self.record("parameters", [number, values])
+            yield Row(number, values)
 
     def pack_worker_init_data(self) -> Any:
-        return self.job
+        return {"columns": self.columns, **self.job}
 
     def act_on_completed_task(self, task: Row) -> None:
         cells: list[Any] = ["error", "", "", "", task.outcome]
@@ -132,34 +139,85 @@ class Sweep(mwpy.Master):
             return
         self.record("rows", [task.number, cells])
         self.done, self.failed = self.done + 1, self.failed + (cells[0] != "ok")
-        if self.done == self.stop_after < len(self.table.rows):
+        if self.done == self.stop_after < len(self.rows):
             self.stop(resumable=True)
 
     def result(self) -> dict[str, Any]:
         outcomes = dict(self.recorded("rows"))
-        taken = {column.casefold() for column in self.table.columns}
+        taken = {column.casefold() for column in self.columns}
         own = [f"run_{name}" if name in taken else name for name in ("row", *_RESULT_COLUMNS)]
         with open(self.results_file, "w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file)
-            writer.writerow(map(table.as_cell, [own[0], *self.table.columns, *own[1:]]))
-            for number, values in enumerate(self.table.rows, 1):
+            writer.writerow(map(table.as_cell, [own[0], *self.columns, *own[1:]]))
+            for number, values in self.rows.items():
                 cells = outcomes.get(number, ["not run", "", "", "", ""])
                 writer.writerow(table.as_cell(str(each)) for each in [number, *values, *cells])
-        left_out = {"lines_left_out": list(self.table.left_out)} if self.table.left_out else {}
+        left_out = {"lines_left_out": list(self.left_out)} if self.left_out else {}
         return {**self.progress_figures(), **left_out, "results": str(self.results_file)}
 
     def progress_figures(self) -> Mapping[str, Any]:
-        return {"rows": len(self.table.rows), "done": self.done, "failed": self.failed}
+        return {"rows": len(self.rows), "done": self.done, "failed": self.failed}
 
     def write_master_state(self) -> Any:
-        counts = {"done": self.done, "failed": self.failed}
-        return {"format": _FORMAT, "interpreted": self.table.interpreted, **counts}
+        return {"format": _FORMAT} | {name: getattr(self, name) for name in _SAVED}
 
     def read_master_state(self, data: Any) -> None:
-        before = data.get("interpreted", [])
-        if cause := changed_reading(self.given.table, before, self.table.interpreted):
-            raise mwpy.UsageError(cause)
-        self.done, self.failed = data["done"], data["failed"]
+        if data["format"] > _FORMAT:
+            raise mwpy.UsageError(
+                f"the run is in format {data['format']}, and this version reads format {_FORMAT}"
+            )
+        vars(self).update({name: data[name] for name in _SAVED if name in data})
+        if data["format"] == 1:
+            self._take_over_first_format()
+        self.rows = dict(self.recorded("parameters"))
+
+    def _take_over_first_format(self) -> None:
+        """A finished row keeps its number and the values that it ran with."""
+        path, decimal = self.given.table, self.given.decimal
+        self.columns, before = first_format.read_rows(table.read_text(path), self.names, decimal)
+        try:
+            read = table.read_parameters(path, self.names, decimal)
+            if read.columns != self.columns:
+                raise ValueError(f"{path}: another line now looks like the header")
+        except ValueError as doubt:
+            cause = str(doubt).rpartition("; ")[0] or str(doubt)
+            print(f"{cause}; the run goes on with the rows that it began with", file=sys.stderr)
+            read = table.Parameters(self.columns, [*before.values()], {}, [*before], set())
+        now, finished = dict(zip(read.lines, read.rows, strict=True)), dict(self.recorded("rows"))
+        rows, again = {}, []
+        for number, (line, values) in enumerate(before.items(), 1):
+            if number in finished:
+                rows[number] = values
+                if line in now and any(now[line][at] != values[at] for at in read.used):
+                    again.append(now[line])
+            elif line in now:
+                rows[number] = now[line]
+            else:
+                self.left_out[line] = read.left_out.get(line, "no job")
+        rows.update(enumerate(again, len(before) + 1))
+        self.delete_tasks_worse_than(-1)  # All of them: each has the key 0.
+        for number, values in rows.items():
+            self.record("parameters", [number, values])
+            if number not in finished:
+                self.add_task(Row(number, values))
+        self.stop_after = self._rows_to_stop_after(len(before))
+        report_left_out(path, self.left_out)
+        if again:
+            cause = "finished rows that are now read differently run again"
+            print(f"{path}: {cause}, from row {len(before) + 1} on", file=sys.stderr)
+
+    def _rows_to_stop_after(self, count: int) -> int:
+        return math.ceil(float(self.given.stop_at) * count - 1e-9)
+
+    def _read_table(self) -> None:
+        given = self.given
+        read = table.read_parameters(
+            given.table, self.names, given.decimal, all_rows=given.all_rows
+        )
+        table.check_spelling(self.names, read.columns)
+        self.columns, self.left_out = read.columns, read.left_out
+        self.rows = dict(enumerate(read.rows, 1))
+        self.stop_after = self._rows_to_stop_after(len(self.rows))
 
     def _read_files(self, command: list[str]) -> None:
         """A word of the command that names a file here is an input too."""
@@ -168,17 +226,16 @@ class Sweep(mwpy.Master):
         named = [Path(word) for word in command if os.path.isfile(word) and _is_local(Path(word))]
         inputs = [*map(Path, self.given.input), *named]
         files, executable = read_inputs({_name_there(path): path for path in [*inputs, *paths]})
-        names = table.placeholders([*templates.values(), *command, *self.given.output])
-        self.table = table.read_parameters(
-            self.given.table, names, self.given.decimal, all_rows=self.given.all_rows
-        )
-        table.check_spelling(names, self.table.columns)
+        self.names = table.placeholders([*templates.values(), *command, *self.given.output])
+        self.left_out = {}
+        if not self._mwpy.resumed:
+            self._read_table()
         Program(command, outputs=self.given.output)
         self.sources = [self.given.table, *paths, *inputs]
         for source in self.sources:
             for file in filter(Path.is_file, [source, *source.rglob("*")]):
                 self.declare_input(file)
-        self.job = {"columns": self.table.columns, "command": command, "templates": templates}
+        self.job: dict[str, Any] = {"command": command, "templates": templates}
         self.job |= {"files": files, "executable": executable}
         self.job |= {"outputs": self.given.output, "timeout": self.given.timeout}
 

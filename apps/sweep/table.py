@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mwpy_apps.common.table import HEADER_AGAIN, Table, read_table
-from mwpy_apps.common.table_cells import Rating, TableError, find_header
+from mwpy_apps.common.table import Table, read_table
+from mwpy_apps.common.table_cells import Header, Rating, TableError, find_header
 from mwpy_apps.common.table_numbers import COMMA, POINT, amount
 
 MAX_FILE_BYTES = 256 * 2**20
@@ -27,7 +27,8 @@ class Parameters:
     columns: list[str]
     rows: list[list[str]]
     left_out: dict[int, str]
-    interpreted: list[int]  # Lines that were left out, or whose values took more than a new mark.
+    lines: list[int]
+    used: set[int]
 
 
 def _key(name: str) -> str:
@@ -71,11 +72,9 @@ def read_text(path: Path) -> str:
         raise ValueError(f"{path} is not UTF-8 text; save it as CSV UTF-8, or as UTF-8") from None
 
 
-def read_parameters(
-    path: Path, names: Collection[str], decimal: str = "", *, all_rows: bool = False
-) -> Parameters:
+def _header_of(path: Path, text: str, names: Collection[str]) -> Header:
     """The header is the row that holds most of the `names` in use."""
-    text, wanted = read_text(path), set(map(_key, names))
+    wanted = set(map(_key, names))
 
     def rate(cells: Sequence[str]) -> Rating:
         count = len(wanted.intersection(map(_key, filter(None, cells))))
@@ -85,6 +84,14 @@ def read_parameters(
     if header is None:
         listed = ", ".join(f"{{{name}}}" for name in sorted(names)[:5]) or "no {column}"
         raise ValueError(f"{path} has no header with a column in use: the command has {listed}")
+    return header
+
+
+def read_parameters(
+    path: Path, names: Collection[str], decimal: str = "", *, all_rows: bool = False
+) -> Parameters:
+    text = read_text(path)
+    header = _header_of(path, text, names)
     try:
         used: set[int] = set()
         for name in sorted(names):
@@ -94,12 +101,11 @@ def read_parameters(
             used.update(found)
         table = read_table(text, header, used, decimal=decimal, all_rows=all_rows)
         _refuse_gaps(table, used)
-        interpreted = {line for line, what in table.left_out.items() if what != HEADER_AGAIN}
         for column in range(len(table.columns)) if decimal != "point" else ():
-            interpreted |= _use_decimal_points(table, column, column in used, bool(decimal))
+            _use_decimal_points(table, column, column in used, bool(decimal))
     except TableError as error:
         raise ValueError(f"{path}, {error}") from None
-    return Parameters(table.columns, table.rows, table.left_out, sorted(interpreted))
+    return Parameters(table.columns, table.rows, table.left_out, table.lines, used)
 
 
 def _refuse_gaps(table: Table, used: set[int]) -> None:
@@ -109,8 +115,8 @@ def _refuse_gaps(table: Table, used: set[int]) -> None:
                 raise TableError(line, f"it has no value for {table.columns[column]}")
 
 
-def _use_decimal_points(table: Table, column: int, used: bool, chosen: bool) -> set[int]:
-    """Rewrite a column's numbers as programs read them. Returns lines for `interpreted`.
+def _use_decimal_points(table: Table, column: int, used: bool, chosen: bool) -> None:
+    """Rewrite a column's numbers as programs read them.
 
     A program may want 0,1 as a list and 1.100.200 as a version, so only semicolons or the user's
     choice make a comma decimal, and only such commas make points group thousands.
@@ -118,8 +124,6 @@ def _use_decimal_points(table: Table, column: int, used: bool, chosen: bool) -> 
     cells = {row[column] for row in table.rows if not row[column].isdecimal()}
     amounts = {cell: found for cell in cells if (found := amount(cell)) and not found.unit}
     lists = not chosen and any(_LIST.fullmatch(cell) for cell in cells - amounts.keys())
-    mixed = not chosen and any(cell not in amounts or cell[0] == COMMA for cell in cells)
-    interpreted = set()
     for row, line in zip(table.rows, table.lines, strict=True):
         cell = row[column]
         if used and _FORMATTED.fullmatch(cell):
@@ -138,13 +142,10 @@ def _use_decimal_points(table: Table, column: int, used: bool, chosen: bool) -> 
             settled = table.mark == COMMA and table.separator == ";"
         if settled or chosen:
             row[column] = found.with_comma
-            if used and (mixed or POINT in cell):
-                interpreted.add(line)
         elif used:
             doubt = "may have a decimal comma" if COMMA in cell else "may have grouped thousands"
             ways = f"give --decimal comma for {found.with_comma}, or {_AS_WRITTEN}"
             raise TableError(line, f"{cell} {doubt}; {ways}")
-    return interpreted
 
 
 def as_cell(text: str) -> str:

@@ -205,3 +205,29 @@ def test_random_totals_with_no_label_are_found(groups, above):
             rows += (group := random_rows(rng, rng.randint(2, 9)))
             rows.append([sum(column) for column in zip(*group, strict=True)])
         assert is_refused(rows[::-1] if above else rows), rows
+
+
+@pytest.mark.parametrize("labels", ["a b c", "0 1 2"])
+def test_a_label_counts_with_no_heading_over_it(labels):
+    first, second, third = labels.split()
+    table = read(f",x / {first},3 / {second},9 / {third},4 / Summe,16")
+    assert (table.rows, list(table.left_out)) == ([["3"], ["9"], ["4"]], [5])
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        (f"{ITEMS} / Total (packed),12,10", 5),
+        (f"{ITEMS} / ,12,10", 5),
+        ("T,v / 10^3 K,1e3 m / 300,1 / 310,2", 2),
+        ("T,v / 1000 EUR,100 kg / 300,1 / 310,2", 2),
+        ("case,m / low,50 / mean,100 / high,150", 3),
+    ],
+)
+def test_partial_totals_scaled_units_and_a_middle_case_are_doubted(text, line):
+    with pytest.raises(TableError, match=f"^line {line}: this looks like"):
+        read(text)
+
+
+def test_amounts_that_all_have_units_are_data():
+    assert len(read("m,t / 1 kg,10 s / 5 kg,20 s / 2 kg,45 s").rows) == 3

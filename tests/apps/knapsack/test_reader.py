@@ -229,3 +229,24 @@ def test_a_file_that_unpacks_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(reader, "MAX_BYTES", 2**20)
     with pytest.raises(BadInstance, match="more than 1 MiB"):
         read(gzip.compress(b" " * 2**21))
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("value ($/kg),weight\n5,3\n", "no column named profit"),
+        ("value (per kg),weight\n5,3\n", "no column named profit"),
+        ("value,weight_class\n5,3\n", "no column named weight"),
+        ("value,weight,unit\n5,3,kg\n7,400,g\n", "line 3: the unit is g, and kg on line 2"),
+        ("value,Currency,weight\n5,USD,3\n7,EUR,4\n", "line 3: the Currency is EUR"),
+        ('value,weight,litres\n5,1.200,"2,5"\n7,800,3\n', "1.200 may be decimal"),
+        ("value;weight;month\n5;1.200;12.2024\n7;800;01.2025\n", "1.200 may be decimal"),
+    ],
+)
+def test_what_the_rest_of_the_table_puts_in_doubt_is_refused(table, message):
+    with pytest.raises(BadInstance, match=message):
+        read(table, capacity="6")
+
+
+def test_one_unit_in_a_column_of_its_own():
+    assert read("value,net_weight,weight_unit\n5,3,kg\n7,4,KG\n", capacity="6") == TWO

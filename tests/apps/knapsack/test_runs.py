@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 import mwpy
-from mwpy_apps.knapsack import hooks
 from mwpy_apps.knapsack.hooks import Knapsack
 from mwpy_apps.knapsack.instance import Instance
 from tests.apps.knapsack.cases import KINDS, brute_force, by_capacities, generate, plain_text
@@ -139,10 +138,6 @@ def test_a_total_is_left_out_in_every_part_of_a_run(monkeypatch, capsys):
     stopped = run(text, *options, master_class=Pausing, task_grain=0.001)
     assert (stopped.status, stopped.result["lines_left_out"]) == ("stopped", [2])
     assert "items: left out line 2 (totals" in capsys.readouterr().err
-    with monkeypatch.context() as patch:
-        patch.setattr(hooks, "read_instance", lambda *_, **__: instance)
-        with pytest.raises(mwpy.UsageError, match=r"line 2: .* start the run again"):
-            mwpy.resume(stopped.run_dir, progress=False)
     result = mwpy.resume(stopped.run_dir, progress=False, task_grain=1).result
     assert result["objective"] == instance.profit_of(result["solution"]) == optimum
 

@@ -92,15 +92,14 @@ def test_rows_of_units_and_totals_are_no_jobs(capsys):
     assert "p.csv: left out line 2 (units), line 5 (totals" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("rows", ["a;1\nb;2\nTotal;3", "a;2,5\nb;1.200", "a;2,5\nb;auto"])
-def test_a_run_that_read_its_table_otherwise_is_not_resumed(rows, monkeypatch):
-    Path("p.csv").write_text(f"case;rate\n{rows}\n")
+def test_a_resume_needs_no_reading_of_the_table(monkeypatch):
+    Path("p.csv").write_text("case;rate\na;1,5\nb;2\nTotal;3,5\n")
     argv = ["p.csv", "--stop-at", "10%", "--", "echo", "{rate}"]
-    with monkeypatch.context() as patch:
-        patch.setattr(Sweep, "write_master_state", lambda _: {"format": 1, "done": 1, "failed": 0})
-        outcome = mwpy.run(Sweep, argv, transport="inline", time_limit=1e-6)
-    with pytest.raises(mwpy.UsageError, match=r"p\.csv, line .* start the run again"):
-        mwpy.resume(outcome.run_dir)
+    outcome = mwpy.run(Sweep, argv, transport="inline")
+    monkeypatch.delattr("mwpy_apps.sweep.table.read_parameters")
+    result = mwpy.resume(outcome.run_dir).result
+    rows = [(row["rate"], row["stdout"]) for row in results(result["results"])]
+    assert (rows, result["lines_left_out"]) == ([("1.5", "1.5"), ("2", "2")], [4])
 
 
 def test_the_user_settles_an_ambiguous_comma():
