@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mwpy_apps.stochastic.program import Array
-from mwpy_apps.stochastic.tolerances import CANCELLATION, ROUNDING
+from mwpy_apps.stochastic.tolerances import CANCELLATION, FEASIBILITY_SHARE, ROUNDING
 
 FEASIBILITY = -1  # In place of a cluster: the function must not be positive.
 
@@ -61,7 +61,8 @@ class Cuts:
         new = found.heights > self.heights(state)[clusters] + rounding
         if new.any():
             self.clusters = np.append(self.clusters, clusters[new])
-            constants = found.heights - found.slopes @ state - lost * (clusters != FEASIBILITY)
+            lost[clusters == FEASIBILITY] *= FEASIBILITY_SHARE
+            constants = found.heights - found.slopes @ state - lost
             self.constants = np.append(self.constants, constants[new])
             self.slopes = np.concatenate([self.slopes, found.slopes[new]])
             self.last_used = np.append(self.last_used, np.full(new.sum(), self.clock))

@@ -17,6 +17,7 @@ from mwpy_apps.common.rational_lp import (
     is_finite,
 )
 from mwpy_apps.stochastic.exact_cuts import Reply, Vector
+from mwpy_apps.stochastic.tolerances import SOLVER_TIGHTEST
 
 _FEWEST_ROWS_TO_PROPOSE = 8  # With fewer, the last basis is as quick a start as HiGHS's.
 _PIVOTS_PER_VARIABLE = 20
@@ -107,6 +108,8 @@ class ExactSolver:
             "output_flag": False,
             "solver": "simplex",
             "presolve": "off",
+            "primal_feasibility_tolerance": SOLVER_TIGHTEST,
+            "dual_feasibility_tolerance": SOLVER_TIGHTEST,
             "small_matrix_value": 1e-12,
             "large_matrix_value": 1e30,
         }.items():

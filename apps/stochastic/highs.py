@@ -68,7 +68,7 @@ class StageLp:
     def __init__(self, stage: Stage, clusters: int = 0) -> None:
         self.stage, self._clusters, self.checks = stage, clusters, Checks(stage)
         self.cuts = Cuts.none(0, len(stage.handed))
-        self._cuts_in_rows = 0
+        self._cuts_in_rows, self._unit = 0, stage.cost_unit
         self._columns: Columns | None = None
         self._highs = highspy.Highs()
         self._set_options(_OPTIONS)
@@ -84,7 +84,7 @@ class StageLp:
         stage, first = self.stage, self._columns is None
         costs = np.arange(stage.width) if first else stage.random_costs
         bounds = np.arange(stage.width) if first else stage.varying
-        self._set_costs(costs, columns.cost[costs])
+        self._set_costs(costs, columns.cost[costs] / self._unit)
         self._crossed = bool((columns.lower > columns.upper).any())
         self._set_bounds(bounds, columns.lower[bounds], columns.upper[bounds])
         if len(columns.entries):
@@ -173,13 +173,14 @@ class StageLp:
     def _solution(self) -> tuple[Array, Array]:
         solution = self._highs.getSolution()
         x = np.fromiter(solution.col_value, float, self.stage.width)
-        return x, np.fromiter(solution.row_dual, float, self.stage.height + self._cuts_in_rows)
+        duals = np.fromiter(solution.row_dual, float, self.stage.height + self._cuts_in_rows)
+        return x, duals * self._unit
 
     def _checked_optimum(self) -> Optimum | None:
         assert self._columns
         x, duals = self._solution()
         x = np.clip(x, self._columns.lower, self._columns.upper)
-        claimed = self._highs.getObjectiveValue()
+        claimed = self._highs.getObjectiveValue() * self._unit
         proof = next((one for one in self._proofs(x, duals) if one.reaches(claimed)), None)
         if proof is None or not self.checks.is_feasible(self._columns, x):
             return None
@@ -242,7 +243,7 @@ class StageLp:
         # Nodes take turns here, and SciPy takes longer to make a matrix than HiGHS to solve one.
         clusters = cuts.clusters[first:]
         held = clusters != FEASIBILITY
-        scale = np.where(held, self._clusters, 1)
+        scale = np.where(held, self._clusters / self._unit, 1)
         table = np.column_stack([cuts.slopes[first:] * -scale[:, None], held])
         rows, places = table.nonzero()
         columns = np.append(self.stage.handed, -1)[places]
@@ -289,6 +290,7 @@ class _Elastic(StageLp):
 
     def __init__(self, stage: Stage) -> None:
         super().__init__(stage, 1)
+        self._unit = 1.0
         count, rows = 2 * stage.height, np.arange(stage.height)
         cost, lower, upper = np.ones(count), np.zeros(count), np.full(count, np.inf)
         entries = np.arange(count), np.r_[rows, rows], np.repeat([1.0, -1.0], stage.height)
@@ -313,9 +315,8 @@ class _Elastic(StageLp):
                 break
             for proof in self._proofs(*self._solution()):
                 if proof.height > tolerances.LEAST_INFEASIBILITY:
-                    # A cut that allowed for rounding would let in points that fail their check.
-                    # The proofs that use the cut allow for it.
-                    return Infeasible(float(proof.height + proof.rounding), proof.slope)
+                    spare = (1 - tolerances.FEASIBILITY_SHARE) * proof.rounding
+                    return Infeasible(float(proof.height + spare), proof.slope)
         return None
 
 

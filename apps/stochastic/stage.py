@@ -7,6 +7,8 @@ from scipy import sparse
 
 from mwpy_apps.stochastic.program import COST, LOWER, RHS, UPPER, Array, Program
 
+_LARGEST_COST = 1e6
+
 
 class Columns(NamedTuple):
     """The columns' data, and the random matrix entries: of one outcome, or of one a row."""
@@ -18,6 +20,14 @@ class Columns(NamedTuple):
 
     def of(self, outcome: int) -> "Columns":
         return Columns(*(table[outcome] for table in self))
+
+
+def _cost_unit(cost: Array) -> float:
+    """HiGHS's tolerances are absolute, so it gets huge costs in a larger unit: a power of two."""
+    sizes = abs(cost[cost != 0])
+    if sizes.max(initial=0) <= _LARGEST_COST:
+        return 1.0
+    return float(2 ** np.floor(np.log2(max(sizes.min(), 1))))
 
 
 class Stage:
@@ -32,6 +42,7 @@ class Stage:
         columns = np.concatenate([state, own])
         self.inherited, self.own = len(state), slice(len(state), len(columns))
         self._costless = costless
+        self.cost_unit = 1.0 if costless else _cost_unit(program.cost)
         place = np.zeros(len(program.cost), int)
         place[columns] = np.arange(len(columns))
         self.handed = place[program.state(period + 1)]  # The next period's state.

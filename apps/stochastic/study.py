@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from mwpy_apps.common.rational_lp import TooMuchWork
 from mwpy_apps.stochastic import extensive, rounded, tolerances
 from mwpy_apps.stochastic.exact_cuts import Vector, pack_vector, product, unpack_vector
 from mwpy_apps.stochastic.exact_program import SMALL
@@ -207,11 +206,7 @@ class Study:
         start = record.start if best is None else best
         counts = Counts(reading, None if start is None else start.tolist(), costless)
         counts.suspects_descent = not (costless or self.search.progress.verdict)
-        try:
-            self.proof = self._new_proof(counts)
-        except TooMuchWork:
-            self.proof = None
-            self._give_up()
+        self.proof = self._new_proof(counts)
 
     def _conclude_proof(self, trouble: str) -> None:
         assert self.proof
@@ -238,7 +233,7 @@ class Study:
         """The program is unbounded if it is feasible."""
         assert self.proof
         reading, progress = self.proof.counts.reading, self.search.progress
-        if self.scaling.is_ordinary and not self._is_small and progress.best is not None:
+        if self.scaling.is_ordinary and not self._is_small and progress.upper < math.inf:
             self._conclude_no_optimum("unbounded", reading)
         elif progress.verdict == "infeasible" and self._needs_no_proof():
             self._believe()
@@ -279,17 +274,14 @@ class Study:
     def _standing(self) -> tuple[float | None, float | None, Any]:
         """The best cost, the bound and the best point, of the search that may be believed."""
         progress, stated = self.search.progress, self.program.stated
-        if self._search_stands() and progress.best is not None:
-            bound = min(progress.lower, progress.upper)
-            return (
-                stated(progress.upper),
-                stated(bound) if bound > -math.inf else None,
-                progress.best,
-            )
-        if self.proof:
-            ends = self.proof.stated()
-            return *ends, None if ends[0] is None else self.proof.best
-        return None, None, None
+        proof, stands = self.proof, self._search_stands() and progress.upper < math.inf
+        if proof and (proof.best is not None or not stands):
+            ends = proof.stated()
+            return *ends, None if ends[0] is None else proof.best
+        if not stands:
+            return None, None, None
+        lower = min(progress.lower, progress.upper)
+        return stated(progress.upper), stated(lower) if lower > -math.inf else None, progress.best
 
     def _enumerated(self) -> dict[str, Any]:
         objective, bound, best = self._standing()

@@ -18,6 +18,9 @@ STRAY_DUAL = 1e-11  # Of the largest. If the duals fail, they are tried without 
 
 DUALITY_GAP = 1e-9  # Of a single program, relative to the terms of its objective.
 CANCELLATION = 1e-14  # What a sum may be wrong by, relative to its terms.
+# The share of that which a feasibility cut allows for: a few roundings. With all of it, the points
+# on the cut would fail their check. A proof that uses the cut allows for more.
+FEASIBILITY_SHARE = 0.1
 ROUNDING = 1e-10  # Relative. A cut that adds less to the model is not new.
 LEAST_RADIUS = 1e-6  # Of the trust region.
 REACH = 1e7  # How far to follow a model that falls without end.

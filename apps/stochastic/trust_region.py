@@ -4,9 +4,10 @@ The trust region only chooses points. The upper bound is the cost of a point tha
 evaluated, and the lower bound is the model's minimum with no trust region.
 """
 
+import contextlib
 import dataclasses
 import math
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -123,8 +124,11 @@ class TrustRegion:
             self._settle()
             return None
         centre, to_beat = self._centre()
-        if progress.candidates == 0 and progress.start is not None:
-            return self._candidate(progress.start, centre, to_beat)
+        start = progress.start if progress.candidates == 0 else None
+        if start is not None:
+            start = np.clip(start, self._columns.lower, self._columns.upper)
+            if self._lp.checks.is_feasible(self._columns, start):
+                return self._candidate(start, centre, to_beat)
         if progress.candidates % _CANDIDATES_PER_BOUND == 0:
             self.bound()
         while not progress.verdict:
@@ -153,12 +157,11 @@ class TrustRegion:
         progress, found = self.progress, self._lp.solve_unless_unbounded()
         if isinstance(found, Infeasible):
             if progress.best is not None:
-                raise Undecided("the cuts exclude a feasible point")
+                self._withdraw("the cuts exclude a feasible point")
             progress.verdict, progress.lower = "infeasible", math.inf
         elif found and self._has_every_cluster():
             if found.value > progress.upper + self._settled_gap():
-                progress.lower = -math.inf
-                raise Undecided("the bounds have crossed")
+                self._withdraw("the bounds have crossed")
             progress.lower = max(progress.lower, found.value)
             if progress.upper - progress.lower <= self.target():
                 progress.verdict = "optimal"
@@ -171,7 +174,13 @@ class TrustRegion:
         progress, basket, cuts = data
         self.progress = Progress(**progress)
         self.basket = {one["number"]: Candidate(**one) for one in basket}
-        self._lp.use(Cuts(*cuts))
+        with contextlib.suppress(Undecided):  # The next solve meets the same cut, and reports it.
+            self._lp.use(Cuts(*cuts))
+
+    def _withdraw(self, contradiction: str) -> NoReturn:
+        """Either bound may be the false one. The best point is still a start for fractions."""
+        self.progress.lower, self.progress.upper = -math.inf, math.inf
+        raise Undecided(contradiction)
 
     def _centre(self) -> tuple[Array, float]:
         """The best point, counting those whose last clusters are still out."""
