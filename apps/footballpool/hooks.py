@@ -74,10 +74,10 @@ class FootballPool(SearchMaster):
     def act_on_report(self, report: Any) -> None:
         if self.job.goal == "find" and self.queue_length == 0:
             self.add_nodes(list(self.root_nodes()))  # Until every worker has a hunt.
-        if "piece" in report:
-            self.writer.append(report["piece"])
-        if "receipt" in report:
-            self.tally.add(report["receipt"])
+        for piece in report.get("pieces", ()):
+            self.writer.append(piece)
+        for tally in report.get("receipts", ()):
+            self.tally.add(tally)
         for sample in report["samples"]:
             estimate.add_sample(self.samples, sample)
         for sums, more in zip(self.sums, report.get("progress", ()), strict=False):

@@ -1,6 +1,7 @@
 """What a run is asked to do."""
 
 import argparse
+import re
 from dataclasses import dataclass
 
 from mwpy import UsageError
@@ -8,6 +9,7 @@ from mwpy_apps.arguments import AppParser
 from mwpy_apps.footballpool.space import MAX_WORDS, Space
 
 _BLOCK_SPACES = "3 or more matches, with up to 4 symbols and 256 words or with 3^6 words"
+_MAX_PARTS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,11 @@ class Job:
     method: str  # "tables" or "blocks".
     certificate: bool = False
     check: bool = False
+    part: tuple[int, int] | None = None  # K, from 1, and N.
+
+    def __post_init__(self) -> None:
+        if self.part is not None:  # A worker is sent it as a list.
+            object.__setattr__(self, "part", tuple(self.part))
 
     @property
     def space(self) -> Space:
@@ -53,7 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--method",
         choices=("tables", "blocks"),
         help="count tables, or the smallest-block search (default: blocks for six matches of "
-        "football and for the next three options, otherwise tables)",
+        "football and for the next four options, otherwise tables)",
     )
     proof.add_argument(
         "--certificate", action="store_true", help="keep the proof, for `mwpy verify`"
@@ -62,8 +69,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--check", action="store_true", help="run the checker on each piece as it is made"
     )
     proof.add_argument(
+        "--part",
+        type=_part,
+        metavar="K/N",
+        help="refute the Kth of N parts of --refute M; with --check it leaves a receipt",
+    )
+    proof.add_argument(
         "--estimate", action="store_true", help="sample the tree, and print what --refute M costs"
     )
+
+
+def _part(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]) <= _MAX_PARTS:
+        raise argparse.ArgumentTypeError(
+            f"expected K/N with 1 <= K <= N <= {_MAX_PARTS:,}, such as 3/16, not {text!r}"
+        )
+    return int(found[1]), int(found[2])
 
 
 def parse(argv: list[str]) -> tuple[Job, str | None]:
@@ -82,12 +104,15 @@ def parse(argv: list[str]) -> tuple[Job, str | None]:
         goal, size = "find", given.find
     if not 0 <= size <= 10**9:
         raise UsageError(f"the number of tickets must be from 0 to 1,000,000,000, not {size}")
-    extras = [f"--{name}" for name in ("certificate", "check", "estimate") if vars(given)[name]]
+    names = "certificate", "check", "part", "estimate"
+    extras = [f"--{name}" for name in names if vars(given)[name]]
     if (extras or given.method) and (goal == "find" or given.write_mps is not None):
         other = "--find" if goal == "find" else "--write-mps"
         raise UsageError(f"{other} proves nothing, so it takes no {[*extras, '--method'][0]}")
     if given.estimate and goal != "estimate":
         raise UsageError("--estimate needs --refute M")
+    if given.part and goal == "optimum":
+        raise UsageError("--part needs --refute M")
     if given.estimate and len(extras) > 1:
         raise UsageError(f"--estimate proves nothing, so it takes no {extras[0]}")
     if extras and given.method == "tables":
@@ -106,5 +131,6 @@ def parse(argv: list[str]) -> tuple[Job, str | None]:
         method,
         given.certificate,
         given.check,
+        given.part,
     )
     return job, given.write_mps

@@ -91,9 +91,9 @@ class Tree:
             report["progress"] = [dict(each) for each in sums]
         piece, self._starts = steps.piece(self._starts), []
         if piece and self._job.certificate:
-            report["piece"] = piece
+            report["pieces"] = [piece]
         if piece and self._job.check:
-            report["receipt"] = self._checker.check(piece).tally()
+            report["receipts"] = [self._checker.check(piece).tally()]
         return report
 
     @functools.cached_property
