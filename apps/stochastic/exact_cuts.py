@@ -49,6 +49,11 @@ class Reply(NamedTuple):
     def nothing(cls, state: Vector) -> "Reply":
         return cls(True, (0,) * len(state))
 
+    @classmethod
+    def impossible(cls, state: Vector) -> "Reply":
+        """Infeasible at every point. Its cut is 0 along any direction."""
+        return cls(False, (0,) * (len(state) - 1) + (1,))
+
     def plus(self, other: "Reply", state: Vector, weight: Rational = 1) -> "Reply":
         if self.feasible and other.feasible:
             pairs = zip(self.cut, other.cut, strict=True)

@@ -56,6 +56,8 @@ class ExactSubtrees:
                 return found.reply
             below = state_of(found.x, handed)
             replies = [self._children(period + 1, node, below, *some) for some in ranges]
+            if Reply.impossible(below) in replies:
+                return Reply.impossible(state)
             if all(reply.feasible for reply in replies):
                 cost = product(lp.cost, found.x) + sum(product(one.cut, below) for one in replies)
                 if found.status == "unbounded" and cost < 0:

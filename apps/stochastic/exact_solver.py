@@ -41,7 +41,7 @@ class ExactSolver:
         """The first columns take the state's values. Along a direction, finite bounds are 0."""
         inherited, is_point = len(state) - 1, state[-1]
         if any(low > high for low, high in zip(lp.lower, lp.upper, strict=True)):
-            return Solved("infeasible", (), np.inf, Reply(False, (0,) * inherited + (1,)))
+            return Solved("infeasible", (), np.inf, Reply.impossible(state))
         lower, upper = (
             [*state[:-1], *(end if is_point or not is_finite(end) else 0 for end in ends)]
             for ends in (lp.lower[inherited:], lp.upper[inherited:])

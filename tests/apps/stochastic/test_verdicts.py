@@ -36,13 +36,17 @@ def test_a_tiny_entry_bounds_the_program():
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(32), pytest.param(range(32, 400), marks=pytest.mark.slow)], ids=["few", "many"]
+    "seeds", [range(24), pytest.param(range(24, 400), marks=pytest.mark.slow)], ids=["few", "many"]
 )
 def test_generated_programs_agree_with_the_oracle(seeds):
     trials = {seed: generated.trial(seed) for seed in seeds}
     assert {seed: trial for seed, trial in trials.items() if trial[-1] != "right"} == {}
     assert {trial[1] for trial in trials.values()} == set(generated.WAYS)
     assert {trial[2] for trial in trials.values()} == {"optimal", "infeasible", "unbounded"}
+
+
+def test_crossed_bounds_in_a_late_period_end_the_search_along_a_direction():
+    assert generated.trial(784) == ("wide", "decomposed", "infeasible", "right")
 
 
 def test_the_oracle_agrees_with_highs_on_plain_programs():
@@ -60,7 +64,9 @@ def test_the_oracle_agrees_with_highs_on_plain_programs():
     ("kind", "columns", "more", "status", "optimum"),
     [
         ("L", " X Z -1 B 1e-9\n Y Z 1 B 1\n", "", "optimal", -1e9),
-        ("L", " X Z -1 B 1e-13\n Y Z 1 B 1\n", "", "optimal", -1e13),
+        pytest.param(
+            "L", " X Z -1 B 1e-13\n Y Z 1 B 1\n", "", "optimal", -1e13, marks=pytest.mark.slow
+        ),
         ("G", " X Z 1 B 1e-9\n Y B -1\n", "", "optimal", 5e11),
         ("G", " X Z 1 B 1\n Y Z 2 B 1\n V Z -1e-10\n", "BOUNDS\n UP U V 1e12\n", "optimal", 275.5),
         ("G", " X Z 1 B 1\n Y Z 2 B 1\n V Z -1e-10\n", "", "unbounded", -math.inf),
