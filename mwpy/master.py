@@ -238,6 +238,11 @@ class Master(ABC):
         return self._mwpy.stop_reason
 
     @Reading
+    def resumed(self) -> bool:
+        """Whether this invocation goes on from a checkpoint. It is known in `get_userinfo`."""
+        return self._mwpy.resumed
+
+    @Reading
     def run_dir(self) -> Path:
         """The run's directory, where an app may write its own files."""
         return self._mwpy.run_dir

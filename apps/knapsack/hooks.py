@@ -114,11 +114,11 @@ class Knapsack(SearchMaster):
                 options.capacity,
                 decimal=options.decimal,
                 all_rows=options.all_rows,
-                resuming=self._mwpy.resumed,
+                resuming=self.resumed,
             )
         except BadInstance as error:
             way = "; a resume takes no new options or edits, so start the run again"
-            raise UsageError(f"{error}{way if self._mwpy.resumed else ''}") from None
+            raise UsageError(f"{error}{way if self.resumed else ''}") from None
         self.declare_input(options.file)
         report_left_out(options.file, self.instance.left_out)
         self.max_states = options.max_states

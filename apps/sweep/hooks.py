@@ -228,7 +228,7 @@ class Sweep(mwpy.Master):
         files, executable = read_inputs({_name_there(path): path for path in [*inputs, *paths]})
         self.names = table.placeholders([*templates.values(), *command, *self.given.output])
         self.left_out = {}
-        if not self._mwpy.resumed:
+        if not self.resumed:
             self._read_table()
         Program(command, outputs=self.given.output)
         self.sources = [self.given.table, *paths, *inputs]
