@@ -11,7 +11,7 @@ from mwpy_apps.integer.model import EPSILON, EXACT_INTEGERS
 from mwpy_apps.integer.propagation import tighten
 from mwpy_apps.integer.state import ROUTINE, Answer, Domain, Program, plain_int
 
-_DUAL_TOLERANCE = 1e-9  # Of the largest multiplier.
+_DUAL_TOLERANCE, _NOISE = 1e-9, 1e-13  # Of the largest multiplier.
 _FAR = 1e6
 _MOST_STEPS = 1e9
 
@@ -23,8 +23,8 @@ def proven_bound(
     """Return a bound on weight * cost @ x, and leave the reduced costs that it came from.
 
     With the weight 0, a bound above 0 shows that there is no x. The second value is an estimate,
-    which takes a reduced cost that is only noise as 0. Where HiGHS is believed, so does the bound
-    if the column has none of its own.
+    which takes a small reduced cost as 0. Where HiGHS is believed and a column has no bound, so
+    does the bound, but only if that cost is near the rounding error.
     """
     width, reduced, sizes = len(program.cost), answer.reduced_costs, answer.sizes
     for column in range(width):
@@ -51,8 +51,8 @@ def proven_bound(
         low = max(domain.lower[column], program.implied_lower[column])
         high = min(domain.upper[column], program.implied_upper[column])
         side = low if cost > 0 else high
-        is_noise = abs(cost) <= _DUAL_TOLERANCE * largest + error
-        guess = cost * (weight * answer.x[column] if is_noise and abs(side) > _FAR else side)
+        is_small = abs(cost) <= _DUAL_TOLERANCE * largest + error
+        guess = cost * (weight * answer.x[column] if is_small and abs(side) > _FAR else side)
         reduced[column] = 0
         if sizes[column] == 0:
             continue
@@ -62,6 +62,7 @@ def proven_bound(
         else:
             term = -2 * error * max(abs(low), abs(high))
         if not term > -np.inf:
+            is_noise = abs(cost) <= _NOISE * largest + error
             term = guess if is_noise and program.believed else -np.inf
         estimate += guess
         bound += term

@@ -69,6 +69,7 @@ class ExactSearch:
         self._exact, self._accept = ExactModel(model), accept
         self._stack = [_Node(-math.inf, self._exact.region(*whole_bounds(model, math.inf)), basis)]
         self._undecided: Bound = math.inf
+        self._reduced: tuple[list[int], lattice.Matrix] = [], []  # The last columns and basis.
         self._integers: list[int] = np.flatnonzero(model.integer).tolist()
 
     @property
@@ -123,7 +124,7 @@ class ExactSearch:
         if narrow:
             direction: Direction = ((narrow[0], 1),)
         else:
-            direction = self._thin_direction(relaxation, linked[:_MAX_DIMENSION])
+            direction = self._thin_direction(relaxation, sorted(linked[:_MAX_DIMENSION]))
         value = sum(weight * x[j] for j, weight in direction)
         nearest = round(value)
         parts: list[tuple[Bound, Bound]] = [(-math.inf, nearest - 1), (nearest + 1, math.inf)]
@@ -150,7 +151,11 @@ class ExactSearch:
                 lower=[*lp.lower, -math.inf],
                 upper=[*lp.upper, step * (most // step) if step else most],
             )
-        return lattice.thin_direction(lp, basis, x, columns)
+        if columns != self._reduced[0]:
+            self._reduced = columns, np.eye(len(columns), dtype=int).tolist()
+        own_rows = [*lp.rows[: exact.model.height], dict(enumerate(lp.cost))]
+        reach = lattice.reach_of(own_rows, columns)
+        return lattice.thin_direction(lp, basis, x, columns, reach, self._reduced[1])
 
     def _linked(self, region: Region, relaxation: Relaxation, first: int) -> list[int]:
         """The wide columns, and then the unfixed integer columns that rows link most closely."""

@@ -5,40 +5,49 @@ of every column. Branching on such a direction closes it in a few nodes.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
 from mwpy_apps.common.rational_lp import Basis, Rational, RationalLp, Simplex, is_finite
 from mwpy_apps.integer.exact import Direction
 
-_LEAST_REACH_BITS = 48
+_SPARE_BITS = 32
+
+Matrix = list[list[int]]
+
+
+def reach_of(rows: Iterable[Mapping[int, Rational]], columns: list[int]) -> int:
+    """A length past any minor of the rows, and so past any short vector of their lattice."""
+    sizes = (sum(abs(math.ceil(row.get(j, 0))) for j in columns) for row in rows)
+    return 1 << _SPARE_BITS + sum(sorted(size.bit_length() for size in sizes)[-len(columns) :])
 
 
 def thin_direction(
-    lp: RationalLp, basis: Basis, x: Sequence[Rational], columns: list[int]
+    lp: RationalLp,
+    basis: Basis,
+    x: Sequence[Rational],
+    columns: list[int],
+    reach: int,
+    directions: Matrix,
 ) -> Direction:
     """The thinnest direction in these columns that the LP has not fixed at a whole value.
 
-    `x` is a point of the LP, and fractional in one of them.
+    `x` is a point of the LP, and fractional in one of them. `directions` is a basis of all whole
+    directions, and is reduced in place: that of a nearby node needs little more.
     """
-    sizes = (sum(abs(math.ceil(row.get(j, 0))) for j in columns) for row in lp.rows)
-    bits = sorted(size.bit_length() for size in sizes)[-len(columns) :]
-    reach = 2 ** (_LEAST_REACH_BITS + sum(bits))  # Past any minor of the rows.
     lower, upper = list(lp.lower), list(lp.upper)
     for j in columns:
         lower[j] = lower[j] if is_finite(lower[j]) else math.floor(x[j]) - reach
         upper[j] = upper[j] if is_finite(upper[j]) else math.ceil(x[j]) + reach
     simplex = Simplex(lp._replace(lower=lower, upper=upper), basis)
     chords = _chords(simplex, columns)
-    count = len(columns)
-    vectors = [
-        [int(k == at) for k in range(count)] + [round(reach * chord[at]) for chord in chords]
-        for at in range(count)
-    ]
+    spans = [[round(reach * value) for value in chord] for chord in chords]
+    vectors = reduced([[*each, *(_dot(each, span) for span in spans)] for each in directions])
+    directions[:] = [vector[: len(columns)] for vector in vectors]
     point = [x[j] for j in columns]
-    for vector in sorted(reduced(vectors), key=lambda vector: _dot(vector, vector)):
-        weights = vector[:count]
+    for vector in sorted(vectors, key=lambda vector: _dot(vector, vector)):
+        weights = vector[: len(columns)]
         if _dot(weights, point).denominator > 1 or any(_dot(weights, chord) for chord in chords):
             sign = 1 if next(filter(None, weights)) > 0 else -1
             return tuple((j, sign * w) for j, w in zip(columns, weights, strict=True) if w)
@@ -71,7 +80,7 @@ def _chords(simplex: Simplex, columns: list[int]) -> list[list[Rational]]:
     return chords
 
 
-def reduced(vectors: list[list[int]]) -> list[list[int]]:
+def reduced(vectors: Matrix) -> Matrix:
     """Lenstra, Lenstra and Lovász's reduction of independent vectors, in integers alone.
 
     `minors[k]` is the Gram determinant of the first k, and `shares[k][j]` is the Gram-Schmidt

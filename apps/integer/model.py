@@ -179,7 +179,7 @@ class Model:
         if len(costs) and self.integer[self.cost != 0].all():
             for scale in (1, 10, 100, 1000):
                 whole = np.rint(scale * costs)
-                if (whole / scale == costs).all() and np.abs(whole).max() < 2**40:
+                if (whole / scale == costs).all() and np.abs(whole).max() < 2**50:
                     return float(np.gcd.reduce(np.abs(whole).astype(np.int64))) / scale
         return 0.0
 

@@ -8,22 +8,22 @@ from mwpy_apps.integer.exact import ExactModel, as_floats
 from mwpy_apps.integer.exact_search import is_small
 from mwpy_apps.integer.model import Floats, Found, Model
 
-_MAX_WORK = 500_000  # A second or two.
+_MAX_WORK, _WORK_IF_BELIEVED = 500_000, 40_000  # A second or two, and a tenth of one.
 
 
 class Polisher:
     """Keeps a point's integers, rounded, and gives the other columns their best values.
 
-    Rounding may break a row, and HiGHS's heuristics leave slack in the objective. Unless HiGHS is
-    believed, the LP is solved in exact arithmetic if it can be, since a point that leans on the
-    rows' tolerance may be far better than any solution.
+    Rounding may break a row, and HiGHS's heuristics leave slack in the objective. The LP is solved
+    in exact arithmetic if it can be, since a point that leans on the rows' tolerance may be far
+    better than any solution.
     """
 
     def __init__(self, model: Model) -> None:
         self._model, self._is_small = model, is_small(model)
         # A larger LP is the whole model, which the racer solves exactly from HiGHS's basis.
-        is_exact = self._is_small or (model.integer.any() and not trust.is_believed(model))
-        self._exact = ExactModel(model) if is_exact else None
+        self._exact = ExactModel(model) if self._is_small or model.integer.any() else None
+        self._max_work = _WORK_IF_BELIEVED if trust.is_believed(model) else _MAX_WORK
 
     def __call__(self, x: Floats) -> Found | None:
         if not np.isfinite(x).all():
@@ -56,9 +56,9 @@ class Polisher:
         if self._exact is None:
             return None
         try:
-            self._exact.check_size(_MAX_WORK)
+            self._exact.check_size(self._max_work)
             region = self._exact.region(lower, upper)
-            solution = self._exact.relax(region, basis, _MAX_WORK).solution
+            solution = self._exact.relax(region, basis, self._max_work).solution
         except TooMuchWork:
             return None
         return [] if solution.status == "infeasible" else [as_floats(solution.x) + 0.0]

@@ -179,7 +179,7 @@ class Tree:
         return event
 
     def _dive(self, max_work: int, given: int, may_branch: bool) -> int:
-        if self._implied_by != self.cutoff and not self._believed:
+        if self._implied_by != self.cutoff:
             self._implied_by, program = self.cutoff, self._program
             bounds = implied_bounds(self.model, self.cutoff)
             program.implied_lower[:], program.implied_upper[:] = bounds

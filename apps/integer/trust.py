@@ -8,15 +8,18 @@ import math
 
 import numpy as np
 
-from mwpy_apps.integer.exact_search import is_small, needs_lattice
-from mwpy_apps.integer.model import Floats, Model
+from mwpy_apps.integer import highs
+from mwpy_apps.integer.exact_search import is_small
+from mwpy_apps.integer.model import Floats, Found, Indices, Model
 from mwpy_apps.integer.tightening import tightened
 
 _SMALLEST_ENTRY, _LARGEST_ENTRY, _WIDEST_SPREAD = 5e-5, 5e4, 2e4
 _SMALLEST_COST, _LARGEST_COST, _WIDEST_COST_SPREAD = 1e-5, 1e7, 1e8
 _SMALLEST_SIDE, _LARGEST_SIDE = 1e-5, 1e6
-_LARGEST_INTEGER = 1e5
-_PROPOSAL_REACH = 1e7
+_LARGEST_INTEGER, _LARGEST_VALUE = 1e5, 1e8
+_WIDEST_SCALES, _SCALING_ROUNDS = 1e6, 20
+_PROPOSAL_REACH = 1000
+_SECONDS_FOR_A_MIDDLE = 10.0
 _ROWS_NAMED = 3
 
 
@@ -29,7 +32,25 @@ def is_well_scaled(model: Model) -> bool:
         and (bounds[:, model.integer] <= _LARGEST_INTEGER).all()
         and largest_cost <= _LARGEST_COST
         and (costs >= max(_SMALLEST_COST, largest_cost / _WIDEST_COST_SPREAD)).all()
+        and _scale_spread(model) <= _WIDEST_SCALES
     )
+
+
+def _scale_spread(model: Model) -> float:
+    """How far apart the columns' natural units are, with 1 for the integers. It finds what no
+    single row shows, such as a chain of modest big Ms."""
+    used = model.values != 0
+    rows, columns, sizes = model.rows[used], model.columns[used], np.log(np.abs(model.values[used]))
+
+    def means(places: Indices, terms: Floats, count: int) -> Floats:
+        entries = np.bincount(places, minlength=count).clip(min=1)
+        return np.asarray(np.bincount(places, terms, count) / entries)
+
+    units = np.zeros(model.width)
+    for _ in range(0 if model.integer.all() else _SCALING_ROUNDS):
+        levels = means(rows, sizes + units[columns], model.height)
+        units = np.where(model.integer, 0.0, means(columns, levels[rows] - sizes, model.width))
+    return math.exp(min(np.ptp(units), 100.0))
 
 
 def is_believed(model: Model) -> bool:
@@ -46,7 +67,7 @@ def believable(model: Model, cutoff: float) -> Model | None:
         return None
     if is_well_scaled(model):
         return model
-    model = tightened(model, cutoff)
+    model = _with_scaled_rows(tightened(model, cutoff))
     model = model.within(
         np.where(model.lower < -_LARGEST_SIDE, -math.inf, model.lower),
         np.where(model.upper > _LARGEST_SIDE, math.inf, model.upper),
@@ -54,12 +75,37 @@ def believable(model: Model, cutoff: float) -> Model | None:
     return model if is_well_scaled(model) else None
 
 
+def discredits(model: Model, found: Found, bound: float) -> bool:
+    """Whether HiGHS's own point, once completed exactly, shows that its bound is not to be used."""
+    objective, x = found
+    is_beaten = -math.inf < objective < bound - model.gap_tolerance(objective)
+    return bool(is_beaten or np.abs(x).max() > _LARGEST_VALUE)
+
+
+def _with_scaled_rows(model: Model) -> Model:
+    """By the power of two that is nearest to 1 and brings a row within the limits, if any does."""
+    smallest, largest = model.entry_sizes
+    sides = np.abs(np.nan_to_num([model.row_lower, model.row_upper], posinf=0, neginf=0))
+    excess = np.maximum(largest / _LARGEST_ENTRY, sides.max(axis=0) / _LARGEST_SIDE)
+    down, up = np.floor(-np.log2(excess)), np.ceil(np.log2(_SMALLEST_ENTRY / smallest))
+    scales = np.exp2(np.where(down < 0, down, up.clip(min=0)))
+    return model.changed(
+        values=model.values * scales[model.rows],
+        row_lower=model.row_lower * scales,
+        row_upper=model.row_upper * scales,
+    )
+
+
 def for_proposals(model: Model, cutoff: float) -> Model:
-    """A part of the model that HiGHS can search. It crawls on wide integers, and hangs near 2³¹."""
+    """A part of the model that HiGHS can search. It crawls or hangs on wide integers, so those are
+    kept near their values in the LP."""
     model = tightened(model, cutoff)
-    widest = _LARGEST_INTEGER if needs_lattice(model) else _PROPOSAL_REACH
-    middle = np.zeros(model.width).clip(model.lower, model.upper)
-    reach = np.where(model.integer, widest, math.inf)
+    wide = model.integer & (model.upper > model.lower + 2 * _LARGEST_INTEGER)
+    if not wide.any():
+        return model
+    x = highs.solve(model.relaxed(), {"time_limit": _SECONDS_FOR_A_MIDDLE}).x
+    middle = model.snapped(np.zeros(model.width) if x is None else x)
+    reach = np.where(wide, _PROPOSAL_REACH, math.inf)
     return model.within(model.lower.clip(min=middle - reach), model.upper.clip(max=middle + reach))
 
 

@@ -1,5 +1,6 @@
 """A solver on the whole model, in a thread, so that the task that waits for it can yield."""
 
+import atexit
 import math
 import threading
 import time
@@ -12,7 +13,8 @@ import numpy as np
 
 from mwpy_apps.integer import highs, trust
 from mwpy_apps.integer.exact_search import ExactSearch, is_small, needs_lattice
-from mwpy_apps.integer.model import Floats, Found, Model
+from mwpy_apps.integer.model import ABSOLUTE_GAP, Floats, Found, Model
+from mwpy_apps.mip.lp_proof import bound_from_basis
 
 _VARIANTS: list[dict[str, Any]] = [
     {},
@@ -32,7 +34,8 @@ _STRICT = {
     "dual_feasibility_tolerance": 1e-9,
 }
 _NODES_BEFORE_LATTICE, _NODES_FOR_PROPOSALS = 100, 2000
-_WORK_ON_AN_LP = 2_000_000  # Then the tree tries a proof in doubles, before it spends more.
+_SECONDS_TO_END = 2.0
+_WORK_ON_AN_LP = 300_000  # A second. The tree spends more, if nothing else settles it.
 RACERS = 8
 _racers: "weakref.WeakSet[Racer]" = weakref.WeakSet()
 
@@ -47,6 +50,13 @@ def cancel_all() -> None:
     """End the racers in this process."""
     for racer in list(_racers):
         racer.cancel()
+
+
+@atexit.register
+def _end_all() -> None:
+    """A process should not end under a running HiGHS, nor wait for one that is stuck."""
+    cancel_all()
+    wait([racer.ending for racer in list(_racers)], _SECONDS_TO_END)
 
 
 class Racer:
@@ -73,17 +83,17 @@ class Racer:
         self._cutoff = self._cutoff_tried = math.inf
         self._cancelled, self._awake = False, threading.Event()
         self._awake.set()
-        self._ending: Future[None] = Future()
+        self.ending: Future[None] = Future()
         _racers.add(self)
-        threading.Thread(target=self._race, name="racer").start()
+        threading.Thread(target=self._race, name="racer", daemon=True).start()
 
     def watch(self, seconds: float, cutoff: float = math.inf) -> list[Found]:
         """Let it run, wait for this long at most, and return the new solutions."""
         self._cutoff = min(self._cutoff, cutoff)
         self._awake.set()
-        self.finished = bool(wait([self._ending], seconds).done)
+        self.finished = bool(wait([self.ending], seconds).done)
         if self.finished:
-            self._ending.result()
+            self.ending.result()
         if self._points:
             self._offer(self._points.pop())
         return [self._found.pop(0) for _ in range(len(self._found))]
@@ -103,48 +113,60 @@ class Racer:
     def _race(self) -> None:
         try:
             self._run()
-            self._ending.set_result(None)
+            self.ending.set_result(None)
         except Exception as error:
-            self._ending.set_exception(error)
+            self.ending.set_exception(error)
 
     def _run(self) -> None:
         model, cutoff = self._model, math.inf
         if is_small(model):
             self._search_exactly(ExactSearch(model, self._accept))
             return
-        believed = trust.believable(model, cutoff)
-        if believed is None and not model.kinds.any():
+        if not model.kinds.any():
             self._prove_lp()
             return
+        believed = trust.believable(model, cutoff)
+        search = ExactSearch(model, self._accept) if needs_lattice(model) else None
         if believed is None:
             part = trust.for_proposals(model, cutoff)
-            nodes = _NODES_BEFORE_LATTICE if needs_lattice(model) else _NODES_FOR_PROPOSALS
-            self._offer(self._solve(part, _STRICT | {"mip_max_nodes": nodes}, self._await_belief).x)
+            nodes = _NODES_BEFORE_LATTICE if search else _NODES_FOR_PROPOSALS
+            options = _STRICT | {"mip_max_nodes": nodes}
+            self._offer(self._solve(part, options, self._await_belief).x)
             cutoff = self._cutoff
             believed = trust.believable(model, cutoff)
         if believed is not None:
             self._prove(believed, cutoff)
-        if self.bound < self._cutoff and not model.kinds.any():
-            self._prove_lp()
-        elif self.bound < self._cutoff and needs_lattice(model):
-            self._search_exactly(ExactSearch(model, self._accept))
+        if search and self.bound < self._cutoff:
+            self._search_exactly(search)
 
     def _prove_lp(self) -> None:
-        """HiGHS's own point is the last resort, since it may lean on the tolerances."""
-        verdict = self._solve(self._model, _STRICT, lambda progress: False)
-        self._search_exactly(ExactSearch(self._model, self._accept, verdict.basis, _WORK_ON_AN_LP))
-        if self.bound < self._cutoff and time.monotonic() < self._deadline:
-            self._offer(verdict.x)
+        """From the surest way to the least sure. HiGHS's own point may lean on the tolerances."""
+        model = self._model
+        verdict = self._solve(model, {}, lambda progress: False)
+        self._search_exactly(ExactSearch(model, self._accept, verdict.basis, _WORK_ON_AN_LP))
+        if self.bound >= self._cutoff or time.monotonic() > self._deadline:
+            return
+        self._offer(verdict.x)
+        if verdict.basis and verdict.x is not None:
+            cutoff = self._cutoff
+            self._raise_bound(min(bound_from_basis(model, verdict.basis, cutoff), cutoff))
+        if self.bound < self._cutoff and (believed := trust.believable(model, math.inf)):
+            self._prove(believed, math.inf)
 
     def _prove(self, believed: Model, cutoff: float) -> None:
         def note_bound(progress: Any) -> bool:
-            self._raise_bound(min(progress.mip_dual_bound + believed.offset, cutoff))
+            if progress.mip_dual_bound < progress.mip_primal_bound - ABSOLUTE_GAP:  # Else, below.
+                self._raise_bound(min(progress.mip_dual_bound + believed.offset, cutoff))
             return False
 
         # HiGHS's best point may lean on its tolerances, and then its bound is short by as much.
         for options in {}, _STRICT:
             verdict = self._solve(believed, options, note_bound)
-            self._offer(verdict.x)
+            found = None if verdict.x is None else self._accept(verdict.x)
+            self._keep(found)
+            if found and trust.discredits(believed, found, verdict.bound):
+                self.bound = -math.inf
+                break
             self._raise_bound(min(verdict.bound, cutoff))
             if verdict.status != highs.Status.kOptimal or self.bound >= self._cutoff:
                 break
@@ -203,7 +225,7 @@ class Racer:
 
     def _may_go_on(self) -> bool:
         """It waits here while it rests."""
-        while not self._cancelled and threading.main_thread().is_alive():
+        while not self._cancelled:
             if self._awake.wait(0.1):
                 return True
         return False

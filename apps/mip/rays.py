@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 
 from mwpy_apps.common.rational_lp import MAX_WORK, Rational, TooMuchWork, as_integers
-from mwpy_apps.integer import highs, trust
+from mwpy_apps.integer import highs
 from mwpy_apps.integer.exact import ExactModel
 from mwpy_apps.integer.exact_search import is_small
 from mwpy_apps.integer.model import Model
@@ -30,7 +30,7 @@ def is_ray(model: Model, ray: Ray) -> bool:
 
 
 def find_ray(model: Model) -> Ray | None:
-    """Missing one does no harm: nothing will bound the model, so it ends undecided."""
+    """HiGHS misses a ray that gains little in the unit cube, so its basis is checked exactly."""
     cone = model.recession_cone()
     if not (np.minimum(model.cost * cone.lower, model.cost * cone.upper) < 0).any():
         return None
@@ -39,8 +39,6 @@ def find_ray(model: Model) -> Ray | None:
         verdict = highs.solve(cone)
         basis = verdict.basis
         if verdict.bound > -cone.gap_tolerance(0):
-            if trust.is_believed(model):
-                return None
             max_work = _WORK_ON_A_DOUBT
     exact = ExactModel(cone)
     try:

@@ -7,15 +7,18 @@ import random
 from fractions import Fraction
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import mwpy
-from mwpy_apps.integer import lattice
+from mwpy_apps.integer import highs, lattice, trust
+from mwpy_apps.integer.exact import ExactModel
 from mwpy_apps.integer.exact_search import ExactSearch
 from mwpy_apps.mip.hooks import MixedInteger
+from mwpy_apps.mip.lp_proof import bound_from_basis
 from mwpy_apps.mip.rays import find_ray
 from tests.apps.integer import generated
-from tests.apps.integer.samples import INLINE, checker, read
+from tests.apps.integer.samples import INLINE, build, checker, read, write
 
 FILES = Path(__file__).parent / "files"
 OPTIMA = {
@@ -62,7 +65,7 @@ def test_a_hard_case_has_its_optimum_without_the_exact_search(monkeypatch, name)
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(24), pytest.param(range(24, 400), marks=pytest.mark.slow)], ids=["few", "many"]
+    "seeds", [range(12), pytest.param(range(12, 400), marks=pytest.mark.slow)], ids=["few", "many"]
 )
 def test_generated_models_get_their_exact_verdicts(seeds):
     for seed in seeds:
@@ -172,6 +175,55 @@ def test_each_kind_of_trap_gets_its_status(case):
         status,
         objective and pytest.approx(objective, 1e-11),
     )
+
+
+MODEST = {
+    "a ray that gains little in the unit cube": (
+        "min\n - x + 5 u\nst\n 10000 x - y - u <= 0\n 10000 y - z + u <= 0\n x + y - z <= 4\n",
+        -math.inf,
+    ),
+    "nearly parallel rows": ("min\n x\nst\n x - y >= 1\n x - 1.000000001 y <= 0\n", 1000000001),
+    "a chain of modest big Ms": (
+        "min\n 1000 k0\nst\n x >= 5\n x - 1e4 y <= 0\n y - 1e4 w <= 0\n w - 1e4 k0 <= 0\n",
+        1000,
+    ),
+}
+
+
+@pytest.mark.parametrize("words", [[], ["--race", 0]], ids=["race", "no race"])
+@pytest.mark.parametrize("case", MODEST)
+def test_modest_numbers_that_compound_mislead_nothing(case, words):
+    text, objective = MODEST[case]
+    names = [f"k{j}" for j in range(14)]
+    result = solve_text(f"{text} {' + '.join(names)} <= 9\nbinary\n {' '.join(names)}\nend", *words)
+    assert result["objective"] == result["bound"] == objective
+
+
+def test_highs_is_believed_if_a_row_only_needs_scaling():
+    model = build([1] * 20, [[1] * 20, range(100, 2100, 100)], [3, 0], [np.inf, 5e7])
+    assert not trust.is_believed(model)
+    assert trust.is_believed(trust.believable(model, math.inf))
+
+
+def test_a_basis_bounds_a_dense_lp_with_free_columns():
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        matrix = rng.normal(size=(24, 8))
+        cost = matrix.T @ rng.random(24)
+        model = build(cost, matrix, -rng.random(24), np.inf, -np.inf, np.inf, kinds=0)
+        exact, basis = ExactModel(model), highs.solve(model).basis
+        least = exact.relax(exact.region(model.lower, model.upper), basis).solution.objective
+        assert least - Fraction(1, 10**9) < bound_from_basis(model, basis, math.inf) <= least
+        other = highs.solve(model.changed(cost=matrix.T @ rng.random(24) ** 8)).basis
+        assert bound_from_basis(model, other, math.inf) <= least
+
+
+def test_twelve_free_integers_in_three_equations_end():
+    rng = np.random.default_rng(0)
+    matrix = rng.integers(-999, 1000, (3, 12))
+    sides = matrix @ rng.integers(-50, 50, 12)
+    model = build([0] * 12, matrix, sides, sides, -np.inf, np.inf)
+    assert solve(write("a.mps", model))["status"] == "optimal"
 
 
 @pytest.mark.parametrize("side", [60, 0], ids=["exact", "tree"])
