@@ -3,16 +3,21 @@
 import argparse
 import dataclasses
 import math
-from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
+import time
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from mwpy import UsageError
+from mwpy import UsageError, __version__
 from mwpy.search import Kernel, Node, SearchMaster, SearchWorker
 from mwpy_apps.footballpool import estimate, nodes, options
-from mwpy_apps.footballpool.certificate import Writer, verify
-from mwpy_apps.footballpool.checker import Tally
+from mwpy_apps.footballpool.certificate import Writer
+from mwpy_apps.footballpool.claims import Claim, bounds_text
 from mwpy_apps.footballpool.mps import write_mps
+from mwpy_apps.footballpool.receipts import processor, write_receipt
+from mwpy_apps.footballpool.statements import Tally
+
+FORMAT = 2
+"""Of the master's state and of node data, which checkpoints hold. Earlier ones are still read."""
 
 
 class PoolWorker(SearchWorker):
@@ -22,11 +27,16 @@ class PoolWorker(SearchWorker):
         self.tree = Tree(options.Job(**data))
         return self.tree
 
+    def execute_task(self, task: Any) -> None:
+        self._started = time.thread_time()
+        super().execute_task(task)
+
     def should_yield(self) -> bool:
         return super().should_yield() or self.tree.full
 
     def pack_report(self) -> Any:
-        return self.tree.report()
+        report = self.tree.report()
+        return report | {"cost": [processor(), time.thread_time() - self._started]}
 
 
 class FootballPool(SearchMaster):
@@ -45,6 +55,7 @@ class FootballPool(SearchMaster):
             self.ceiling, self.target = self.job.size + 1, self.job.size
         self.writer = Writer(self.run_dir / "certificate")
         self.tally = Tally()
+        self.cpu_seconds: dict[str, float] = {}  # By processor.
         self.samples: dict[int, list[float]] = {}
         # By size: the cases with untried roots, and the mass that is made and that is closed.
         self.sums: list[dict[int, float]] = [{}, {}, {}]
@@ -78,6 +89,8 @@ class FootballPool(SearchMaster):
             self.writer.append(piece)
         for tally in report.get("receipts", ()):
             self.tally.add(tally)
+        name, seconds = report["cost"]
+        self.cpu_seconds[name] = self.cpu_seconds.get(name, 0.0) + seconds
         for sample in report["samples"]:
             estimate.add_sample(self.samples, sample)
         for sums, more in zip(self.sums, report.get("progress", ()), strict=False):
@@ -87,16 +100,28 @@ class FootballPool(SearchMaster):
         result = self._answer()
         if self.mps_file is not None:
             return result | {"written": self.mps_file}
-        refuted = result["bound"] - 1
-        if self.job.goal == "estimate" and self.best_bound == math.inf and not result["solution"]:
+        job = self.job
+        if job.goal == "estimate" and self.best_bound == math.inf and not result["solution"]:
             result["estimate"] = estimate.summarize(self.samples)
-        if self.job.check:
-            if refuted >= self.space.sphere_bound and not self.tally.closes(refuted):
-                raise RuntimeError(f"the checked pieces do not add up to a proof for {refuted}")
+        refuted = job.size if job.part else result["bound"] - 1
+        claim = Claim(job.symbols, job.matches, job.radius, refuted, job.part)
+        # A part that is stopped has no smaller claim to fall back on.
+        closed = not job.part or SearchMaster.result(self)["status"] == "infeasible"
+        if job.check and closed and claim.needs_pieces and not self.tally.closes(refuted, job.part):
+            raise RuntimeError(f"the checked pieces do not add up to a proof for {refuted}")
+        if result["status"] != "unknown" or job.goal == "optimum":
+            football = (job.symbols, job.radius) == (3, 1)
+            name = f"K({job.matches})" if football else claim.name
+            result["proved"] = bounds_text(name, result["bound"], result["objective"])
+        if job.part:
+            result["part"] = "{}/{} {}".format(*job.part, "closed" if closed else "not closed")
+        if job.check:
             result["checked"] = {"pieces": self.tally.pieces, "inequalities": self.tally.bounds}
-        if self.job.certificate:
-            space = dataclasses.asdict(self.space)
-            self.writer.claim({**space, "refuted": refuted, "code": result["solution"]})
+        if job.check and job.part and closed:
+            figures = self.tally, result["nodes"], self.cpu_seconds, __version__
+            result["receipt"] = str(write_receipt(self.run_dir, claim, *figures))
+        if job.certificate and closed:
+            self.writer.claim({**claim._asdict(), "code": result["solution"]})
             result["certificate"] = str(self.writer.folder)
         return result
 
@@ -111,13 +136,13 @@ class FootballPool(SearchMaster):
 
     def _answer(self) -> dict[str, Any]:
         result, least = SearchMaster.result(self), self.space.sphere_bound
-        proved = result["status"] == "infeasible" and (
-            self.job.goal == "refute" or self.ceiling <= least
-        )
+        whole = self.job.part is None or self.job.part[1] == 1
+        settles = self.job.goal == "refute" or self.ceiling <= least
+        proved = result["status"] == "infeasible" and whole and settles
         if self.job.goal == "optimum" and self.mps_file is None:
             result["bound"] = int(min(max(result["bound"], least), self.space.words))
         elif not proved:
-            # These runs look at one size, or at a sample, so their open nodes bound nothing.
+            # These runs look at one size, a part or a sample, so their open nodes bound nothing.
             result["status"] = "feasible" if result["solution"] else "unknown"
             result["bound"] = least
             if result.get("reason") == "proved":
@@ -126,28 +151,25 @@ class FootballPool(SearchMaster):
 
     def write_master_state(self) -> Any:
         return {
-            "format": nodes.FORMAT,
+            "format": FORMAT,
             "search": super().write_master_state(),
             "volumes": self.writer.sync(),
             "tally": dataclasses.asdict(self.tally),
+            "cpu_seconds": self.cpu_seconds,
             "samples": self.samples,
             "sums": self.sums,
         }
 
     def read_master_state(self, data: Any) -> None:
-        if data["format"] != nodes.FORMAT:
+        if data["format"] not in range(1, FORMAT + 1):
             raise UsageError(
                 f"the run has football-pool format {data['format']}, and this mwpy reads "
-                f"format {nodes.FORMAT}; use the mwpy that began it"
+                f"formats up to {FORMAT}; use the mwpy that began it"
             )
         super().read_master_state(data["search"])
         self.tally, self.samples, self.sums = Tally(**data["tally"]), data["samples"], data["sums"]
+        self.cpu_seconds = data["cpu_seconds"] if data["format"] > 1 else {}
         try:
             self.writer.rewind(data["volumes"])
         except ValueError as error:
             raise UsageError(str(error)) from None
-
-    @staticmethod
-    def verify_certificate(folder: Path, say: Callable[[str], None]) -> dict[str, Any]:
-        """For `mwpy verify`."""
-        return verify(folder, say)

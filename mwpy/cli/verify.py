@@ -2,10 +2,14 @@
 
 A certificate is a folder whose `claim.json` names a registered app, and that app's master has a
 static method `verify_certificate(folder, say)`. It returns what is proved, or raises `ValueError`.
+An app's package may have a function `verify_folder` of the same kind instead. The master is then
+not loaded, and the folder may hold several certificates and receipts, at any depth.
 Certificates come from strangers, so nothing that they or their run directories name is imported.
 """
 
 import argparse
+import importlib
+import itertools
 import json
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -14,25 +18,25 @@ from typing import Any
 from mwpy.errors import UsageError
 from mwpy.runtime.console import say
 
-_CLAIM = "claim.json"
+_CLAIM, _RECEIPTS = "claim.json", "receipt*.json"
 _MAX_CLAIM_BYTES = 2**24
 
 
 def verify_command(words: list[str]) -> int:
     parser = argparse.ArgumentParser(
         "mwpy verify",
-        description="Check the certificate of a run that was started with --certificate.",
-        epilog="Exit codes: 0 accepted, 1 rejected, 2 no certificate.",
+        description="Check the certificate of a run that was started with --certificate, or that "
+        "the certificates and receipts of a claim's parts cover it.",
+        epilog="Exit codes: 0 accepted, 1 rejected or parts missing, 2 no certificate.",
         allow_abbrev=False,
     )
-    parser.add_argument("folder", metavar="DIR", help="the run's directory, or its certificate/")
+    parser.add_argument(
+        "folder", metavar="DIR", help="a run's directory, its certificate/, or a folder of parts"
+    )
     parser.add_argument("--json", action="store_true", help="print the verdict as one JSON object")
     arguments = parser.parse_args(words)
-    folder = Path(arguments.folder)
-    if (folder / "certificate").is_dir():
-        folder /= "certificate"
     try:
-        verdict = {"status": "accepted", **_checker(folder)(folder, say)}
+        verdict = {"status": "accepted", **_verdict(Path(arguments.folder))}
     except ValueError as error:
         say(f"rejected: {error}")
         verdict = {"status": "rejected", "error": str(error)}
@@ -43,18 +47,33 @@ def verify_command(words: list[str]) -> int:
     return 0 if verdict["status"] == "accepted" else 1
 
 
-def _checker(folder: Path) -> Any:
-    try:
-        with open(folder / _CLAIM, "rb") as file:
-            name = json.loads(file.read(_MAX_CLAIM_BYTES))["app"]
-    except OSError as error:
+def _verdict(folder: Path) -> Any:
+    own = folder / "certificate" if (folder / "certificate").is_dir() else folder
+    found = itertools.chain(own.glob(_CLAIM), folder.rglob(_CLAIM), folder.rglob(_RECEIPTS))
+    if (first := next(found, None)) is None:
         raise UsageError(
-            f"{folder} has no certificate ({_CLAIM}: {error.strerror}); a run with --certificate "
+            f"{folder} has no certificate ({_CLAIM}) and no receipt; a run with --certificate "
             "writes one when it finishes or is stopped"
-        ) from None
-    except (ValueError, TypeError, KeyError, RecursionError) as error:
-        raise ValueError(f"{_CLAIM}: it is damaged, or names no app: {error}") from None
+        )
+    name = _app_name(first)
     for app in entry_points(group="mwpy.apps"):
-        if app.name == name and (verify := getattr(app.load(), "verify_certificate", None)):
-            return verify
+        if app.name != name:
+            continue
+        package = app.module.rpartition(".")[0]
+        if package and (verify := getattr(importlib.import_module(package), "verify_folder", None)):
+            return verify(folder, say)
+        if verify := getattr(app.load(), "verify_certificate", None):
+            if first != own / _CLAIM:
+                raise UsageError(f"{folder} has no certificate of its own; try {first.parent}")
+            return verify(own, say)
     raise UsageError(f"no installed app checks the certificates of {name!r:.100}")
+
+
+def _app_name(path: Path) -> Any:
+    try:
+        with open(path, "rb") as file:
+            return json.loads(file.read(_MAX_CLAIM_BYTES))["app"]
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        raise ValueError(f"{path.name}: it is damaged, or names no app: {error}") from None

@@ -13,7 +13,7 @@ _CONTROLS = dict.fromkeys(
     ],
     "?",
 )
-_ANSWER_FIGURES = "objective", "bound", "nodes"
+_ANSWER_FIGURES = "proved", "part", "objective", "bound", "nodes"
 
 
 def printable(text: str) -> str:

@@ -7,21 +7,24 @@ import struct
 import subprocess
 import sys
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import mwpy
 from mwpy.cli.main import main
-from mwpy_apps.footballpool import certificate, checker, steps
+from mwpy_apps.footballpool import certificate, checker, steps, verification
 from mwpy_apps.footballpool.blocks import BlockSearch
 from mwpy_apps.footballpool.cases import Case
 from mwpy_apps.footballpool.certificate import Writer, verify
-from mwpy_apps.footballpool.checker import Checker, Rejected, Tally
+from mwpy_apps.footballpool.checker import Checker
+from mwpy_apps.footballpool.checker_lists import listed_tables
 from mwpy_apps.footballpool.hooks import FootballPool
 from mwpy_apps.footballpool.normal_form import NormalForm
 from mwpy_apps.footballpool.relaxation import Relaxation
 from mwpy_apps.footballpool.space import Space
+from mwpy_apps.footballpool.statements import Rejected, Tally
 
 SPACE, SIZE = Space(2, 7, 2), 6
 SHAPE = dataclasses.astuple(SPACE)
@@ -140,7 +143,7 @@ def branch_on_the_root(top):
         (drop_a_block_size, "ends where a step should follow"),
         (drop_a_child, r"root \["),
         (leave_a_child_open, r"root \[.*left open"),
-        (drop_the_other_tables, r"table \[.*is taken on several"),
+        (drop_the_other_tables, r"table \[.* more.*the inequality leaves"),
         (change_a_multiplier, r"further words.*the inequality leaves 1, not 0"),
         (zero_the_multipliers, "the inequality leaves"),
         (invent_a_symmetry, "a witness does not keep"),
@@ -202,7 +205,8 @@ def test_pieces_must_link_up_in_a_folder_and_in_a_tally(top, tmp_path):
         ({"radius": 3}, "the piece at byte 0"),
         ({"matches": 10**9}, "whole number"),
         ({"symbols": 4, "matches": 8}, "has no certificates"),
-        ({"format": 2}, "its format is 2"),
+        ({"format": 3}, "its format is 3"),
+        ({"part": [3, 2]}, "part must be"),
         ({"code": ["0" * SPACE.matches]}, "does not cover"),
         ({"code": ["9" * SPACE.matches]}, "not a ticket"),
         ({"code": 7}, "must list tickets"),
@@ -227,7 +231,7 @@ def test_statements_that_are_left_open_count_against_the_limits(tmp_path, monkey
     monkeypatch.setattr(checker, "MAX_PENDING_BYTES", 100_000)
     with pytest.raises(Rejected, match="too many statements wait"):
         Checker(*SHAPE).check(zlib.compress(bytes(4) + 100 * tree))
-    monkeypatch.setattr(certificate, "MAX_OPEN_STATEMENTS", 1)
+    monkeypatch.setattr(verification, "MAX_OPEN_STATEMENTS", 1)
     with pytest.raises(Rejected, match="byte 0: too many statements are left open"):
         verify(written(tmp_path, [zlib.compress(bytes(4) + tree)]))
 
@@ -286,14 +290,19 @@ def test_scrambled_steps_are_rejected_or_harmless_and_never_crash(top):
 )
 def test_the_checker_and_the_search_list_the_same_tables(shape, size, least):
     listed = NormalForm(Space(*shape)).tables(size, least)
-    assert len(listed) and Checker(*shape)._tables(size, least).tolist() == listed.tolist()
+    assert len(listed) and listed_tables(*shape, size, least).tolist() == listed.tolist()
 
 
-def test_the_checker_imports_nothing_of_the_search():
-    program = "import sys, mwpy_apps.footballpool.certificate; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    ours = {name.rpartition(".")[2] for name in loaded if name.startswith(("mwpy", "numba"))}
-    assert ours == {"mwpy_apps", "footballpool", "certificate", "checker"}
+def test_mwpy_verify_loads_nothing_of_the_search():
+    stored = Path(__file__).parents[1] / "stored" / "certificate-1"
+    program = "import sys, mwpy.cli.main as m; m.main(sys.argv[1:]); print(*sys.modules)"
+    output = subprocess.check_output([sys.executable, "-c", program, "verify", stored], text=True)
+    assert "status: accepted" in output
+    prefix = "mwpy_apps.footballpool."
+    assert {name.removeprefix(prefix) for name in output.split() if name.startswith(prefix)} == {
+        *("parts", "receipts", "claims", "certificate", "verification"),
+        *("statements", "checker", "checker_lists", "checker_steps"),
+    }
 
 
 @pytest.mark.parametrize(

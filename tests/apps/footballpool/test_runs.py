@@ -6,8 +6,11 @@ import sys
 import pytest
 
 import mwpy
+from mwpy.cli.main import main
+from mwpy.monitor.status import read_status
 from mwpy.search import Node
-from mwpy_apps.footballpool import nodes
+from mwpy.store.run_directory import RunDirectory
+from mwpy_apps.footballpool import hooks, nodes
 from mwpy_apps.footballpool.certificate import verify
 from mwpy_apps.footballpool.hooks import FootballPool, PoolWorker
 from mwpy_apps.footballpool.options import parse
@@ -127,6 +130,13 @@ def test_a_size_that_is_given_up_holds_the_bound_back():
         ("--matches 6 --estimate", "needs --refute"),
         ("--matches 6 --refute 66 --estimate --check", "proves nothing"),
         ("--matches 3 --write-mps no/such/folder", "cannot write"),
+        ("--matches 5 --part 1/2", "needs --refute"),
+        ("--matches 5 --refute 26 --part 0/2", "expected K/N"),
+        ("--matches 5 --refute 26 --part 3/2", "expected K/N"),
+        ("--matches 5 --refute 26 --part 2", "expected K/N"),
+        ("--matches 5 --refute 26 --part 1/2 --estimate", "takes no --part"),
+        ("--matches 5 --refute 26 --part 1/2 --method tables", "needs --method blocks"),
+        ("--matches 5 --find 26 --part 1/2", "takes no --part"),
         ("--matches 3 --surprise", "unrecognized"),
     ],
 )
@@ -143,10 +153,29 @@ def test_write_mps_solves_nothing(tmp_path):
 
 
 def test_a_checkpoint_of_another_format_is_refused(monkeypatch):
-    stopped = run("--matches 5 --find 26", time_limit=0)
-    monkeypatch.setattr(nodes, "FORMAT", 2)
-    with pytest.raises(mwpy.UsageError, match="format 1"):
+    with monkeypatch.context() as later:
+        later.setattr(hooks, "FORMAT", 99)
+        stopped = run("--matches 5 --find 26", time_limit=0)
+    with pytest.raises(mwpy.UsageError, match="format 99"):
         mwpy.resume(stopped.run_dir)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "proved"),
+    [
+        ("--matches 5 --refute 26", "K(5) >= 27"),
+        ("--matches 4", "K(4) = 9"),
+        ("--matches 5 --refute 27", "23 <= K(5) <= 27"),
+        ("--matches 6 --symbols 2 --refute 11", "K_2(6,1) >= 12"),
+    ],
+)
+def test_the_output_and_the_report_say_what_was_proved(arguments, proved, capsys):
+    words = ["run", "footballpool", *arguments.split(), "--transport", "inline", "--run-dir", "run"]
+    assert main(words) == 0
+    output = capsys.readouterr()
+    assert f"proved: {proved}\n" in output.out
+    assert f"proved {proved}, " in output.err
+    assert f"proved {proved}, " in json.dumps(read_status(RunDirectory("run")))
 
 
 def test_the_command_line(shell):
