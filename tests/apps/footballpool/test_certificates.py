@@ -1,7 +1,7 @@
 """Certificates of K_2(7,2) >= 7, which has every kind of step, as written and as forged."""
 
-import dataclasses
 import json
+import os
 import random
 import struct
 import subprocess
@@ -14,81 +14,46 @@ import pytest
 
 import mwpy
 from mwpy.cli.main import main
-from mwpy_apps.footballpool import certificate, checker, steps, verification
-from mwpy_apps.footballpool.blocks import BlockSearch
-from mwpy_apps.footballpool.cases import Case
-from mwpy_apps.footballpool.certificate import Writer, verify
+from mwpy_apps.footballpool import certificate, checker, verification
+from mwpy_apps.footballpool.certificate import verify
 from mwpy_apps.footballpool.checker import Checker
-from mwpy_apps.footballpool.checker_lists import listed_tables
 from mwpy_apps.footballpool.hooks import FootballPool
-from mwpy_apps.footballpool.normal_form import NormalForm
-from mwpy_apps.footballpool.relaxation import Relaxation
-from mwpy_apps.footballpool.space import Space
-from mwpy_apps.footballpool.statements import Rejected, Tally
+from mwpy_apps.footballpool.statements import Rejected, Statement, Tally
+from tests.apps.footballpool.prover import Prover, Step, branch_text, piece
 
-SPACE, SIZE = Space(2, 7, 2), 6
-SHAPE = dataclasses.astuple(SPACE)
+SHAPE, SIZE = (2, 7, 2), 6
+PROVER = Prover(*SHAPE, most_tables=1)
 
 
 def run(arguments, **options):
     return mwpy.run(FootballPool, arguments.split(), transport="inline", progress=False, **options)
 
 
-def solved(size=SIZE):
-    search, top = BlockSearch(SPACE), Case(size)
-    search.waiting.append(top)
-    while not search.finished and not search.codes:
-        search.advance(1)
-    return top
-
-
-def below(case):
-    yield case
-    for child in case.children:
-        yield from below(child)
-
-
-def first(top, letter, condition=lambda case: True):
-    return next(case for case in below(top) if case.step[:1] == letter and condition(case))
-
-
 def written(folder, pieces, **claim):
-    writer = Writer(folder)
-    for piece in pieces:
-        writer.append(piece)
-    writer.claim(dataclasses.asdict(SPACE) | {"refuted": SIZE, "code": None} | claim)
-    return folder
+    return PROVER.write(folder, pieces, SIZE, **claim)
 
 
 def in_pieces(top):
     """The tree as a run would write it: the top alone, then each subtree that it left open."""
-    return [
-        steps.piece([dataclasses.replace(top, children=[Case(SIZE) for _ in top.children])]),
-        *(steps.piece([child]) for child in top.children),
-    ]
+    return [piece(top.alone()), *map(piece, top.children)]
 
 
 @pytest.fixture(scope="module")
 def honest():
-    return solved()
-
-
-@pytest.fixture(scope="module")
-def six():
-    return Checker(3, 6, 1), NormalForm(Space(3, 6, 1)).roots.of_size(4)
+    return PROVER.prove(Statement(SIZE), tables=b"T")
 
 
 @pytest.fixture
 def top(honest):
-    def copy(case):
-        return dataclasses.replace(case, children=[copy(child) for child in case.children])
-
-    return copy(honest)
+    return honest.copy()
 
 
 def test_an_honest_certificate_is_accepted_whole_or_in_pieces(top, tmp_path, monkeypatch):
-    assert {case.step[:1] for case in below(top)} == {b"S", b"R", b"T", b"P", b"L", b"B"}
-    assert verify(written(tmp_path / "whole", [steps.piece([top])]))["bound"] == SIZE + 1
+    assert {step.text[:1] for step in top.below()} == {b"S", b"R", b"T", b"P", b"L", b"B"}
+    assert verify(written(tmp_path / "whole", [piece(top)]))["bound"] == SIZE + 1
+    assert verify(written(tmp_path / "stored", [piece(top, level=0)]))["bound"] == SIZE + 1
+    singly = [piece(step.alone()) for step in top.below()]
+    assert verify(written(tmp_path / "singly", singly))["pieces"] == len(singly)
     monkeypatch.setattr(certificate, "_VOLUME_BYTES", 1)
     assert verify(written(tmp_path / "parts", in_pieces(top)))["pieces"] > 1
     assert (tmp_path / "parts" / "pieces-00001.bin").exists()
@@ -99,42 +64,65 @@ def drop_a_block_size(top):
 
 
 def drop_a_child(top):
-    first(top, b"B").children.pop()
+    top.first(b"B").children.pop()
 
 
 def leave_a_child_open(top):
-    first(top, b"B").children[1] = Case(SIZE)
+    top.first(b"B").children[1] = Step(None)
 
 
 def drop_the_other_tables(top):
-    case = first(top, b"P")
-    case.step, case.children = case.children[0].step, case.children[0].children
+    step = top.first(b"P")
+    step.text, step.children = step.children[0].text, step.children[0].children
 
 
-def change_a_multiplier(top):
-    case = first(top, b"L", lambda case: case.fixings is not None)
-    case.multipliers = case.multipliers.copy()
-    case.multipliers[-1] += 20_000
+def take_all_rows_as_a_part(top):
+    step = top.first(b"P")
+    step.text = struct.pack("<cII", b"P", 0, len(step.statement.tables))
+
+
+def take_rows_past_the_end(top):
+    top.first(b"P").text = struct.pack("<cII", b"P", 2**32 - 2, 2**32 - 1)
+
+
+def zero_lambda(top):
+    step = top.first(b"L", lambda step: step.statement.fixings is not None)
+    step.multipliers = np.r_[np.zeros(128), step.multipliers[128:]]
 
 
 def zero_the_multipliers(top):
-    case = first(top, b"L", lambda case: not case.children)
-    case.multipliers = np.zeros_like(case.multipliers)
+    step = top.first(b"L", lambda step: not step.children)
+    step.multipliers = np.zeros_like(step.multipliers)
+
+
+def lose_the_last_multipliers(top):
+    [*top.below()][-1].multipliers = None
 
 
 def invent_a_symmetry(top):
-    case = first(top, b"B")
-    shift = np.arange(SPACE.words) ^ 0b1000000
-    case.step = steps.branch_step(SPACE, struct.unpack("<H", case.step[1:3])[0], [shift])
+    step = top.first(b"B")
+    witness = bytes([*range(7), 1, 0, *[0, 1] * 6])
+    step.text = branch_text(struct.unpack("<H", step.text[1:3])[0], [witness])
 
 
 def orient_after_branching(top):
-    case = first(top, b"B").children[0]
-    case.step, case.children, case.multipliers = steps.TABLES, [], None
+    top.first(b"B").children[0] = Step(None, b"T")
+
+
+def fold_after_branching(top):
+    top.first(b"B").children[0] = Step(None, b"F")
+
+
+def deal_tables(top):
+    top.first(b"P").text = struct.pack("<cII", b"D", 1, 2)
 
 
 def branch_on_the_root(top):
-    first(top, b"B").step = steps.branch_step(SPACE, 0, [])
+    top.first(b"B").text = branch_text(0)
+
+
+def branch_outside_the_space(top):
+    top.first(b"B").text = branch_text(128)
 
 
 @pytest.mark.parametrize(
@@ -144,7 +132,13 @@ def branch_on_the_root(top):
         (drop_a_child, r"root \["),
         (leave_a_child_open, r"root \[.*left open"),
         (drop_the_other_tables, r"table \[.* more.*the inequality leaves"),
-        (change_a_multiplier, r"further words.*the inequality leaves 1, not 0"),
+        (take_all_rows_as_a_part, "a part is empty"),
+        (take_rows_past_the_end, "a part is empty"),
+        (lose_the_last_multipliers, "a bound has no multipliers"),
+        (fold_after_branching, "tables come after other steps"),
+        (deal_tables, "only roots"),
+        (branch_outside_the_space, "word 128 is not free"),
+        (zero_lambda, r"further words.*the inequality leaves 1, not 0"),
         (zero_the_multipliers, "the inequality leaves"),
         (invent_a_symmetry, "a witness does not keep"),
         (orient_after_branching, "tables come after other steps"),
@@ -154,25 +148,35 @@ def branch_on_the_root(top):
 def test_a_forged_tree_is_rejected_at_its_place(top, tmp_path, forge, complaint):
     forge(top)
     with pytest.raises(Rejected, match=f"pieces-00000.bin, the piece at byte 0: .*{complaint}"):
-        verify(written(tmp_path / "forged", [steps.piece([top])]))
+        verify(written(tmp_path / "forged", [piece(top)]))
 
 
 @pytest.mark.parametrize(
     ("forge", "complaint"),
     [
-        (lambda roots: roots[:-1], r"the roots stand for \d+ of the 1663740 possible blocks"),
-        (lambda roots: np.vstack([roots[1:], 80 - roots[1:2, ::-1]]), "two roots are equivalent"),
-        (lambda roots: np.vstack([roots[1:], np.uint8([[0, 1, 2, 2]])]), "a bad root"),
+        (lambda roots: roots[:-1], r"the roots stand for \d+ of the 2925 possible blocks"),
+        (lambda roots: np.vstack([roots[1:], 26 - roots[1:2, ::-1]]), "two roots are equivalent"),
+        (lambda roots: np.vstack([roots[1:], np.uint8([[0, 2, 2]])]), "a bad root"),
+        (lambda roots: np.vstack([roots[1:], np.uint8([[0, 2, 27]])]), "a bad root"),
     ],
 )
-def test_a_dropped_or_repeated_root_is_rejected(forge, complaint, six):
-    def piece(roots):
-        return steps.piece([Case(64, 4, step=steps.roots_step(roots), children=[Case(64)])])
+def test_a_dropped_or_repeated_root_is_rejected(forge, complaint):
+    def listing(roots):
+        text = struct.pack("<cI", b"R", len(roots)) + roots.tobytes()
+        return piece(Step(Statement(27, 3), text, [Step(None)]))
 
-    checker, roots = six
-    assert len(checker.check(piece(roots)).opened) == 1
-    with pytest.raises(Rejected, match=f"size 64, smallest block 4.*{complaint}"):
-        checker.check(piece(forge(roots)))
+    checker, roots = Checker(3, 5, 1), Prover(3, 5, 1).roots(3)
+    assert len(checker.check(listing(roots)).opened) == 1
+    assert len(checker.check(listing(26 - roots[::-1, ::-1])).opened) == 1
+    with pytest.raises(Rejected, match=f"size 27, smallest block 3.*{complaint}"):
+        checker.check(listing(forge(roots)))
+
+
+@pytest.mark.parametrize("text", [b"T", b"F", branch_text(100)])
+def test_a_step_for_one_root_is_rejected_on_several(text):
+    several = Statement(SIZE, 1, 2, np.uint8([[0], [1]]))
+    with pytest.raises(Rejected, match=r"root \[0\] and 1 more.*is taken on several"):
+        Checker(*SHAPE).check(piece(Step(several, text)))
 
 
 def test_pieces_must_link_up_in_a_folder_and_in_a_tally(top, tmp_path):
@@ -180,8 +184,8 @@ def test_pieces_must_link_up_in_a_folder_and_in_a_tally(top, tmp_path):
 
     def closes(some):
         tally = Tally()
-        for piece in some:
-            tally.add(checker.check(piece).tally())
+        for each in some:
+            tally.add(checker.check(each).tally())
         return tally.closes(SIZE)
 
     assert closes(pieces)
@@ -207,22 +211,20 @@ def test_pieces_must_link_up_in_a_folder_and_in_a_tally(top, tmp_path):
         ({"symbols": 4, "matches": 8}, "has no certificates"),
         ({"format": 3}, "its format is 3"),
         ({"part": [3, 2]}, "part must be"),
-        ({"code": ["0" * SPACE.matches]}, "does not cover"),
-        ({"code": ["9" * SPACE.matches]}, "not a ticket"),
+        ({"code": ["0" * 7]}, "does not cover"),
+        ({"code": ["9" * 7]}, "not a ticket"),
         ({"code": 7}, "must list tickets"),
     ],
 )
 def test_a_false_claim_is_rejected(top, tmp_path, claim, complaint):
     with pytest.raises(Rejected, match=complaint):
-        verify(written(tmp_path / "false", [steps.piece([top])], **claim))
+        verify(written(tmp_path / "false", [piece(top)], **claim))
 
 
 def test_a_proof_does_not_carry_over_to_a_size_that_has_a_code(top, tmp_path):
-    top.size += 1
+    top.statement = Statement(SIZE + 1)
     with pytest.raises(Rejected, match=f"size {SIZE + 1}"):
-        verify(written(tmp_path / "raised", [steps.piece([top])], refuted=SIZE + 1))
-    with pytest.raises(Rejected, match="left open"):
-        verify(written(tmp_path / "found", [steps.piece([solved(SIZE + 1)])], refuted=SIZE + 1))
+        verify(written(tmp_path / "raised", [piece(top)], refuted=SIZE + 1))
 
 
 def test_statements_that_are_left_open_count_against_the_limits(tmp_path, monkeypatch):
@@ -237,11 +239,11 @@ def test_statements_that_are_left_open_count_against_the_limits(tmp_path, monkey
 
 
 def test_a_list_of_roots_is_not_excused_by_an_earlier_complete_one(top):
-    seasoned, case = Checker(*SHAPE), first(top, b"R", lambda case: case.least == 1)
-    seasoned.check(steps.piece([top]))
-    case.step = b"R" + bytes(4)
+    seasoned, case = Checker(*SHAPE), top.first(b"R", lambda step: step.statement.least == 1)
+    seasoned.check(piece(top))
+    case.text = b"R" + bytes(4)
     with pytest.raises(Rejected, match="the roots stand for 0 of"):
-        seasoned.check(steps.piece([top]))
+        seasoned.check(piece(top))
 
 
 def test_damaged_files_are_rejected(top, tmp_path):
@@ -263,34 +265,49 @@ def test_damaged_files_are_rejected(top, tmp_path):
         verify(folder)
 
 
-def test_scrambled_steps_are_rejected_or_harmless_and_never_crash(top):
-    small = first(top, b"B", lambda case: 5 < len(list(below(case))) < 30)
-    pieces = [zlib.decompress(each) for each in (steps.piece([small]), in_pieces(top)[0])]
+def test_a_piece_is_one_whole_stream_within_the_limit(top, monkeypatch):
+    whole = piece(top)
+    for data, complaint in [(whole[:-1], "cut short"), (whole + b"0", "too long"), (b"", "short")]:
+        with pytest.raises(Rejected, match=complaint):
+            Checker(*SHAPE).check(data)
+    monkeypatch.setattr(checker, "_INFLATED_AT_ONCE", len(whole))
+    with pytest.raises(Rejected, match="too long"):
+        Checker(*SHAPE).check(whole + b"0")
+    monkeypatch.setattr(checker, "MAX_PIECE_BYTES", len(zlib.decompress(whole)))
+    assert Checker(*SHAPE).check(whole).bounds
+    monkeypatch.setattr(checker, "MAX_PIECE_BYTES", len(zlib.decompress(whole)) - 1)
+    with pytest.raises(Rejected, match="too long"):
+        Checker(*SHAPE).check(whole)
+
+
+def count_rejected_mutants(tree, mutants):
+    steps = [tree, tree.first(b"B"), tree.first(b"P"), tree.alone()]
+    pieces = [zlib.decompress(piece(step)) for step in steps]
     checker, rng, rejected = Checker(*SHAPE), random.Random(0), 0
-    for _ in range(400):
+    for _ in range(mutants):
         data = bytearray(rng.choice(pieces))
-        data[-rng.randint(1, min(len(data), 600))] = rng.choice([0, 1, 255, *b"OSRTPLB"])
+        place = -rng.randint(1, min(len(data), 600))
+        data[place] = rng.choice([0, 1, 2, 255, *b"OSRTPLBFD"])
         try:
-            checker.check(zlib.compress(data, 1))
+            checker.check(zlib.compress(data[:place] if rng.random() < 0.2 else data, 1))
         except Rejected:
             rejected += 1
-    assert rejected > 100
+    return rejected
 
 
-@pytest.mark.parametrize(
-    ("shape", "size", "least"),
-    [
-        ((3, 6, 1), 69, 7),
-        ((3, 6, 1), 66, 6),
-        ((3, 5, 1), 27, 2),
-        ((2, 8, 1), 32, 7),
-        ((4, 3, 1), 8, 0),
-        ((3, 3, 1), 12, 0),
-    ],
-)
-def test_the_checker_and_the_search_list_the_same_tables(shape, size, least):
-    listed = NormalForm(Space(*shape)).tables(size, least)
-    assert len(listed) and listed_tables(*shape, size, least).tolist() == listed.tolist()
+def test_scrambled_steps_are_rejected_or_harmless_and_never_crash(top):
+    assert count_rejected_mutants(top, 1000) > 300
+
+
+@pytest.mark.slow
+def test_scrambled_steps_make_no_compiled_index_leave_its_array(tmp_path):
+    program = (
+        f"from {__name__} import *\n"
+        "print(count_rejected_mutants(PROVER.prove(Statement(SIZE)), 50_000))"
+    )
+    settings = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
+    command, root = [sys.executable, "-c", program], Path(__file__).parents[3]
+    assert int(subprocess.check_output(command, env=settings, cwd=root)) > 15_000
 
 
 def test_mwpy_verify_loads_nothing_of_the_search():
@@ -322,15 +339,44 @@ def test_mwpy_verify_accepts_a_run(arguments, proved, tmp_path, capsys):
     assert proved in capsys.readouterr().out
 
 
-def test_checking_as_it_goes_catches_a_search_that_prunes_too_much(monkeypatch):
-    confirm, iterate = Relaxation.confirm, Relaxation.iterate
-    monkeypatch.setattr(Relaxation, "confirm", lambda *arguments: abs(confirm(*arguments)) + 1)
-    monkeypatch.setattr(Relaxation, "iterate", lambda self: iterate(self) or self.margins.fill(1))
-    arguments = "--symbols 2 --matches 7 --radius 2 --refute 6 --method blocks"
-    assert run(arguments).result["status"] == "infeasible"
-    checked = run(f"{arguments} --check")
+def test_checking_as_it_goes_fails_a_run_with_a_false_inequality(monkeypatch):
+    def without_multipliers(self, data):
+        data = bytearray(zlib.decompress(data))
+        count = 2 * len(PROVER.matrix) * int.from_bytes(data[:4], "little")
+        data[4 : 4 + count] = bytes(count)
+        return check(self, zlib.compress(data))
+
+    check = Checker.check
+    monkeypatch.setattr(Checker, "check", without_multipliers)
+    checked = run("--symbols 2 --matches 7 --radius 2 --refute 6 --check")
     assert (checked.status, checked.result["status"]) == ("failed", "unknown")
     assert "the inequality leaves" in checked.error
+    assert "proved" not in checked.result
+
+
+def test_checking_as_it_goes_fails_a_run_that_loses_its_pieces(monkeypatch):
+    monkeypatch.setattr(Tally, "add", lambda self, tally: None)
+    checked = run("--matches 5 --refute 26 --check")
+    assert checked.status == "failed"
+    assert "do not add up" in checked.error
+
+
+def test_another_app_is_asked_through_its_master(tmp_path, monkeypatch, capsys):
+    (tmp_path / "other-1.dist-info").mkdir()
+    (tmp_path / "other-1.dist-info" / "METADATA").write_text("Name: other\nVersion: 1\n")
+    (tmp_path / "other-1.dist-info" / "entry_points.txt").write_text(
+        "[mwpy.apps]\nother = other_app:Other\n"
+    )
+    (tmp_path / "other_app.py").write_text(
+        "class Other:\n"
+        "    verify_certificate = staticmethod(lambda folder, say: {'proved': folder.name})\n"
+    )
+    (tmp_path / "runs" / "one" / "certificate").mkdir(parents=True)
+    (tmp_path / "runs" / "one" / "certificate" / "claim.json").write_text('{"app": "other"}')
+    monkeypatch.syspath_prepend(tmp_path)
+    assert main(["verify", "runs/one"]) == main(["verify", "runs/one/certificate"]) == 0
+    assert capsys.readouterr().out == 2 * "status: accepted\nproved: certificate\n"
+    assert main(["verify", "runs"]) == 2
 
 
 def test_mwpy_verify_tells_a_bad_certificate_from_none(tmp_path, capsys):
