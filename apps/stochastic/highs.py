@@ -21,6 +21,7 @@ from mwpy_apps.stochastic.tolerances import Undecided
 _STATUS = highspy.HighsModelStatus
 _BASIS_STATUSES = np.array([highspy.HighsBasisStatus.kLower, highspy.HighsBasisStatus.kBasic])
 _DEVEX, _DUAL, _PRIMAL = 1, 1, 4
+_PIVOTS_PER_VARIABLE, _COLD_PIVOTS_PER_VARIABLE = 5, 20  # HiGHS can stall on large numbers.
 _OPTIONS = {
     "output_flag": False,
     "solver": "simplex",
@@ -30,8 +31,9 @@ _OPTIONS = {
     "primal_feasibility_tolerance": tolerances.SOLVER_VIOLATION,
     "dual_feasibility_tolerance": tolerances.SOLVER_REDUCED_COST,
     "small_matrix_value": 1e-12,  # The least it takes. The checks see the entries that it drops.
-    "simplex_iteration_limit": 1_000_000,
 }
+_USUAL = {"primal_feasibility_tolerance": tolerances.SOLVER_VIOLATION}
+_CLOSELY = {"primal_feasibility_tolerance": tolerances.CUT_VIOLATION}
 _TIGHTEST = {
     "primal_feasibility_tolerance": tolerances.SOLVER_TIGHTEST,
     "dual_feasibility_tolerance": tolerances.SOLVER_TIGHTEST,
@@ -40,6 +42,7 @@ _TIGHTEST = {
 _LOOSE = {"primal_feasibility_tolerance": 1e-6, "dual_feasibility_tolerance": 1e-7}
 # For a program that is feasible, or nearly, and yet got no answer. Each starts afresh.
 _SECOND_TRIES: list[dict[str, Any]] = [
+    {},
     _TIGHTEST,
     {"simplex_strategy": _PRIMAL},
     _LOOSE | {"presolve": "on"},
@@ -72,6 +75,7 @@ class StageLp:
         self._columns: Columns | None = None
         self._highs = highspy.Highs()
         self._set_options(_OPTIONS)
+        self._pivot_limit = 0
         width = stage.width + clusters
         self._highs.addVars(width, np.zeros(width), np.zeros(width))
         rows = stage.matrix
@@ -223,16 +227,25 @@ class StageLp:
     def _elastic(self) -> "_Elastic":
         return _Elastic(self.stage)
 
-    def _run(self) -> Any:
+    def _run(self, pivots_per_variable: int = _PIVOTS_PER_VARIABLE) -> Any:
+        variables = self.stage.width + self.stage.height + self._clusters + self._cuts_in_rows
+        if (limit := pivots_per_variable * (100 + variables)) != self._pivot_limit:
+            self._pivot_limit = limit
+            self._set_options({"simplex_iteration_limit": limit})
         self._highs.run()
         return self._highs.getModelStatus()
 
     def _attempts(self) -> Iterator[Any]:
-        yield self._run()
+        # A feasibility cut must hold closely. Cuts in the millions cannot.
+        closely = isinstance(self, _Elastic) or bool((self.cuts.clusters == FEASIBILITY).any())
+        self._set_options(_CLOSELY if closely else {})
+        status = self._run()
+        self._set_options(_USUAL if closely else {})
+        yield status
         for options in _SECOND_TRIES:
             self._highs.clearSolver()
             self._set_options(options)
-            status = self._run()
+            status = self._run(_COLD_PIVOTS_PER_VARIABLE)
             self._set_options(_OPTIONS)
             yield status
 

@@ -5,9 +5,10 @@ SETTLED_GAP = 1e-6  # Enough, once rounding lets the bounds come no closer.
 WARM_UP_GAP = 1e-4
 
 # What HiGHS aims for, at first and when its answer fails a check.
-SOLVER_VIOLATION, SOLVER_REDUCED_COST, SOLVER_TIGHTEST = 1e-9, 1e-9, 1e-10
+SOLVER_VIOLATION, SOLVER_REDUCED_COST, SOLVER_TIGHTEST = 1e-7, 1e-9, 1e-10
 
 # Each is above the one before, or a point could satisfy a cut and yet be cut off again.
+CUT_VIOLATION = 1e-9  # What HiGHS aims for where there are feasibility cuts.
 LEAST_INFEASIBILITY = 2e-9
 CHECKED_VIOLATION = 5e-9  # Of a row, relative to its terms or to 1.
 MOST_VIOLATION = 1e-6  # However large the terms are, and with the rounding of their sum.

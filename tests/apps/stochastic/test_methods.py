@@ -124,8 +124,8 @@ def test_wrong_answers_from_highs_are_caught(monkeypatch, periods, part):
 def test_a_solver_that_calls_everything_infeasible_proves_nothing(monkeypatch):
     honest = StageLp._run
 
-    def naysayer(lp):
-        status = honest(lp)
+    def naysayer(lp, *limit):
+        status = honest(lp, *limit)
         return status if lp._clusters else type(status).kInfeasible
 
     monkeypatch.setattr(StageLp, "_run", naysayer)

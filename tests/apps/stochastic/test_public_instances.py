@@ -30,6 +30,12 @@ def test_the_listed_optimum(name):
 
 
 @pytest.mark.slow
+def test_a_sample_of_storm_is_solved_though_its_cuts_are_in_the_millions():
+    result = Pool(FOLDER / "storm.cor", "--samples", 1000, "--replications", 1).finish()
+    assert result["objective"] == pytest.approx(15498318.5186, rel=1e-7)
+
+
+@pytest.mark.slow
 def test_the_intervals_for_lands_meet_the_published_ones():
     result = run(FOLDER / "lands.cor", "--samples", 200, "--replications", 5).result
     for side, mean, half_width in ("lower", 225.62, 0.02), ("upper", 225.624, 0.005):
