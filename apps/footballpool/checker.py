@@ -7,7 +7,6 @@ statements and leaves others open. That they link up is for the caller to check.
 import itertools
 import math
 import struct
-import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -19,7 +18,15 @@ from mwpy_apps.footballpool.checker_lists import (
     folded_tables,
     listed_tables,
 )
-from mwpy_apps.footballpool.checker_steps import COMPLAINTS, LANES, TERMS_A_GROUP, Layout, walk
+from mwpy_apps.footballpool.checker_steps import (
+    COMPLAINTS,
+    LANES,
+    STATEMENT_BYTES,
+    TERMS_A_GROUP,
+    Layout,
+    walk,
+)
+from mwpy_apps.footballpool.inflating import inflate
 from mwpy_apps.footballpool.statements import (
     FREE,
     MAX_PIECE_BYTES,
@@ -33,8 +40,6 @@ from mwpy_apps.footballpool.statements import (
 )
 
 MAX_PENDING_BYTES = 2**29  # Of the statements that wait, or have left a digest, in one piece.
-_STATEMENT_BYTES = 500
-_INFLATED_AT_ONCE = 2**16
 _NO_FIXINGS = np.empty(0, np.uint8)
 
 
@@ -69,7 +74,7 @@ class Checker:
 
     def check(self, piece: bytes, name: Callable[[Statement], None] = lambda _: None) -> Checked:
         """`name` is shown each statement that is started, left open or dealt."""
-        reader = _Reader(self._inflate(piece))
+        reader = _Reader(inflate(piece, self._inflated))
         (count,) = reader.numbers("<I")
         reader.array(2, count, self._layout.multipliers.shape[1])
         checked, room = Checked(bounds=count), MAX_PENDING_BYTES
@@ -78,7 +83,7 @@ class Checker:
             name(start)
             checked.started.append((start.size, start.digest()))
             stack = [start]
-            room -= _bytes_of(start) + _STATEMENT_BYTES
+            room -= _bytes_of(start) + STATEMENT_BYTES
             while stack:
                 statement = stack.pop()
                 room += _bytes_of(statement)
@@ -88,7 +93,7 @@ class Checker:
                     if step == b"O" and statement is not start:
                         name(statement)
                         checked.opened.append((statement.size, statement.digest()))
-                        room -= _STATEMENT_BYTES
+                        room -= STATEMENT_BYTES
                         continue
                     if step in b"PLB" and statement.roots is not None:
                         children, complaint = self._walk(statement, reader, room)
@@ -98,7 +103,7 @@ class Checker:
                     elif step == b"D":
                         name(statement)
                         children = _dealt(statement, reader, checked)
-                        room -= _STATEMENT_BYTES
+                        room -= STATEMENT_BYTES
                     else:
                         children = self._listed(step, statement, reader)
                 except Rejected as error:
@@ -107,20 +112,6 @@ class Checker:
                 stack += reversed(children)
         require(reader.used == count, "some multipliers belong to no step")
         return checked
-
-    def _inflate(self, piece: bytes) -> Array:
-        inflater, source, filled = zlib.decompressobj(), memoryview(piece), 0
-        for start in range(0, len(piece), _INFLATED_AT_ONCE):
-            room = len(self._inflated) - filled
-            try:
-                more = inflater.decompress(source[start : start + _INFLATED_AT_ONCE], room + 1)
-            except zlib.error as error:
-                raise Rejected(f"the piece is damaged: {error}") from None
-            require(len(more) <= room and not inflater.unused_data, "the piece is too long")
-            self._inflated.data[filled : filled + len(more)] = more
-            filled += len(more)
-        require(inflater.eof, "the piece is cut short")
-        return self._inflated[:filled]
 
     def _statement(self, reader: _Reader) -> Statement:
         size, least, depth, roots, tables, fixings = reader.numbers("<6I")
@@ -234,4 +225,4 @@ def _below(entries: Array | None, limit: int) -> bool:
 
 
 def _bytes_of(statement: Statement) -> int:
-    return _STATEMENT_BYTES + sum([rows.size for rows in statement[3:] if rows is not None])
+    return STATEMENT_BYTES + sum([rows.size for rows in statement[3:] if rows is not None])

@@ -14,6 +14,7 @@ from mwpy_apps.footballpool.statements import FOLDED_AWAY, FREE, ONE, ZERO, Arra
 
 LANES = 128  # Rows of multipliers that are priced side by side.
 TERMS_A_GROUP = 8
+STATEMENT_BYTES = 500  # What a waiting statement takes besides its lists.
 
 COMPLAINTS = (
     "",
@@ -84,10 +85,12 @@ def walk(
             if not (first < stop <= members and stop - first < members):
                 return stack, at, used, (_EMPTY, 0, 0)
             for member in range(members):
-                flags[member] = first <= member < stop
-            stack[-1] = depth + 1, _chosen(rows, flags, False, members - stop + first), fixings
-            stack.append((depth + 1, _chosen(rows, flags, True, stop - first), fixings))
-            room -= len(fixings)
+                flags[member] = not first <= member < stop
+            stack[-1] = depth + 1, _chosen(rows, flags, members - stop + first), fixings
+            for member in range(members):
+                flags[member] = not flags[member]
+            stack.append((depth + 1, _chosen(rows, flags, stop - first), fixings))
+            room -= STATEMENT_BYTES + len(fixings)
             at += 9
         elif step == _L:
             if used == count:
@@ -110,10 +113,10 @@ def walk(
             if left != _number(data, at + 1, 4):
                 return stack, at, used, (_LEAVES, left, _number(data, at + 1, 4))
             if left:
-                stack[-1] = depth + 1, _chosen(rows, flags, True, left), fixings
+                stack[-1] = depth + 1, _chosen(rows, flags, left), fixings
             else:
                 stack.pop()
-                room += len(fixings)
+                room += STATEMENT_BYTES + len(fixings)
             room += (members - left) * len(rows)
             at, used = at + 5, used + 1
         else:
@@ -138,7 +141,7 @@ def walk(
                 at = end
             stack[-1] = depth + 1, rows, refused
             stack.append((depth + 1, rows, taken))
-            room -= rows.size + 2 * len(marks) - len(fixings)
+            room -= STATEMENT_BYTES + rows.size + 2 * len(marks) - len(fixings)
     return stack, at, used, (_SOUND, 0, 0)
 
 
@@ -151,11 +154,11 @@ def _number(data: Array, at: int, width: int) -> int:
 
 
 @compiled
-def _chosen(rows: Array, flags: Array, wanted: bool, count: int) -> Array:
-    """The `count` rows whose flag is the wanted one."""
+def _chosen(rows: Array, flags: Array, count: int) -> Array:
+    """The `count` rows whose flags are set."""
     chosen, filled = np.empty((len(rows), count), np.uint8), 0
     for row in range(rows.shape[1]):
-        if flags[row] == wanted:
+        if flags[row]:
             for place in range(len(rows)):
                 chosen[place, filled] = rows[place, row]
             filled += 1

@@ -1,5 +1,7 @@
 """Certificates of K_2(7,2) >= 7, which has every kind of step, as written and as forged."""
 
+import contextlib
+import itertools
 import json
 import os
 import random
@@ -14,7 +16,7 @@ import pytest
 
 import mwpy
 from mwpy.cli.main import main
-from mwpy_apps.footballpool import certificate, checker, verification
+from mwpy_apps.footballpool import certificate, checker, inflating, verification
 from mwpy_apps.footballpool.certificate import verify
 from mwpy_apps.footballpool.checker import Checker
 from mwpy_apps.footballpool.hooks import FootballPool
@@ -238,6 +240,15 @@ def test_statements_that_are_left_open_count_against_the_limits(tmp_path, monkey
         verify(written(tmp_path, [zlib.compress(bytes(4) + tree)]))
 
 
+def test_waiting_branches_count_against_the_limit(monkeypatch):
+    branches = b"".join(map(branch_text, range(32, 128))) + 97 * b"O"
+    deep = piece(Step(Statement(SIZE, 1, 2, np.uint8([[0]])), branches))
+    assert len(Checker(*SHAPE).check(deep).opened) == 97
+    monkeypatch.setattr(checker, "MAX_PENDING_BYTES", 10_000)
+    with pytest.raises(Rejected, match=r"depth 1\d: too many statements wait"):
+        Checker(*SHAPE).check(deep)
+
+
 def test_a_list_of_roots_is_not_excused_by_an_earlier_complete_one(top):
     seasoned, case = Checker(*SHAPE), top.first(b"R", lambda step: step.statement.least == 1)
     seasoned.check(piece(top))
@@ -270,7 +281,7 @@ def test_a_piece_is_one_whole_stream_within_the_limit(top, monkeypatch):
     for data, complaint in [(whole[:-1], "cut short"), (whole + b"0", "too long"), (b"", "short")]:
         with pytest.raises(Rejected, match=complaint):
             Checker(*SHAPE).check(data)
-    monkeypatch.setattr(checker, "_INFLATED_AT_ONCE", len(whole))
+    monkeypatch.setattr(inflating, "_BYTES_AT_ONCE", len(whole) - 6)
     with pytest.raises(Rejected, match="too long"):
         Checker(*SHAPE).check(whole + b"0")
     monkeypatch.setattr(checker, "MAX_PIECE_BYTES", len(zlib.decompress(whole)))
@@ -278,6 +289,22 @@ def test_a_piece_is_one_whole_stream_within_the_limit(top, monkeypatch):
     monkeypatch.setattr(checker, "MAX_PIECE_BYTES", len(zlib.decompress(whole)) - 1)
     with pytest.raises(Rejected, match="too long"):
         Checker(*SHAPE).check(whole)
+
+
+@pytest.mark.parametrize("level", [0, 6])
+def test_inflating_agrees_with_zlib(level):
+    buffer = np.empty(300_000, np.uint8)
+    for data in (b"", b"\xff" * len(buffer), random.Random(0).randbytes(200_001)):
+        assert inflating.inflate(zlib.compress(data, level), buffer).tobytes() == data
+    whole = zlib.compress(b"a short piece", level)
+    for place, byte in itertools.product(range(len(whole)), range(256)):
+        changed = whole[:place] + bytes([byte]) + whole[place + 1 :]
+        inflater, expected, found = zlib.decompressobj(), None, None
+        with contextlib.suppress(zlib.error):
+            expected = inflater.decompress(changed)
+        with contextlib.suppress(Rejected):
+            found = inflating.inflate(changed, buffer).tobytes()
+        assert found == (expected if inflater.eof and not inflater.unused_data else None)
 
 
 def count_rejected_mutants(tree, mutants):
@@ -318,7 +345,7 @@ def test_mwpy_verify_loads_nothing_of_the_search():
     prefix = "mwpy_apps.footballpool."
     assert {name.removeprefix(prefix) for name in output.split() if name.startswith(prefix)} == {
         *("parts", "receipts", "claims", "certificate", "verification"),
-        *("statements", "checker", "checker_lists", "checker_steps"),
+        *("statements", "checker", "checker_lists", "checker_steps", "inflating"),
     }
 
 
