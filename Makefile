@@ -4,10 +4,17 @@ BIN := $(VENV)/bin
 # The tests start hundreds of processes, which must not each compile mwpy.
 PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 3 --dist worksteal
 
-.PHONY: demo test test-slow test-grid lint
+.PHONY: demo checker test test-slow test-grid lint
 
 demo: $(VENV)/.installed
 	$(BIN)/mwpy run footballpool --matches 6 --refute 64
+
+# The second checker of football-pool certificates. It needs a C compiler and zlib, and no Python.
+checker: build/verify
+
+build/verify: checker/verify.c
+	mkdir -p build
+	$(CC) -std=c11 -O3 -Wall -Wextra $(CFLAGS) -o $@ $< -lz
 
 test: $(VENV)/.installed-dev
 	$(PYTEST) -m 'not slow'
