@@ -4,6 +4,7 @@ They share no code, so a disagreement is a fault in one of them or in docs/certi
 """
 
 import hashlib
+import itertools
 import json
 import random
 import re
@@ -17,6 +18,8 @@ from pathlib import Path
 import pytest
 
 from mwpy_apps.footballpool.certificate import verify
+from mwpy_apps.footballpool.statements import Statement
+from tests.apps.footballpool import prover
 from tests.support.processes import REPOSITORY
 
 STORED = REPOSITORY / "tests/apps/stored"
@@ -110,6 +113,10 @@ def claim_of(q, n, radius, refuted, part=None):
     return {"app": "footballpool", "format": 2, **space, "refuted": refuted, "part": part}
 
 
+def start_of(size):
+    return u32(size, UNSET, 0, UNSET, UNSET, UNSET)
+
+
 def row_length(q, n):
     return q**n + n * (n - 1) // 2 * q * q + (n - 2) * q + 1
 
@@ -193,27 +200,28 @@ def compare_on_mutants(program, folder, count):
 
 
 def compare_at_the_margin(program, folder, count):
-    """Raise the nu of some inequalities to the last value that holds, and to the next one."""
+    """Raise some multipliers to the last value that is accepted, and to the next one."""
     claim, pieces = read(folder)
-    length = row_length(claim["symbols"], claim["matches"])
-    rows = [struct.unpack_from("<I", piece)[0] for piece in pieces]
+    q, n, rng = claim["symbols"], claim["matches"], random.Random(0)
+    length, rows = row_length(q, n), [struct.unpack_from("<I", piece)[0] for piece in pieces]
 
-    def with_nu(i, row, nu):
-        piece, at = bytearray(pieces[i]), 4 + (row + 1) * length - 1
-        piece[at], piece[at + rows[i] * length] = nu & 255, nu >> 8
+    def changed(i, at, value):
+        piece = bytearray(pieces[i])
+        piece[at], piece[at + rows[i] * length] = value & 255, value >> 8
         return write(claim, [*pieces[:i], piece, *pieces[i + 1 :]])
 
-    places = [(i, row) for i in range(len(pieces)) for row in range(rows[i])]
-    for i, row in random.Random(0).sample(places, min(count, len(places))):
-        at = 4 + (row + 1) * length - 1
+    entries = [length - 1, q**n + q, length - 2, q**n + q * q - 1]  # nu, two cells and a slab
+    for trial in range(count):
+        (i,) = rng.choices(range(len(pieces)), rows)
+        at = 4 + rng.randrange(rows[i]) * length + entries[trial % 4]
         holds, fails = pieces[i][at] | pieces[i][at + rows[i] * length] << 8, 2**16
         while fails - holds > 1:
-            nu = (holds + fails) // 2
-            accepted = isinstance(run_checker(program, with_nu(i, row, nu)), dict)
-            holds, fails = (nu, fails) if accepted else (holds, nu)
-        assert both_accept(program, with_nu(i, row, holds), f"piece {i}, row {row}")
+            value = (holds + fails) // 2
+            accepted = isinstance(run_checker(program, changed(i, at, value)), dict)
+            holds, fails = (value, fails) if accepted else (holds, value)
+        assert both_accept(program, changed(i, at, holds), f"piece {i}, byte {at}")
         if fails < 2**16:
-            assert not both_accept(program, with_nu(i, row, fails), f"piece {i}, row {row}")
+            assert not both_accept(program, changed(i, at, fails), f"piece {i}, byte {at}")
 
 
 @pytest.mark.parametrize(
@@ -267,13 +275,45 @@ def test_both_judge_damaged_files_alike(plain):
 
 def test_a_part_claims_no_bound_and_names_its_dealt_set(plain):
     # Part 2 of 2 is dealt none of the one root for s = 0, so it closes a false claim.
-    piece = u32(0, 3, UNSET, 0, UNSET, UNSET, UNSET) + b"SR" + u32(1) + b"D" + u32(2, 2)
+    piece = u32(0) + start_of(3) + b"SR" + u32(1) + b"D" + u32(2, 2)
     said = run_checker(plain, write(claim_of(2, 3, 1, 3, [2, 2]), [piece]))
     dealt = hashlib.sha256(u32(3, 0, 2, 1, UNSET, UNSET)).hexdigest()
     assert (said["part"], said["dealt"]) == ("2/2 of size 3 for K_2(3,1)", dealt)
     assert "proved" not in said
     for part in (None, [1, 2], [2, 3]):
         assert not both_accept(plain, write(claim_of(2, 3, 1, 3, part), [piece]))
+
+
+def branching(word, *orders):
+    """A step for K_3(4,1), whose witnesses rename no symbol."""
+    witnesses = b"".join(bytes(order + [0, 1, 2] * 4) for order in orders)
+    return b"B" + struct.pack("<HH", word, len(orders)) + witnesses
+
+
+def test_both_reject_for_one_broken_rule(plain):
+    def accepted(piece, **changes):
+        return both_accept(plain, write(claim_of(3, 4, 1, 0, [1, 1]) | changes, [piece]))
+
+    top, deal = u32(0) + start_of(9) + b"SR" + u32(1), b"D" + u32(1, 1)
+    assert accepted(top + deal + branching(9, [1, 0, 3, 2]) + b"OOO")
+    assert not accepted(top + branching(9) + deal + b"OOO")
+    assert not accepted(top + branching(9, [0, 1, 2, 2]) + b"OOO")
+    assert not accepted(top + b"OO", refuted=9)
+    assert not accepted(top + b"OO", code=["0000"])
+    assert not accepted(u32(0) + start_of(9) + b"O")
+    assert not accepted(u32(1) + bytes(2 * row_length(3, 4)) + top[4:] + b"OO")
+
+
+def test_both_need_a_witness_to_keep_every_table(plain):
+    def accepted(start, stop):
+        top = u32(0) + start_of(12) + b"SOR" + u32(1) + b"\0TP" + u32(start, stop)
+        piece = top + branching(9, [1, 0, 2, 3]) + b"OOO"
+        return both_accept(plain, write(claim_of(3, 4, 1, 0), [piece]))
+
+    alone = [accepted(i, i + 1) for i in range(6)]
+    pairs = list(itertools.pairwise(alone))
+    assert (True, False) in pairs and (False, True) in pairs
+    assert [accepted(i, i + 2) for i in range(5)] == [all(pair) for pair in pairs]
 
 
 def random_witness(q, n, rng):
@@ -298,7 +338,7 @@ def compare_on_random_steps(program, q, n, radius, size, s, roots, seeds):
     claim, verdicts = claim_of(q, n, radius, 0, [1, 2]), Counter()
     for seed in seeds:
         rng = random.Random(seed)
-        done = u32(0, size, UNSET, 0, UNSET, UNSET, UNSET) + b"S" + b"O" * s
+        done = u32(0) + start_of(size) + b"S" + b"O" * s
         done += b"R" + u32(len(roots)) + bytes(x for root in roots for x in root)
         waiting = b"O" * (size // q**2 - s)
         for letter in rng.choices("DPP", k=2) + rng.choices("TFFPPBBBBBSR", k=14):
@@ -356,9 +396,27 @@ def test_both_judge_many_random_steps_alike(sanitized, case):
     ],
 )
 def test_both_need_a_complete_list_of_roots(plain, roots, complete):
-    piece = u32(0, 18, UNSET, 0, UNSET, UNSET, UNSET) + b"SOOR" + u32(len(roots) // 2)
+    piece = u32(0) + start_of(18) + b"SOOR" + u32(len(roots) // 2)
     folder = write(claim_of(3, 4, 1, 0), [piece + bytes(roots) + b"O"])
     assert both_accept(plain, folder) == complete
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("space", "size", "part", "tables"),
+    [
+        ((3, 5, 2), 6, None, b"F"),
+        ((3, 5, 2), 6, None, b"T"),
+        ((2, 7, 2), 6, (1, 2), b"F"),
+    ],
+)
+def test_both_judge_the_steps_of_format_2_alike(plain, sanitized, space, size, part, tables):
+    """Folded tables, dealt roots and branchings over several tables, whatever the search uses."""
+    slow = prover.Prover(*space)
+    tree = slow.prove(Statement(size), part, tables)
+    folder = slow.write(Path("proof"), [prover.piece(tree)], size, part=part)
+    compare_on_mutants(sanitized, folder, 100)
+    compare_at_the_margin(plain, folder, 12)
 
 
 def fresh_certificate(shell, arguments):
@@ -382,7 +440,7 @@ def test_both_judge_fresh_proofs_and_their_mutants_alike(plain, sanitized, shell
     folder = fresh_certificate(shell, arguments)
     assert "proved" in run_checker(sanitized, folder, find_leaks=True)
     compare_on_mutants(sanitized, folder, 100)
-    compare_at_the_margin(plain, folder, 8)
+    compare_at_the_margin(plain, folder, 12)
 
 
 @pytest.mark.slow
