@@ -35,8 +35,7 @@ def _flavour(app_folder: Path) -> str:
     """Goes into the names of the cache's files.
 
     numba's index tells processors apart, but two that write at once can take the same file name.
-    It also misses a change to a function that is compiled into one from another file.
+    It also misses a change to a function or constant that is compiled in from another file.
     """
     sources = [file.read_bytes() for file in sorted(app_folder.glob("*.py"))]
-    kernels = [source for source in sources if b"numba" in source or b"@compiled" in source]
-    return hashlib.sha256(b"".join([_PROCESSOR, *kernels])).hexdigest()[:12]
+    return hashlib.sha256(b"".join([_PROCESSOR, *sources])).hexdigest()[:12]

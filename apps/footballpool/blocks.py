@@ -1,9 +1,11 @@
-"""The smallest-block search: branch-and-bound on the cases of `cases`, sixteen at a time.
+"""The smallest-block search: branch-and-bound on the cases of `cases`.
 
-A case with several roots, or several tables, runs its LP on one of them. Multipliers that refute
-that one strike out all the others that they refute. If there are none, it goes on alone.
+A case with several roots runs its LP on one of them, and multipliers that refute it strike out all
+the others that they refute. A root that stands gets its tables, and one tree serves them all. Nodes
+with symmetry are branched on here, and the subtrees below them are left to `engine`.
 """
 
+import functools
 import math
 import time
 from collections import defaultdict, deque
@@ -11,42 +13,35 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mwpy_apps.compiling import compiled
-from mwpy_apps.footballpool import steps
+from mwpy_apps.footballpool import dive, steps
 from mwpy_apps.footballpool.cases import FREE, ONE, ZERO, Case
+from mwpy_apps.footballpool.engine import MAX_TABLES, Engine, Verdict
 from mwpy_apps.footballpool.normal_form import NormalForm
-from mwpy_apps.footballpool.relaxation import Relaxation
 from mwpy_apps.footballpool.simd import LANES
 from mwpy_apps.footballpool.space import Array, Space
 
 _ROOTS_A_CASE, _MIN_TO_HALVE = 256, 8
-_THRESHOLD = 0.02  # The margin at which rounding seldom loses the proof.
-_MIN_ROUNDS, _MAX_ROUNDS = 4, 100
-_HORIZON_ROUNDS = 18  # Give up on a margin that would not reach 0 in so many, at its present rate.
-_FINEST_SCALE, _SCALE_BY_MARGIN = 16384.0, 500.0  # Coarse multipliers make short certificates.
 _GROWTH = 2.0  # A subtree's size goes roughly as exp(-_GROWTH * margin).
-_ONE_SHARE = 0.15  # Of a case's mass.
-_NO_TABLES = np.zeros((1, 0), np.uint8)
-_COVERED, _TOO_MANY, _UNCOVERABLE = -1, -2, -3
-
-
-class _Lane:
-    __slots__ = ("best", "case", "threshold")
-
-    def __init__(self, case: Case) -> None:
-        self.case = case
-        self.threshold = _THRESHOLD
-        self.best = [-math.inf]  # The best margin so far, after each round.
+_FEW_TABLES = 100  # The hull of so few is much weaker than those for each count of cell 1.
 
 
 class BlockSearch:
-    def __init__(self, space: Space) -> None:
-        self._space = space
-        self._form = NormalForm(space)
-        self._lp = Relaxation(space)
+    """`part` is K and N, if it is to search only that share of the roots."""
+
+    def __init__(
+        self, space: Space, part: tuple[int, int] | None = None, *, keeps_proof: bool = True
+    ) -> None:
+        self._space, self._part, self._form = space, part, NormalForm(space)
+        self._engines = [
+            Engine(space, folded=folded, keeps_multipliers=keeps_proof) for folded in (True, False)
+        ]
+        for engine in self._engines:
+            engine.on_leaving = self._count
         self._unfixed = np.full(space.words, FREE, np.uint8)
-        self._unfixed[self._lp.members[0]] = ZERO
-        self._preference = _preferences(space)
+        self._unfixed[: space.words // self._form.cells] = ZERO
+        self._corners = functools.lru_cache(256)(self._find_corners)
+        self.dives = True
+        """If not, every node comes through here, and is a case of its own."""
         self.divert: Callable[[list[Case], float], None] | None = None
         """Takes the cases that an open LP leads to, and a guess at their size, in place of
         `waiting`."""
@@ -54,65 +49,59 @@ class BlockSearch:
 
     def reset(self) -> None:
         """Drop every case, and start the counts again."""
-        self._lanes: list[_Lane | None] = [None] * LANES
+        for engine in self._engines:
+            engine.clear()
         self.waiting: deque[Case] = deque()  # The last is taken first.
         self.codes: list[list[int]] = []
         self.settled = 0
-        self.bounds = 0  # Settled by multipliers.
         self.mass_made: defaultdict[int, float] = defaultdict(float)
         self.mass_closed: defaultdict[int, float] = defaultdict(float)
-        # For estimates. The weighted sums count each case as the many that it stands for.
-        self.lp_seconds, self.rounds = 0.0, 0
+        # For estimates. They count each case as the many that it stands for.
         self.weighted_cases = self.weighted_rounds = 0.0
 
     @property
     def finished(self) -> bool:
-        return not self.waiting and not any(self._lanes)
+        return not self.waiting and not any(engine.load for engine in self._engines)
+
+    @property
+    def lp_seconds(self) -> float:
+        return sum(engine.seconds for engine in self._engines)
+
+    @property
+    def rounds(self) -> int:
+        """Of all lanes at once."""
+        return sum(engine.rounds for engine in self._engines)
 
     def unload(self) -> list[Case]:
-        cases = [lane.case for lane in self._lanes if lane] + list(reversed(self.waiting))
-        self._lanes = [None] * LANES
+        """Take out the open cases, the next one first. Every other case has its steps by then."""
+        cases = [case for engine in self._engines for case in engine.unload()]
+        cases += reversed(self.waiting)
         self.waiting.clear()
         return cases
 
     def advance(self, seconds: float, cutoff: float = math.inf) -> None:
         """Settle at least one case. Those of `cutoff` words or more are dropped."""
         deadline, settled = time.monotonic() + seconds, self.settled
-        lanes, lp, clock = self._lanes, self._lp, time.thread_time
         while self.settled == settled or (time.monotonic() < deadline and not self.codes):
-            while self.waiting and None in lanes:
+            for engine in self._engines:
+                if engine.is_full:
+                    self.waiting += reversed(engine.unload())
+            while self.waiting and max(engine.load for engine in self._engines) < LANES:
                 case = self.waiting.pop()
                 if case.size >= cutoff:
                     continue
                 if self.unfold(case, _ROOTS_A_CASE) or (self._starved() and self._halve(case)):
                     self.waiting += case.children
+                    if case.least is None:  # Other workers can start while one lists roots.
+                        return
                 else:
-                    self._start(lanes.index(None), case)
-            if not any(lanes):
+                    self._start(case)
+            engine = max(self._engines, key=lambda engine: engine.load)
+            if not engine.load:
                 return
-            started = clock()
-            lp.iterate()
-            self.lp_seconds += clock() - started
-            self.rounds += 1
-            for number, margin in enumerate(lp.margins.tolist()):
-                lane = lanes[number]
-                if lane is None:
-                    continue
-                best = lane.best
-                best.append(max(best[-1], margin))
-                if margin > lane.threshold:
-                    if self._refute(number, lane.case, margin):
-                        self._vacate(number, lane)
-                        continue
-                    # Branching now would hand the same failing multipliers down without end.
-                    lane.threshold = 2 * margin
-                if len(best) > _MAX_ROUNDS or (
-                    len(best) > _MIN_ROUNDS
-                    and best[-1] + (best[-1] - best[-3]) * _HORIZON_ROUNDS / 2 < 0
-                ):
-                    sound = -lane.case.size < margin < _THRESHOLD
-                    self._divide(lane.case, lp.take(number) if sound else lp.cold, best[-1])
-                    self._vacate(number, lane)
+            for verdict in engine.run(until_idle=bool(self.waiting)):
+                self._act_on(verdict)
+            self.settled += engine.take_settled()
 
     def unfold(self, case: Case, most_roots: int) -> bool:
         """Settle a case that needs no LP, and say whether it was one."""
@@ -120,15 +109,14 @@ class BlockSearch:
             possible = range(case.size // self._form.cells + 1)
             self._settle(case, steps.BLOCKS, [case.child(least=least) for least in possible])
         elif case.roots is None:
-            roots = self._form.roots.of_size(case.least)
-            self._settle(case, steps.roots_step(roots), [case.child(roots=roots)])
-        elif len(case.roots) > most_roots:
+            self._list_roots(case, self._form.roots.of_size(case.least))
+        elif len(case.roots) > most_roots or len(case.members[1]) > max(most_roots, MAX_TABLES):
             self._halve(case)
-        elif case.screened and case.tables is None and case.fixings is None:
-            tables = self._form.tables(case.size, case.least)
+        elif case.tables is None and case.screened and case.fixings is None:
+            tables = self._form.folded_tables(case.size, case.least)
             assert tables is not None
             children = [case.child(tables=tables, warm=case.warm)] if len(tables) else []
-            self._settle(case, steps.TABLES, children)
+            self._settle(case, steps.FOLDED_TABLES, children)
         else:
             return False
         return True
@@ -136,35 +124,60 @@ class BlockSearch:
     def fewest_roots(self, least: int) -> int:
         return self._form.roots.fewest(least)
 
+    def _list_roots(self, case: Case, roots: Array) -> None:
+        step, child = steps.roots_step(roots), case.child(roots=roots)
+        if self._part is not None:
+            share = roots[self._part[0] - 1 :: self._part[1]].copy()
+            step, child = step + steps.deal_step(*self._part), child.child(roots=share)
+        self._settle(case, step, [child] if len(child.members[1]) else [])
+
     def _starved(self) -> bool:
         """Whether lanes would stay empty. A sample must not change the tree to fill them."""
-        return len(self.waiting) + 1 < self._lanes.count(None) and self.divert is None
+        idle = LANES - self._engines[0].load
+        return len(self.waiting) + 1 < idle and self.divert is None
 
     def _halve(self, case: Case) -> bool:
-        """Settle a case by parting its roots or tables, if they are many."""
+        """Settle a case by parting its roots, or more tables than an LP takes, if it has many."""
         axis, members = case.members
-        if len(members) < _MIN_TO_HALVE:
+        if len(members) < (_MIN_TO_HALVE if axis == "roots" else MAX_TABLES):
             return False
-        half = len(members) // 2
-        halves = [
-            case.child(mass=case.mass / 2, warm=case.warm, **{axis: part})
-            for part in (members[:half], members[half:])
-        ]
-        self._settle(case, steps.part_step(0, half), halves)
+        self._part_at(case, len(members) // 2)
         return True
 
-    def _start(self, number: int, case: Case) -> None:
-        assert case.roots is not None
-        root = case.roots[case.member if case.tables is None else 0]
-        table = _NO_TABLES[0] if case.tables is None else case.tables[case.member]
-        warm = self._lp.cold if case.warm is None else case.warm
-        self._lp.put(number, case.size, root, table, self._fixings(case), warm)
-        self._lanes[number], case.warm = _Lane(case), None
+    def _part_at(self, case: Case, count: int) -> None:
+        axis, members = case.members
+        parts = [
+            case.child(mass=case.mass / 2, warm=case.warm, **{axis: part})
+            for part in (members[:count], members[count:])
+        ]
+        self._settle(case, steps.part_step(0, count), parts)
 
-    def _vacate(self, number: int, lane: _Lane) -> None:
-        self._lanes[number] = None
-        self.weighted_cases += lane.case.weight
-        self.weighted_rounds += lane.case.weight * (len(lane.best) - 1)
+    def _start(self, case: Case) -> None:
+        first_row = self._space.words // self._space.symbols
+        folds = case.may_fold and (case.fixings is None or (case.fixings[first_row:] == FREE).all())
+        case.may_fold = bool(folds)
+        is_plain = case.symmetries is not None and len(case.symmetries) == 1
+        tables = None if case.tables is None else case.tables.tobytes()
+        self._engines[not folds].start(
+            case,
+            self._corners(case.least, tables),
+            dives=is_plain and self.dives and self.divert is None,
+        )
+
+    def _find_corners(self, least: int, tables: bytes | None) -> Array:
+        """Without tables, the one row has the groups' least counts."""
+        symbols = self._space.symbols
+        if tables is None:
+            return np.repeat([[least, least * (symbols - 1), 0]], [symbols, symbols, 1], axis=1)
+        folded = self._form.folded(np.frombuffer(tables, np.uint8).reshape(-1, symbols**2 + 1))
+        return np.unique(folded[:, [*range(2 * symbols), -1]], axis=0)
+
+    def _count(self, case: Case, rounds: int) -> None:
+        """When it leaves an engine."""
+        self.weighted_cases += case.weight
+        self.weighted_rounds += case.weight * rounds
+        if case.step:
+            self.mass_closed[case.size] += max(case.mass - sum(c.mass for c in case.children), 0)
 
     def _fixings(self, case: Case) -> Array:
         return self._unfixed if case.fixings is None else case.fixings
@@ -176,56 +189,47 @@ class BlockSearch:
         if not children:
             self.mass_closed[case.size] += case.mass
 
-    def _refute(self, number: int, case: Case, margin: float) -> bool:
-        warm = self._lp.take(number)
-        coarse = min(_FINEST_SCALE, _SCALE_BY_MARGIN / margin + 64)
-        for scale in (coarse, _FINEST_SCALE):
-            if self._strike(case, self._lp.rounded(number, warm, scale), warm):
-                return True
-        return False
-
-    def _strike(self, case: Case, multipliers: Array, warm: Array) -> bool:
-        """Apply multipliers, if integer arithmetic confirms that they refute the case's member."""
-        assert case.roots is not None
-        tables = _NO_TABLES if case.tables is None else case.tables
-        margins = self._lp.confirm(multipliers, case.size, case.roots, tables, self._fixings(case))
-        if margins[case.member] <= 0:
-            return False
-        left, children = 0, []
-        if len(margins) > 1 and (left := int(np.count_nonzero(standing := margins <= 0))):
-            if case.tables is None:
-                member = int(margins[standing].argmax())
-                children = [case.child(roots=case.roots[standing], warm=warm, member=member)]
-            else:
-                member = int(margins[standing].argmin())
-                children = [case.child(tables=tables[standing], warm=warm, member=member)]
-        case.multipliers = multipliers
-        self.bounds += 1
-        self._settle(case, steps.bound_step(left), children)
+    def _act_on(self, verdict: Verdict) -> None:
+        case, margins = verdict.case, verdict.root_margins
+        if verdict.margin <= 0:
+            self._divide(verdict)
+            return
+        children = []
+        if margins is not None and (standing := margins <= 0).any():
+            assert case.roots is not None
+            member = int(margins[standing].argmax())
+            children = [case.child(roots=case.roots[standing], warm=case.warm, member=member)]
+        case.multipliers = verdict.multipliers
+        self._settle(
+            case, steps.bound_step(len(children[0].members[1]) if children else 0), children
+        )
         self.waiting += children
-        return True
 
-    def _divide(self, case: Case, warm: Array, margin: float) -> None:
+    def _divide(self, verdict: Verdict) -> None:
         """Settle a case whose member the LP does not refute."""
-        axis, members = case.members
-        if len(members) > 1:
-            at, others = case.member, np.delete(members, case.member, axis=0)
-            alone = case.child(mass=case.mass / len(members), **{axis: members[at : at + 1]})
-            rest = case.child(mass=case.mass - alone.mass, warm=warm, **{axis: others})
-            rest.member = min(at, len(others) - 1)
+        case, warm, roots = verdict.case, verdict.case.warm, verdict.case.roots
+        assert roots is not None and case.least is not None
+        if len(roots) > 1:
+            at, others = case.member, np.delete(roots, case.member, axis=0)
+            alone = case.child(roots=roots[at : at + 1], warm=warm)
+            rest = case.child(roots=others, warm=warm, member=min(at, len(others) - 1))
             self._settle(case, steps.part_step(at, at + 1), [alone, rest])
             self.waiting.append(rest)
             case = alone
-        guess = math.exp(-_GROWTH * min(max(margin, -50.0), 0.0))
-        is_root = not case.screened
+        guess, is_root = math.exp(-_GROWTH * max(verdict.margin, -50.0)), not case.screened
         if is_root:
             case.mass = guess
             self.mass_made[case.size] += guess
-        if is_root and self._form.tables(case.size, case.least or 0) is not None:
-            case.warm, following = warm, [case]  # Its tables take room, so they wait for its turn.
+        if is_root and self._form.folded_tables(case.size, len(roots[0])) is not None:
+            following = [case]  # It gets its tables in its turn.
+        elif verdict.word < 0 and case.may_fold:
+            case.may_fold, following = False, [case]
         else:
-            self._branch(case, warm)
-            following = case.children
+            if case.fixings is None and (count := _first_of_cell_1(case.tables)):
+                self._part_at(case, count)
+            else:
+                self._branch(case, verdict.word)
+            following = [child for child in case.children if not child.step]
         if following and self.divert is not None:
             self.divert(following, guess)
         elif is_root:  # Every root is seen before any is searched, so that the whole is known.
@@ -233,32 +237,20 @@ class BlockSearch:
         else:
             self.waiting += reversed(following)
 
-    def _branch(self, case: Case, warm: Array) -> None:
-        assert case.roots is not None
-        fixings, root = self._fixings(case), case.roots[0]
-        verdict, word = _inspect(
-            warm, fixings, root, case.size, self._preference, self._space.balls
-        )
-        if verdict == _COVERED:
-            self.codes.append([*root.tolist(), *np.flatnonzero(fixings == ONE).tolist()])
-            self._settle(case, b"", [])
+    def _branch(self, case: Case, word: int) -> None:
+        assert case.roots is not None and case.warm is not None
+        fixings, maps = self._fixings(case), case.symmetries
+        if word < 0 and (word := self._last_resort(case)) < 0:
             return
-        if verdict in (_TOO_MANY, _UNCOVERABLE):
-            multipliers = np.zeros(len(warm) - len(fixings) + 1, np.uint16)
-            multipliers[-1 if verdict == _TOO_MANY else word] = 1
-            case.member = 0
-            confirmed = self._strike(case, multipliers, warm)
-            assert confirmed
-            return
-        maps = case.symmetries
         if maps is None:
-            table = _NO_TABLES[0] if case.tables is None else case.tables[0]
-            maps = self._form.symmetries(root, table)
+            maps = self._form.symmetries(case.roots[0], case.tables)
             maps = maps[(fixings[maps] == fixings).all(axis=1)]
         taken, refused = fixings.copy(), fixings.copy()
         taken[word], refused[word] = ONE, ZERO
-        one = case.child(fixings=taken, warm=warm, mass=case.mass * _ONE_SHARE, symmetries=maps)
-        zero = case.child(fixings=refused, warm=warm, mass=case.mass - one.mass, symmetries=maps)
+        one = case.child(fixings=taken, mass=case.mass * dive.ONE_SHARE, symmetries=maps)
+        zero = case.child(fixings=refused, mass=case.mass - one.mass, symmetries=maps)
+        one.warm, zero.warm = case.warm, case.warm.copy()
+        one.warm[-1], zero.warm[-1] = dive.ONE_PATIENCE, dive.ZERO_PATIENCE
         witnesses = []
         if len(maps) > 1:
             # Orbital branching: a code with any word of the orbit has an image with this one.
@@ -267,39 +259,32 @@ class BlockSearch:
             refused[orbit] = ZERO
             one.symmetries = maps[maps[:, word] == word]
             zero.symmetries = maps[(refused[maps[:, orbit]] == ZERO).all(axis=1)]
+            zero.warm[-1] = dive.ONE_PATIENCE
         self._settle(case, steps.branch_step(self._space, word, witnesses), [one, zero])
 
+    def _last_resort(self, case: Case) -> int:
+        """A word to branch on where the LP names none, or -1 if the case is settled without one."""
+        assert case.roots is not None
+        marks, balls = self._fixings(case).copy(), self._space.balls
+        marks[case.roots[0]] = ONE
+        bare = balls[(marks[balls] != ONE).all(axis=1)]
+        choices = np.count_nonzero(marks[bare] == FREE, axis=1)
+        is_too_many = np.count_nonzero(marks == ONE) > case.size
+        if not is_too_many and not len(bare):
+            self.codes.append(np.flatnonzero(marks == ONE).tolist())
+            self._settle(case, b"", [])
+        elif is_too_many or not choices.all():
+            case.multipliers = np.zeros(self._engines[0].multiplier_count, np.uint16)
+            case.multipliers[-1 if is_too_many else bare[choices.argmin(), 0]] = 1
+            self._settle(case, steps.bound_step(0), [])
+        else:
+            coverers = bare[choices.argmin()]
+            return int(coverers[marks[coverers] == FREE][0])
+        return -1
 
-def _preferences(space: Space) -> Array:
-    """Filling in one small cell beside the root raises the bound far faster than spreading out."""
-    first, second = space.digits[:, 0], space.digits[:, 1]
-    choices = [(first == 0) & (second == 1), first == 0, second == 0]
-    return np.select(choices, [1.0, 0.2, 0.12], 0.05).astype(np.float32)
 
-
-@compiled
-def _inspect(
-    x: Array, fixings: Array, root: Array, size: int, preference: Array, balls: Array
-) -> tuple[int, int]:
-    """Return 0 and the word to branch on, or why the case needs no branching."""
-    state = fixings.copy()
-    for word in root:
-        state[word] = ONE
-    ones, pick, best = 0, 0, -1.0
-    for word in range(len(state)):
-        ones += state[word] == ONE
-        if state[word] == FREE:
-            score = preference[word] * x[word] if x[word] < 0.9 else 0.002
-            if not score <= best:
-                pick, best = word, score
-    if ones > size:
-        return _TOO_MANY, 0
-    covered = True
-    for word in range(len(state)):
-        seen = 0
-        for k in range(balls.shape[1]):
-            seen |= state[balls[word, k]]
-        if seen == ZERO:
-            return _UNCOVERABLE, word
-        covered &= seen & ONE != 0
-    return (_COVERED if covered else 0), pick
+def _first_of_cell_1(tables: Array | None) -> int:
+    """How many of the tables should go on by themselves, if any."""
+    if tables is None or len(tables) > _FEW_TABLES:
+        return 0
+    return int((tables[:, 1] != tables[0, 1]).argmax())

@@ -14,6 +14,7 @@ import numpy as np
 from mwpy_apps.footballpool.space import Array
 
 ZERO, ONE, FREE = 0, 1, 2
+FOLDED = 255
 
 
 @dataclass(slots=True, eq=False)
@@ -26,24 +27,29 @@ class Case:
     roots: Array | None = None
     """Cell 0 holds one of these rows."""
     tables: Array | None = None
-    """One of these rows has the cells' counts, then a slab's least. Only under one root."""
+    """One of these rows has the cells' counts, then a slab's least. Only under one root.
+
+    A folded one has each column's sum over the later rows of cells in row 1, and FOLDED below."""
     fixings: Array | None = None
-    """ZERO, ONE or FREE for each word, ZERO in cell 0. Set only under at most one table."""
+    """ZERO, ONE or FREE for each word, ZERO in cell 0. Only under one root."""
     depth: int = 0
     mass: float = 0.0
     """A guess at the work below, which the children share. 0 until a root survives its LP."""
 
     # The rest stays with one worker.
     warm: Array | None = None
+    may_fold: bool = True
+    """False once the folded LP has found no word to branch on."""
     member: int = 0
-    """The root or table to try first."""
+    """The root to try first."""
     symmetries: Array | None = None
     """The equivalences that keep the case, one a row."""
     weight: float = 1.0
     """How many cases this one stands for in a sample."""
     step: bytes = b""
-    """How it was settled, in the certificate's terms."""
+    """How it was settled, in the certificate's terms. That may be a run of steps in preorder."""
     multipliers: Array | None = None
+    """The row or rows that those steps take."""
     children: list["Case"] = field(default_factory=list)
 
     @property
@@ -66,6 +72,7 @@ class Case:
             self.fixings,
             self.depth + 1,
             self.mass,
+            may_fold=self.may_fold,
             weight=self.weight,
         )
         for name, value in changes.items():

@@ -1,171 +1,159 @@
-"""The inner loop of `relaxation`: rounds of an over-relaxed primal-dual iteration, in lanes.
+"""Rounds of an over-relaxed primal-dual iteration on `relaxation`'s LP, for all lanes at once.
 
-Words go by tiles, which share all but their last coordinates. A word's ball is then its cross
-within its own tile, and its own place in a few other tiles. A width of 1 suits any space.
+Words' variables are 16-bit fixed point, and those of the few other rows float32. A sum that
+saturates only misleads the iteration, since `pricing` takes a round's multipliers in 32 bits.
 """
 
 import functools
 from collections.abc import Callable
 
 from mwpy_apps.compiling import compiled
+from mwpy_apps.footballpool.relaxation import (
+    MARGINAL_UNIT,
+    MULTIPLIER_UNIT,
+    OBJECTIVE,
+    PRIMAL_STEP,
+    UNIT,
+    Lanes,
+    Layout,
+)
 from mwpy_apps.footballpool.simd import (
-    choose,
-    cross,
+    as_floats,
+    as_ints,
+    as_shorts,
+    column_sums,
+    floats,
     fold,
+    ints,
     load,
     load_tile,
     maximum,
     minimum,
-    splat,
+    outer_sum,
+    row_sums,
+    scaled,
+    shorts,
     store,
 )
-from mwpy_apps.footballpool.space import Array
 
-ROUND = 20
+ROUND = 16
 """Iterations between two looks at the margins."""
-PRIMAL_STEP = 0.17
-
-_SAMPLE_EVERY = 4  # A round's multipliers are the mean of such iterates, which cancels their swing.
+SAMPLES = 4  # A round's multipliers are the mean of so many iterates, which cancels their swing.
 _OVER_RELAXATION = 1.6
-_FLOOR = 1e-9  # Over-relaxed values would decay towards 0 through slow denormal numbers.
+_WHOLE = 2**15  # For `scaled`.
+_TO_NEAREST = 2**16 + 0.5  # It makes the cut toward 0 round, and is lost with the high bits.
+_TINY = 1e-9  # Over-relaxed floats would decay towards 0 through slow denormal numbers.
 
 
 @functools.cache
-def round_for(width: int) -> Callable[..., None]:
+def round_for(width: int) -> Callable[[Layout, Lanes], None]:
     """The compiled round, for tiles of 1 word or of 9."""
+    side = 3 if width == 9 else 1
 
-    def iterate(
-        near: Array,
-        parts: Array,
-        block_parts: Array,
-        slab_parts: Array,
-        steps: Array,
-        cells: int,
-        free: Array,
-        least: Array,
-        x: Array,
-        lam: Array,
-        mu: Array,
-        mean_lam: Array,
-        mean_mu: Array,
-        ahead: Array,
-        sums: Array,
-        outputs: Array,
-    ) -> None:
-        words, blocks, tiles = len(x), len(block_parts), len(near)
+    def iterate(layout: Layout, lanes: Lanes) -> None:
+        near, marginals, sides, holders = (
+            layout.near,
+            layout.marginals,
+            layout.sides,
+            layout.holders,
+        )
+        x, lam, mu, ahead = lanes.x, lanes.lam, lanes.mu, lanes.ahead
+        counts, prices, least = lanes.counts, lanes.prices, lanes.least
+        tiles, height, first_free = len(near), len(sides), layout.block // width
         # Constants for the wide tiles, so that their loops unroll.
         neighbours = 8 if width == 9 else near.shape[1]
-        parts_a_block = 9 if width == 9 else block_parts.shape[1]
-        zero, one, floor = splat(0), splat(1), splat(_FLOOR)
-        primal_step, relaxation = splat(PRIMAL_STEP), splat(_OVER_RELAXATION)
-        cover_step, block_step = splat(steps[0]), splat(steps[2])
-        cover_centring, block_centring = splat(steps[1]), splat(steps[3])
-        slab_step, slab_centring = splat(steps[4]), splat(steps[5])
-        size, share = load(least, len(mu)), splat(_SAMPLE_EVERY / ROUND)
-        lam_sum = mean_sum = zero
+        whole = 2 if width == 9 else marginals.shape[1] - 2
+        zero, one, nothing = shorts(0), shorts(UNIT), floats(0)
+        primal_step, cover_step = shorts(PRIMAL_STEP * _WHOLE), shorts(layout.cover_step * _WHOLE)
+        beyond, to_marginal = (
+            shorts((_OVER_RELAXATION - 1) * _WHOLE),
+            shorts(_WHOLE * MARGINAL_UNIT // UNIT),
+        )
+        to_sample = shorts(_WHOLE * MULTIPLIER_UNIT // UNIT // SAMPLES)
+        lam_sum = ints(0)
         for tile in range(tiles):
-            lam_sum += fold(load_tile(lam, tile * width, width))
-        for iteration in range(1, ROUND + 2):
-            # The pass after the last iteration prices the mean multipliers, and moves nothing.
-            pricing = iteration > ROUND
-            row_lam, row_mu = (mean_lam, mean_mu) if pricing else (lam, mu)
-            margin, mu_sum = mean_sum if pricing else lam_sum, zero
-            nu = one + cover_centring * margin
-            for part in range(len(sums)):
-                store(sums, part, zero)
-            for block in range(blocks):
-                value = load(row_mu, block)
-                mu_sum += value
-                margin += value * load(least, block)
-                for k in range(parts_a_block):
-                    part = block_parts[block, k]
-                    store(sums, part, load(sums, part) + value)
-            nu += block_centring * mu_sum
-            for slab in range(len(slab_parts)):
-                value = load(row_mu, blocks + slab)
-                nu += slab_centring * value
-                margin += value * load(least, blocks + slab)
-                for k in range(slab_parts.shape[1]):
-                    part = slab_parts[slab, k]
-                    store(sums, part, load(sums, part) + value)
-            excess = zero - size
+            word = tile * width
+            lam_sum += fold(as_ints(row_sums(load_tile(lam, word, width)))) * ints(
+                layout.weights[tile]
+            )
+            store(ahead, word, load_tile(x, word, width))
+        for iteration in range(1, ROUND + 1):
+            nu = floats(OBJECTIVE) + floats(layout.cover_centring / UNIT) * as_floats(lam_sum)
+            for row in range(height):
+                nu += floats(sides[row]["centring"] * sides[row]["weight"]) * load(mu, row)
+            for marginal in range(len(holders)):
+                price = nothing - nu if layout.shares[marginal] else nothing
+                for k in range(4):
+                    price += load(mu, holders[marginal, k])
+                store(prices, marginal, as_shorts(price * floats(UNIT) + floats(_TO_NEAREST)))
+                store(counts, marginal, zero)
             for tile in range(tiles):
                 word = tile * width
-                cost = nu - load(sums, parts[tile, 2]) - cross(load_tile(row_lam, word, width))
-                for k in range(2):
-                    cost -= load_tile(sums, parts[tile, k], width)
-                for k in range(neighbours):
-                    cost -= load_tile(row_lam, near[tile, k], width)
-                old = load_tile(x, word, width)
-                if pricing:
-                    margin += fold(choose(free, word, minimum(cost, zero), cost * old))
+                across, down = marginals[tile, whole], marginals[tile, whole + 1]
+                if tile < first_free:
+                    moved = load_tile(ahead, word, width)
                 else:
-                    new = minimum(maximum(old - primal_step * cost, floor), one)
-                    change = choose(free, word, new - old, zero)
-                    store(x, word, old + relaxation * change)
-                    store(ahead, word, old + change + change)
-            if pricing:
-                store(outputs, 0, margin - nu * size)
-                store(outputs, 1, nu)
-                break
+                    own = load_tile(lam, word, width)
+                    rows = row_sums(own) + load_tile(prices, across, side)
+                    for k in range(whole):
+                        rows += load(prices, marginals[tile, k])
+                    gain = outer_sum(rows, column_sums(own) + load_tile(prices, down, side)) - own
+                    for k in range(neighbours):
+                        gain += load_tile(lam, near[tile, k], width)
+                    old = load_tile(x, word, width)
+                    new = minimum(maximum(old + scaled(gain, primal_step), zero), one)
+                    change = (new - old) & load_tile(lanes.free, word, width)
+                    new = old + change
+                    store(x, word, new + scaled(change, beyond))
+                    moved = new + change
+                    store(ahead, word, moved)
+                rows = scaled(row_sums(moved), to_marginal)
+                store(counts, across, load_tile(counts, across, side) + rows)
+                columns = scaled(column_sums(moved), to_marginal)
+                store(counts, down, load_tile(counts, down, side) + columns)
+                for k in range(whole):
+                    store(counts, marginals[tile, k], load(counts, marginals[tile, k]) + fold(rows))
 
-            for part in range(len(sums)):
-                store(sums, part, zero)
-            for tile in range(tiles):
-                own = load_tile(ahead, tile * width, width)
-                for k in range(2):
-                    store(sums, parts[tile, k], load_tile(sums, parts[tile, k], width) + own)
-                store(sums, parts[tile, 2], load(sums, parts[tile, 2]) + fold(own))
-                excess += fold(own)
-            wanted, lam_sum, mean_sum = one + cover_centring * excess, zero, zero
-            sampling = iteration % _SAMPLE_EVERY == 0
+            excess = nothing - load(least, height)
+            for at in range(layout.starts[layout.first_group], layout.starts[height]):
+                excess += as_floats(load(counts, layout.members[at])) * floats(1 / MARGINAL_UNIT)
+            sampling, is_first = iteration % (ROUND // SAMPLES) == 0, iteration * SAMPLES == ROUND
+            for row in range(height):
+                wanted = load(least, row)
+                count = zero - as_shorts(wanted * floats(MARGINAL_UNIT))
+                for at in range(layout.starts[row], layout.starts[row + 1]):
+                    count += load(counts, layout.members[at])
+                lack = floats(sides[row]["centring"]) * excess - as_floats(count) * floats(
+                    1 / MARGINAL_UNIT
+                )
+                last = load(mu, row)
+                floor = floats(sides[row]["floor"]) * load(least, height + 1) + floats(_TINY)
+                value = maximum(last + floats(sides[row]["step"]) * lack, floor)
+                store(mu, row, last + floats(_OVER_RELAXATION) * (minimum(value, floats(1)) - last))
+                if sampling:
+                    store(
+                        lanes.sampled_mu,
+                        row,
+                        value if is_first else value + load(lanes.sampled_mu, row),
+                    )
+            wanted = one + as_shorts(floats(layout.cover_centring * UNIT) * excess)
+            lam_sum = ints(0)
             for tile in range(tiles):
                 word = tile * width
-                lack = wanted - cross(load_tile(ahead, word, width))
+                own = load_tile(ahead, word, width)
+                cover = outer_sum(row_sums(own) - wanted, column_sums(own)) - own
                 for k in range(neighbours):
-                    lack -= load_tile(ahead, near[tile, k], width)
+                    cover += load_tile(ahead, near[tile, k], width)
                 old = load_tile(lam, word, width)
-                new = old + relaxation * (maximum(old + cover_step * lack, floor) - old)
-                store(lam, word, new)
-                lam_sum += fold(new)
+                new = minimum(maximum(old - scaled(cover, cover_step), zero), one)
                 if sampling:
-                    mean = share * maximum(new, zero)
-                    if iteration > _SAMPLE_EVERY:
-                        mean += load_tile(mean_lam, word, width)
-                    store(mean_lam, word, mean)
-                    mean_sum += fold(mean)
-            cell_sum = zero
-            for block in range(blocks):
-                value = load(least, block) + block_centring * excess
-                for k in range(parts_a_block):
-                    value -= load(sums, block_parts[block, k])
-                last = load(mu, block)
-                value = last + block_step * value
-                if 0 < block < cells:
-                    value = choose(free, words, value, maximum(value, floor))
-                    cell_sum += last + relaxation * (value - last)
-                else:
-                    value = maximum(value, floor)
-                store(mu, block, last + relaxation * (value - last))
-            for slab in range(len(slab_parts)):
-                value = load(least, blocks + slab) + slab_centring * excess
-                for k in range(slab_parts.shape[1]):
-                    value -= load(sums, slab_parts[slab, k])
-                last = load(mu, blocks + slab)
-                value = maximum(last + slab_step * value, floor)
-                store(mu, blocks + slab, last + relaxation * (value - last))
-            # A table's rows add up to sum(x) = M. Left alone their multipliers would take over
-            # `nu`, and every open node would end with `lam` = 0, which is no start for a child. So
-            # they are kept at a sum of 0, and may be negative.
-            shift = choose(free, words, cell_sum * splat(1 / (cells - 1)), zero)
-            for block in range(1, cells):
-                store(mu, block, load(mu, block) - shift)
-            for block in range(len(mu) if sampling else 0):
-                value = maximum(load(mu, block), zero)
-                if 0 < block < cells:
-                    value = choose(free, words, load(mu, block), value)
-                last = load(mean_mu, block) if iteration > _SAMPLE_EVERY else zero
-                store(mean_mu, block, last + share * value)
+                    sample = scaled(new, to_sample)
+                    if not is_first:
+                        sample += load_tile(lanes.sampled_lam, word, width)
+                    store(lanes.sampled_lam, word, sample)
+                new += scaled(new - old, beyond)
+                store(lam, word, new)
+                lam_sum += fold(as_ints(row_sums(new))) * ints(layout.weights[tile])
 
     iterate.__qualname__ = f"iterate{width}"
-    return compiled(iterate)
+    return compiled(iterate, _nrt=False)

@@ -1,8 +1,5 @@
 """The kinds of node. A node's data is a list: its kind, a size of code, then the kind's own."""
 
-FORMAT = 1
-"""Of node data and of the master's state, which checkpoints hold."""
-
 FROM = "from"  # This many words or more.
 EXACTLY = "exactly"
 TABLE = "table"  # With a count table, and a cursor if some of its children are done.

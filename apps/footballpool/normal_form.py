@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from mwpy_apps.footballpool.cases import FOLDED
 from mwpy_apps.footballpool.roots import Roots
 from mwpy_apps.footballpool.space import Array, Space
 from mwpy_apps.footballpool.tables import Refiner
@@ -31,6 +32,7 @@ class NormalForm:
         )
         self._adjacent = plane.balls[0, 1:]
         self._classes = functools.lru_cache(4)(self._oriented_classes)
+        self.folded_tables = functools.lru_cache(64)(self._folded_tables)
 
     def tables(self, size: int, least: int) -> Array | None:
         """The oriented tables whose smallest cell is `least`, sorted; None if they are too many.
@@ -42,6 +44,19 @@ class NormalForm:
             return None
         classes = self._classes(size)
         return classes[slice(*np.searchsorted(classes[:, 0], [least, least + 1]))]
+
+    def _folded_tables(self, size: int, least: int) -> Array | None:
+        """The distinct folded images of `tables`, sorted."""
+        tables = self.tables(size, least)
+        return None if tables is None else np.unique(self.folded(tables), axis=0)
+
+    def folded(self, tables: Array) -> Array:
+        """With the later rows of cells added up. A folded table stays as it is."""
+        symbols, folded = self._space.symbols, tables.copy()
+        later = tables[:, symbols:-1].reshape(len(tables), symbols - 1, symbols)
+        folded[:, symbols : 2 * symbols] = (later * (later != FOLDED)).sum(axis=1)
+        folded[:, 2 * symbols : -1] = FOLDED
+        return folded
 
     def oriented(self, table: Array) -> Array:
         """The image with the least cell 0, then the least sum beside it, then the least list."""
@@ -70,11 +85,13 @@ class NormalForm:
                 return slab
         return symbols * (least + 1)
 
-    def symmetries(self, root: Array, table: Array) -> Array:
-        """Equivalences that keep cell 0 with its root, and the table unless that is empty."""
+    def symmetries(self, root: Array, tables: Array | None) -> Array:
+        """Equivalences that keep cell 0 with its root, and each of the tables."""
         outer = self.cell_maps[self.cell_maps[:, 0] == 0]
-        if len(table):
-            outer = outer[(table[outer] == table[:-1]).all(axis=1)]
+        if tables is not None:
+            outer = outer[(tables[:, outer] == tables[:, None, :-1]).all(axis=(0, 2))]
+            if tables[0, -2] == FOLDED:
+                outer = outer[outer[:, 1] < self._space.symbols]
         inner = self.roots.stabiliser(root, _MAX_ROOT_SYMMETRIES)
         maps = outer[:, None, :, None] * inner.shape[1] + inner[None, :, None, :]
         return np.array(maps, np.int16).reshape(-1, self._space.words)

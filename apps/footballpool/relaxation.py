@@ -1,237 +1,223 @@
-"""The node LP, solved by a primal-dual iteration for sixteen nodes side by side.
+"""The node LP, as the arrays that `iteration` works on.
 
-With A the covering matrix, G that of the blocks and slabs, and b their least counts, a code of M
-words has Ax >= 1, Gx >= b and sum(x) <= M. Multipliers for those rows, `lam`, `mu` and `nu`, refute
+With A the covering matrix, G that of some blocks and slabs, and b their least counts, a code of M
+words has Ax >= 1, Gx >= b and sum(x) = M. Multipliers for those rows, `lam`, `mu` and `nu`, refute
 a node when its *margin* is positive:
 
     sum(lam) + b.mu - nu*M + the least r.x within the node's fixings,  r = nu - A'lam - G'mu.
 
-The iteration only proposes multipliers, in float32. `Relaxation.confirm` decides, in integers.
+While only the first row of cells has fixings, the LP is the same under any order of the other rows.
+It is then *folded*: one row stands for them all, and its multipliers are copied to each.
+
+G has the blocks that pair one of the first two coordinates with a later one, the slabs of the later
+ones, and the *groups*: each cell of the first row, and the rest of each column. All are sums of
+*marginals*, each of which counts one cell's words with one symbol at one later coordinate.
 """
 
 import itertools
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
-from mwpy_apps.compiling import compiled
-from mwpy_apps.footballpool.cases import FREE, ONE
-from mwpy_apps.footballpool.iteration import PRIMAL_STEP, round_for
-from mwpy_apps.footballpool.simd import LANES, rows
-from mwpy_apps.footballpool.space import Array, Space, places
+from mwpy_apps.footballpool.simd import rows
+from mwpy_apps.footballpool.space import Array, Space
 
-# The all-ones direction has by far the largest singular value, in A and in G. Taking this much of
-# the row sum(x) = M out of each of their rows allows steps that are half as long again.
-_CENTRINGS = 0.35, 0.45, 0.8  # For balls, blocks and slabs.
-_SHARES = 1.0, 0.45, 0.15  # Their squared norms after scaling, over that of A.
-_MAX_MULTIPLIER = 2**16 - 1
-
-
-class Relaxation:
-    """A node's iterate, outside its lane, is one array: x, then `lam`, then `mu`."""
-
-    def __init__(self, space: Space) -> None:
-        words, symbols, digits = space.words, space.symbols, space.digits
-        self._cells = symbols**2
-        self._balls = space.balls.astype(np.uint32)
-        width = 9 if space == Space(3, 6, 1) else 1
-        self._round = round_for(width)
-        firsts = self._balls[::width]  # Of each tile.
-        near = firsts[firsts // width != firsts[:, :1] // width].reshape(len(firsts), -1)
-        pairs = list(itertools.combinations(range(space.matches), 2))
-        self.members = np.array(
-            [
-                np.flatnonzero(digits[:, first] * symbols + digits[:, second] == cell)
-                for first, second in pairs
-                for cell in range(self._cells)
-            ],
-            np.uint32,
-        )
-        slabs = itertools.product(range(2, space.matches), range(symbols))
-        self._slabs = np.array([np.flatnonzero(digits[:, c] == a) for c, a in slabs], np.uint32)
-        parts, *set_parts = _partial_sums(space, self.members, self._slabs)
-        self._structure = near, parts[::width].copy(), *set_parts
-        sets = len(self.members) + len(self._slabs)
-        self._x, self._lam, self._mu = rows(words), rows(words), rows(sets)
-        self._mean_lam, self._mean_mu = rows(words), rows(sets)
-        self._least = rows(sets + 1)  # Its last row is M.
-        self._scratch = rows(words), rows(int(parts.max()) + 1)
-        self._free = np.zeros(words + 1, np.uint16)  # A bit a lane. The last entry: has a table.
-        self._outputs = rows(2)
-        self.margins, self._nu = self._outputs
-        self._steps = _steps(space, self._balls, self.members, self._slabs)
-        self.cold = np.repeat(np.array([1, 1.3, 0], np.float32) / space.ball, [words, words, sets])
-
-    def put(
-        self, lane: int, size: int, root: Array, table: Array, fixings: Array, warm: Array
-    ) -> None:
-        """Start a node in a lane. `table` is empty for a node that has none."""
-        _put(
-            lane, size, root, table, fixings, warm, len(self.members),
-            self._x, self._lam, self._mu, self._least, self._free,
-        )  # fmt: skip
-
-    def iterate(self) -> None:
-        """Take every lane through one round, and set `margins`."""
-        self._round(
-            *self._structure, self._steps, self._cells, self._free, self._least,
-            self._x, self._lam, self._mu, self._mean_lam, self._mean_mu,
-            *self._scratch, self._outputs,
-        )  # fmt: skip
-
-    def take(self, lane: int) -> Array:
-        """A lane's iterate."""
-        return _take(lane, self._x, self._mean_lam, self._mean_mu)
-
-    def rounded(self, lane: int, warm: Array, scale: float) -> Array:
-        """The multipliers of a lane's iterate as 16-bit integers: `lam`, `mu`, then `nu`."""
-        return _round(warm, len(self._x), self._cells, self._nu[lane], scale)
-
-    def confirm(
-        self, multipliers: Array, size: int, roots: Array, tables: Array, fixings: Array
-    ) -> Array:
-        """The exact margin for each pair of a root and a table. A table may be an empty row."""
-        sets = self._balls, self.members, self._slabs
-        return _margins(multipliers, size, roots, tables, fixings, *sets)
+UNIT = 2**13
+"""1, in the iterates."""
+MULTIPLIER_UNIT = 2**14
+MARGINAL_UNIT = 2**9
+OBJECTIVE = 0.5
+"""The cost of a word. It keeps the multipliers, and their sums over a ball, in range."""
+PRIMAL_STEP = 0.58
+_STEP_PRODUCT = 1.4  # Of the primal and the dual step, times the square of a ball's size.
+# The all-ones direction has by far the largest singular value. Taking this much of the row
+# sum(x) = M out of each other row allows longer steps. For balls, blocks and slabs.
+_CENTRINGS = 0.29, 0.45, 0.8
+_SHARES = 0.3, 0.45, 0.22  # For blocks, slabs and groups: their squared norms over that of A.
+# Filling in one small cell beside the root raises the bound far faster than spreading out.
+_CELL_1, _FIRST_ROW, _FIRST_COLUMN, _ELSEWHERE = 1.0, 0.2, 0.5, 0.05
+_SIDE = np.dtype([("step", "f4"), ("centring", "f4"), ("weight", "f4"), ("floor", "f4")])
 
 
-def _steps(space: Space, balls: Array, blocks: Array, slabs: Array) -> Array:
-    """The dual step and the centring of each kind of row, as long as convergence allows."""
-    scaled, steps = [], []
-    for sets, share, centring in zip((balls, blocks, slabs), _SHARES, _CENTRINGS, strict=True):
-        density = sets.shape[1] / space.words
-        weight = share * space.ball**2 / (sets.size * density)
-        matrix = np.full((len(sets), space.words), -centring * density)
-        matrix[np.arange(len(sets))[:, None], sets] += 1
-        scaled.append(matrix[:, blocks.shape[1] :] * weight**0.5)  # Cell 0 never moves.
-        steps.append([weight, centring * density])
-    matrix = np.vstack(scaled)
-    vector = np.random.default_rng(0).normal(size=matrix.shape[1])
-    for _ in range(40):  # Its length tends to the matrix's squared norm.
-        vector = matrix.T @ (matrix @ (vector / np.linalg.norm(vector)))
-    return np.array(np.divide(steps, [PRIMAL_STEP * np.linalg.norm(vector), 1]), np.float32).ravel()
+class Layout(NamedTuple):
+    """Words go by tiles, which share all but their last coordinates. A word's ball is its cross
+    within its own tile, and its own place in a few other tiles. A width of 1 suits any space."""
+
+    near: Array
+    """By tile: the first words of those other tiles. In a folded LP some come twice."""
+    weights: Array
+    """By tile: how many it stands for."""
+    marginals: Array
+    """By tile: those that hold it whole, then the first of its rows' and of its columns'."""
+    starts: Array
+    members: Array
+    """The marginals in row i of G, from starts[i] to starts[i + 1]."""
+    holders: Array
+    """By marginal: the rows of G that hold it, or a row past the last."""
+    shares: Array
+    """By marginal: whether it carries `nu`."""
+    sides: Array
+    """By row of G: its step and its centring, how many it stands for, and its least multiplier
+    if it is an equation."""
+    places: Array
+    """For each multiplier of a certificate but `nu`: its word, or `words` plus its row of G."""
+    preference: Array
+    """By word: how much it is wanted for branching. A folded LP branches in cell 1 alone, since
+    the nodes that outlast that need the rows apart."""
+    first_slab: int
+    first_group: int
+    block: int
+    """The words in a cell."""
+    cover_step: float
+    cover_centring: float
+    most: int
+    """The largest multiplier that cannot overflow 32 bits in a margin."""
 
 
-def _partial_sums(space: Space, *families: Array) -> list[Array]:
-    """Factor G through three smaller tables, each of which sums out a third of the coordinates.
+class Lanes(NamedTuple):
+    """One node in each lane. A row of an array is a vector."""
 
-    Returns each word's entry in the three. Then, for each family of sets of words, each set's
-    entries in a table that keeps the coordinates which define it.
-    """
-    third = space.matches // 3
-    entries = space.symbols ** (space.matches - third)
-    values = places(space.symbols, space.matches - third)
-    kept = [np.delete(space.digits, range(n * third, (n + 1) * third), axis=1) for n in range(3)]
-    parts = np.stack([n * entries + digits @ values for n, digits in enumerate(kept)], axis=1)
-    lists = [[min(map(np.unique, parts[words].T), key=len) for words in sets] for sets in families]
-    return [np.array(each, np.uint32) for each in (parts, *lists)]
-
-
-@compiled
-def _put(
-    lane: int,
-    size: int,
-    root: Array,
-    table: Array,
-    fixings: Array,
-    warm: Array,
-    blocks: int,
-    x: Array,
-    lam: Array,
-    mu: Array,
-    least: Array,
-    free: Array,
-) -> None:
-    words, cells = len(x), len(table) - 1
-    others = (1 << LANES) - 1 - (1 << lane)
-    for word in range(words):
-        is_free = fixings[word] == FREE
-        free[word] = free[word] & others | is_free << lane
-        x[word, lane] = warm[word] if is_free else np.float32(fixings[word])
-        lam[word, lane] = warm[words + word]
-    free[words] = free[words] & others | (len(table) > 0) << lane
-    for word in root:
-        x[word, lane] = 1
-    for row in range(len(mu)):
-        mu[row, lane] = warm[2 * words + row]
-        if row < blocks:
-            least[row, lane] = table[row] if row < cells else len(root)
-        else:
-            least[row, lane] = table[cells] if len(table) else 0
-    least[len(mu), lane] = size
+    x: Array
+    lam: Array
+    mu: Array
+    least: Array
+    """b, and then M, and then 1 if the groups' counts are equations and 0 if they are least."""
+    free: Array
+    """All bits set for a free word."""
+    ahead: Array
+    counts: Array
+    """The marginals of `ahead`."""
+    prices: Array
+    """By marginal: the sum of `mu` over its rows, less `nu`."""
+    sampled_lam: Array
+    sampled_mu: Array
+    """Sums of iterates, with `nu` last."""
+    exact_mu: Array
+    exact_prices: Array
+    costs: Array
+    """r, exactly."""
+    totals: Array
+    """The margin without its terms in b and M; the same with r.x at the iterate; and what to add
+    to `nu`, since a margin gains from it while r is noisy."""
 
 
-@compiled
-def _take(lane: int, x: Array, lam: Array, mu: Array) -> Array:
-    words = len(x)
-    warm = np.empty(2 * words + len(mu), np.float32)
-    for word in range(words):
-        warm[word] = x[word, lane]
-        warm[words + word] = lam[word, lane]
-    for block in range(len(mu)):
-        warm[2 * words + block] = mu[block, lane]
-    return warm
+def tile_width(space: Space) -> int:
+    return 9 if space == Space(3, 6, 1) else 1
 
 
-@compiled
-def _round(warm: Array, words: int, cells: int, nu: float, scale: float) -> Array:
-    # Under a table, adding the same to `nu` and to every cell's multiplier changes no margin.
-    shift = 0.0
-    for cell in range(cells):
-        shift = max(shift, -warm[2 * words + cell])
-    count = len(warm) - words
-    multipliers = np.empty(count + 1, np.uint16)
-    scale = min(scale, _MAX_MULTIPLIER / (2 * (nu + shift)))
-    for row in range(count):
-        value = warm[words + row] + (shift if words <= row < words + cells else 0.0)
-        multipliers[row] = min(max(0.0, value * scale + 0.5), _MAX_MULTIPLIER)
-    multipliers[count] = min(max(0.0, (nu + shift) * scale + 0.5), _MAX_MULTIPLIER)
-    return multipliers
+def make_layout(space: Space, *, folded: bool) -> Layout:
+    symbols, width = space.symbols, tile_width(space)
+    slab, block = space.words // symbols, space.words // symbols**2
+    held_in = np.arange(symbols).clip(max=1 if folded else symbols)  # By row of cells.
+    word_of = (held_in[:, None] * slab + np.arange(slab)).ravel()
+    words = int(word_of.max()) + 1
+    firsts = space.balls[:words:width]
+    near = word_of[firsts[firsts // width != firsts[:, :1] // width].reshape(len(firsts), -1)]
+
+    a_cell, cells = (space.matches - 2) * symbols, np.arange(0, words, width)[:, None] // block
+    count = words // block * a_cell
+    marginals = cells * a_cell + np.arange(0, a_cell, symbols) + space.digits[:words:width, 2:]
+    if width == 1:  # Its one row and column go to a marginal that nothing reads, at a price of 0.
+        marginals = np.column_stack([marginals, np.full((len(cells), 2), count)])
+    blocks, slabs, groups = kinds = _side_rows(space, held_in)
+    members = [*blocks, *slabs, *groups]
+    holders = np.full((count + 1, 4), len(members))
+    for number, held in enumerate(members):
+        for marginal in set(held):
+            holders[marginal, (holders[marginal] == len(members)).argmax()] = number
+
+    row, column = space.digits[:, 0], space.digits[:, 1]
+    kinds_of_cell = [(row == 0) & (column == 1), row == 0, column == 0]
+    preference = np.select(kinds_of_cell, [_CELL_1, _FIRST_ROW, _FIRST_COLUMN], _ELSEWHERE)
+    return Layout(
+        near=_indices(near),
+        weights=_indices(np.bincount(word_of)[::width]),
+        marginals=_indices(marginals),
+        starts=_indices(np.cumsum([0, *map(len, members)])),
+        members=_indices(np.concatenate(members)),
+        holders=_indices(holders),
+        shares=np.append(np.arange(count) % a_cell < symbols, False),
+        sides=_side_steps(space, kinds, np.repeat(np.bincount(held_in), a_cell)),
+        places=_indices(np.r_[word_of, words + _side_places(space, held_in, kinds)]),
+        preference=preference[: 2 * block if folded else words].astype(np.float32),
+        first_slab=len(blocks),
+        first_group=len(blocks) + len(slabs),
+        block=block,
+        cover_step=min(_STEP_PRODUCT / space.ball**2 / PRIMAL_STEP, 0.9),
+        cover_centring=_CENTRINGS[0] * space.ball / space.words,
+        most=min(2**15 - 1, 2**30 // (space.words * (space.ball + 3 * space.matches))),
+    )
 
 
-@compiled
-def _margins(
-    multipliers: Array,
-    size: int,
-    roots: Array,
-    tables: Array,
-    fixings: Array,
-    balls: Array,
-    members: Array,
-    slabs: Array,
-) -> Array:
-    words, least, cells = len(balls), roots.shape[1], tables.shape[1] - 1
-    nu = np.int64(multipliers[-1])
-    costs = np.empty(words, np.int64)
-    common = -nu * size
-    for word in range(words):
-        common += multipliers[word]
-        cost = nu
-        for k in range(balls.shape[1]):
-            cost -= np.int64(multipliers[balls[word, k]])
-        costs[word] = cost
-    for block in range(len(members)):
-        mu = np.int64(multipliers[words + block])
-        if mu:
-            common += mu * least if block >= cells else 0
-            for k in range(members.shape[1]):
-                costs[members[block, k]] -= mu
-    slab_sum = np.int64(0)
-    for slab in range(len(slabs)):
-        mu = np.int64(multipliers[words + len(members) + slab])
-        slab_sum += mu
-        for k in range(slabs.shape[1] if mu else 0):
-            costs[slabs[slab, k]] -= mu
-    for word in range(words):
-        common += costs[word] * (fixings[word] == ONE)
-        common += min(costs[word], 0) * (fixings[word] == FREE)
-    margins = np.empty(len(roots) * len(tables), np.int64)
-    for root in range(len(roots)):
-        with_root = common
-        for k in range(least):
-            with_root += costs[roots[root, k]]
-        for table in range(len(tables)):
-            margin = with_root + (slab_sum * tables[table, cells] if cells > 0 else 0)
-            for cell in range(cells):
-                margin += np.int64(multipliers[words + cell]) * np.int64(tables[table, cell])
-            margins[root * len(tables) + table] = margin
-    return margins
+def _indices(values: Array) -> Array:
+    """Unsigned, so that numba need not test them for wrapping around."""
+    return np.ascontiguousarray(values, np.uint32)
+
+
+def _side_rows(space: Space, held_in: Array) -> list[list[list[int]]]:
+    """The blocks, the slabs and the groups, each as its marginals."""
+    symbols, a_cell = space.symbols, (space.matches - 2) * space.symbols
+    every, ks = range(symbols), range(a_cell)
+
+    def of(rows: Iterable[int], columns: Iterable[int], places: Iterable[int]) -> list[int]:
+        product = itertools.product(rows, columns, places)
+        return [(held_in[row] * symbols + column) * a_cell + k for row, column, k in product]
+
+    blocks = [of([row], every, [k]) for row in np.unique(held_in) for k in ks]
+    blocks += [of(every, [column], [k]) for column in every for k in ks]
+    groups = [of(part, [column], every) for part in (every[:1], every[1:]) for column in every]
+    return [blocks, [of(every, every, [k]) for k in ks], groups]
+
+
+def _side_steps(space: Space, kinds: list[list[list[int]]], weights: Array) -> Array:
+    """`weights` are those of the first blocks. The others stand for themselves."""
+    inner, block = space.matches - 2, space.words // space.symbols**2
+    kind = np.repeat([0, 1, 2], [len(each) for each in kinds])
+    sizes = np.array([len(row) for each in kinds for row in each]) * block / space.symbols
+    overlaps = np.array([2 * inner, inner, 1])[kind]  # The rows of its kind that hold one word.
+    sides, is_group = np.zeros(len(kind), _SIDE), kind == 2
+    sides["step"] = _STEP_PRODUCT / PRIMAL_STEP * np.array(_SHARES)[kind] / (sizes * overlaps)
+    # Groups share what the sum is off by. Otherwise their multipliers would take over `nu`, and
+    # every open node would end with `lam` = 0, which is no start for a child.
+    centrings = [*_CENTRINGS[1:], space.words / (space.words - block)]
+    sides["centring"] = np.array(centrings)[kind] * sizes / space.words
+    sides["floor"], sides["weight"] = -1.0 * is_group, 1
+    sides["weight"][: len(weights)] = weights
+    sides[is_group.argmax()] = 0  # Cell 0 never moves.
+    return sides
+
+
+def _side_places(space: Space, held_in: Array, kinds: list[list[list[int]]]) -> Array:
+    """The row of G for each block and slab of a certificate, or a row past the last."""
+    symbols, a_cell = space.symbols, (space.matches - 2) * space.symbols
+    first_slab, first_group, height = np.cumsum([len(each) for each in kinds])
+    every = np.arange(symbols)
+    of_pair = {(0, 1): first_group + every.clip(max=1)[:, None] * symbols + every}
+    for later in range(2, space.matches):
+        for first, starts in (0, held_in), (1, held_in.max() + 1 + every):
+            of_pair[first, later] = starts[:, None] * a_cell + (later - 2) * symbols + every
+    pairs = itertools.combinations(range(space.matches), 2)
+    blocks = [of_pair.get(pair, np.full((symbols, symbols), height)) for pair in pairs]
+    return np.append(blocks, np.arange(first_slab, first_group))
+
+
+def make_lanes(space: Space, layout: Layout) -> Lanes:
+    words = len(layout.near) * tile_width(space)
+    sides, marginals = len(layout.sides), len(layout.holders)
+    return Lanes(
+        x=rows(words, np.int16),
+        lam=rows(words, np.int16),
+        mu=rows(sides + 1, np.float32),
+        least=rows(sides + 2, np.float32),
+        free=rows(words, np.int16),
+        ahead=rows(words, np.int16),
+        counts=rows(marginals, np.int16),
+        prices=rows(marginals, np.int16),
+        sampled_lam=rows(words, np.int16),
+        sampled_mu=rows(sides + 1, np.float32),
+        exact_mu=rows(sides + 2, np.int32),
+        exact_prices=rows(marginals, np.int32),
+        costs=rows(words, np.int32),
+        totals=rows(3, np.int32),
+    )

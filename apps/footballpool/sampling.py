@@ -41,22 +41,20 @@ def roots_a_sample(search: BlockSearch, case: Case) -> int:
 
 def sample(search: BlockSearch, case: Case, rng: np.random.Generator) -> Sample:
     assert case.least is not None and case.roots is not None
-    started, lp_seconds, rounds = time.thread_time(), search.lp_seconds, search.rounds
-    settled = search.settled
+    started = time.thread_time()
     survivors, screening = _level(search, [case])
-    walks = []
+    screening_seconds = time.thread_time() - started
+    lp_seconds, rounds, walks = search.lp_seconds, search.rounds, []
     for _ in range(_WALKS):
-        families, work = survivors, screening
+        families, work = survivors, np.zeros(2)
         while families:
             families, more = _level(search, _cases(_thinned(families, _WIDTH, rng)), rng)
             work = work + more
         walks.append(work)
-    # A level leaves lanes empty where the search would not, so time is put together from its parts.
-    lp_seconds = search.lp_seconds - lp_seconds
-    a_node = (time.thread_time() - started - lp_seconds) / (search.settled - settled)
-    a_round = lp_seconds / (LANES * (search.rounds - rounds))
-    seconds = np.array(walks) @ [a_node, a_round]
-    nodes = float(np.mean(walks, axis=0)[0])
+    # A level leaves lanes empty where the search would not, so its rounds are priced as full ones.
+    a_round = (search.lp_seconds - lp_seconds) / (LANES * max(search.rounds - rounds, 1))
+    seconds = screening_seconds + np.array(walks)[:, 1] * a_round
+    nodes = float(screening[0] + np.mean(walks, axis=0)[0])
     variance = float(seconds.var(ddof=1)) / _WALKS
     return Sample(
         case.least, len(case.roots), len(survivors), nodes, float(seconds.mean()), variance

@@ -1,9 +1,10 @@
-"""Vectors of sixteen float32 for numba, as an LLVM type, and *tiles* of several vectors.
+"""Vectors for numba, with one entry for each lane, as an LLVM type; and *tiles* of several vectors.
 
-LLVM turns a vector into one AVX-512 register, two AVX2 registers or four NEON ones. In memory it is
-a row of an array made by `rows`, and a tile is a run of rows. An operation on a tile is written out
-for each of its vectors, so it needs no loop and no index. A vector is a tile of width 1, and
-combines with a tile of any width. Tiles have `+`, `-` and `*`.
+Sixteen bits in each lane fill one AVX-512 or AVX2 register, and LLVM splits a vector as any other
+processor needs. In memory it is a row of an array made by `rows`, and a tile is a run of rows. An
+operation on a tile is written out for each of its vectors, so it needs no loop and no index. A
+vector is a tile of width 1, and combines with a tile of any width. Tiles have `+`, `-`, `*` and
+`&`. Sums and differences of 16-bit integers saturate.
 """
 
 import functools
@@ -15,40 +16,57 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
 from mwpy_apps.footballpool.space import Array
 
-LANES = 16
-_ALIGNMENT = 4 * LANES
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
-_BITS = ir.VectorType(ir.IntType(1), LANES)
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+LANES = 32 if "+avx512bw" in _FEATURES else 16
+_ROUNDED_PRODUCT = None
+if "+avx2" in _FEATURES:
+    _ROUNDED_PRODUCT = {16: "llvm.x86.avx2.pmul.hr.sw", 32: "llvm.x86.avx512.pmul.hr.sw.512"}[LANES]
+_ALIGNMENT = 2 * LANES
+_INDEX = ir.IntType(32)
+_ELEMENTS = {types.int16: ir.IntType(16), types.int32: _INDEX, types.float32: ir.FloatType()}
 
 
-def rows(count: int) -> Array:
-    """Zeroed vectors, each on a cache line of its own."""
-    spare = np.zeros((count + 1) * LANES, np.float32)
-    start = -spare.ctypes.data % _ALIGNMENT // 4
-    return spare[start : start + count * LANES].reshape(count, LANES)
+def rows(count: int, dtype: Any) -> Array:
+    """Zeroed vectors, from the start of a cache line."""
+    size = count * LANES * np.dtype(dtype).itemsize
+    spare = np.zeros(size + 64, np.uint8)
+    start = -spare.ctypes.data % 64
+    return np.asarray(spare[start : start + size].view(dtype).reshape(count, LANES))
 
 
 class _Tile(types.Type):  # type: ignore[misc]
-    def __init__(self, width: int) -> None:
-        self.width = width
-        super().__init__(f"mwpy_tile{width}")
+    def __init__(self, element: Any, width: int) -> None:
+        self.element, self.width = element, width
+        super().__init__(f"mwpy_tile_{element}_{width}")
+
+    @property
+    def vector(self) -> Any:
+        return ir.VectorType(_ELEMENTS[self.element], LANES)
+
+    @property
+    def side(self) -> int:
+        """As a square."""
+        return math.isqrt(self.width)
 
 
 class _Model(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, tile: _Tile) -> None:
-        super().__init__(manager, tile, ir.ArrayType(_FLOATS, tile.width))
+        super().__init__(manager, tile, ir.ArrayType(tile.vector, tile.width))
 
 
 register_model(_Tile)(_Model)
 
 
 def _widest(*tiles: _Tile) -> Any:
-    return _Tile(max(tile.width for tile in tiles))
+    [element] = {tile.element for tile in tiles}
+    return _Tile(element, max(tile.width for tile in tiles))
 
 
 def _vectors(builder: Any, tile: Any, width: int = 0) -> list[Any]:
@@ -57,10 +75,14 @@ def _vectors(builder: Any, tile: Any, width: int = 0) -> list[Any]:
 
 
 def _tile(builder: Any, vectors: list[Any]) -> Any:
-    tile = ir.ArrayType(_FLOATS, len(vectors))(None)
+    tile = ir.ArrayType(vectors[0].type, len(vectors))(None)
     for at, vector in enumerate(vectors):
         tile = builder.insert_value(tile, vector, at)
     return tile
+
+
+def _is_float(vector: Any) -> bool:
+    return isinstance(vector.type.element, ir.FloatType)
 
 
 def _pairwise(combine: Callable[[Any, Any, Any], Any]) -> Any:
@@ -71,8 +93,27 @@ def _pairwise(combine: Callable[[Any, Any, Any], Any]) -> Any:
     return emit
 
 
+def _binary(combine: Callable[[Any, Any, Any], Any]) -> Any:
+    def typed(typing: Any, left: Any, right: Any) -> Any:
+        return _widest(left, right)(left, right), _pairwise(combine)
+
+    return intrinsic(typed)
+
+
+def _call(builder: Any, name: str, left: Any, right: Any) -> Any:
+    kind = ir.FunctionType(left.type, [left.type, left.type])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [left, right])
+
+
 def _arithmetic(name: str) -> Callable[[Any, Any, Any], Any]:
-    return lambda builder, left, right: getattr(builder, name)(left, right, flags=["contract"])
+    def combine(builder: Any, left: Any, right: Any) -> Any:
+        if _is_float(left):
+            return getattr(builder, f"f{name}")(left, right, flags=["contract"])
+        if name in ("add", "sub") and left.type.element.width == 16:
+            return _call(builder, f"llvm.s{name}.sat.v{LANES}i16", left, right)
+        return getattr(builder, name)(left, right)
+
+    return combine
 
 
 def _type_operator(template: Any, arguments: Any, keywords: Any) -> Any:
@@ -80,114 +121,140 @@ def _type_operator(template: Any, arguments: Any, keywords: Any) -> Any:
     return _widest(*arguments)(*arguments) if ours else None
 
 
-for _name in ("add", "sub", "mul"):
-    for _function in (getattr(operator, _name), getattr(operator, f"i{_name}")):
+for _name in ("add", "sub", "mul", "and_"):
+    for _function in (getattr(operator, _name), getattr(operator, f"i{_name.strip('_')}")):
         infer_global(_function)(type("Tiles", (AbstractTemplate,), {"generic": _type_operator}))
-        lower_builtin(_function, _Tile, _Tile)(_pairwise(_arithmetic(f"f{_name}")))
+        lower_builtin(_function, _Tile, _Tile)(_pairwise(_arithmetic(_name)))
 
 
-def _addresses(
-    context: Any, builder: Any, signature: Any, values: Any, kind: Any, width: int
-) -> Any:
-    """Of `width` items from the row that the first two arguments give."""
+def _addresses(context: Any, builder: Any, signature: Any, values: Any, tile: _Tile) -> Any:
+    """Of a tile's vectors, from the row that the first two arguments give."""
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
     row = context.cast(builder, values[1], signature.args[1], types.intp)
-    first = builder.gep(builder.bitcast(data, kind.as_pointer()), [row])
-    return [builder.gep(first, [row.type(at)]) for at in range(width)]
+    first = builder.gep(builder.bitcast(data, tile.vector.as_pointer()), [row])
+    return [builder.gep(first, [row.type(at)]) for at in range(tile.width)]
 
 
 def _load_tile(typing: Any, array: Any, row: Any, width: Any) -> Any:
+    tile = _Tile(array.dtype, width.literal_value)
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        places = _addresses(context, builder, signature, values, _FLOATS, width.literal_value)
+        places = _addresses(context, builder, signature, values, tile)
         return _tile(builder, [builder.load(place, align=_ALIGNMENT) for place in places])
 
-    return _Tile(width.literal_value)(array, row, width), emit
+    return tile(array, row, width), emit
 
 
 def _load(typing: Any, array: Any, row: Any) -> Any:
     _, emit = _load_tile(typing, array, row, types.literal(1))
-    return _Tile(1)(array, row), emit
+    return _Tile(array.dtype, 1)(array, row), emit
+
+
+def _converted(builder: Any, vector: Any, kind: Any) -> Any:
+    """A float must fit. It is cut toward 0."""
+    if vector.type == kind:
+        return vector
+    if isinstance(kind.element, ir.FloatType):
+        return builder.sitofp(vector, kind)
+    if _is_float(vector):
+        return _converted(builder, builder.fptosi(vector, ir.VectorType(_INDEX, LANES)), kind)
+    is_wider = kind.element.width > vector.type.element.width
+    return (builder.sext if is_wider else builder.trunc)(vector, kind)
+
+
+def _conversion(element: Any) -> Any:
+    def typed(typing: Any, tile: Any) -> Any:
+        result = _Tile(element, tile.width)
+
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            vectors = _vectors(builder, values[0])
+            return _tile(builder, [_converted(builder, each, result.vector) for each in vectors])
+
+        return result(tile), emit
+
+    return intrinsic(typed)
 
 
 def _store(typing: Any, array: Any, row: Any, tile: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        places = _addresses(context, builder, signature, values, _FLOATS, tile.width)
+        places = _addresses(context, builder, signature, values, tile)
         for vector, place in zip(_vectors(builder, values[2]), places, strict=True):
             builder.store(vector, place, align=_ALIGNMENT)
         return context.get_dummy_value()
 
-    return types.none(array, row, tile), emit
+    return (types.none(array, row, tile), emit) if array.dtype == tile.element else None
 
 
-def _splat(typing: Any, number: Any) -> Any:
+def _splat(element: Any) -> Any:
+    def typed(typing: Any, number: Any) -> Any:
+        tile = _Tile(element, 1)
+
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            value = context.cast(builder, values[0], number, element)
+            first = builder.insert_element(tile.vector(None), value, _INDEX(0))
+            everywhere = ir.VectorType(_INDEX, LANES)(None)
+            return _tile(builder, [builder.shuffle_vector(first, first, everywhere)])
+
+        return tile(number), emit
+
+    return intrinsic(typed)
+
+
+def _sums(group: Callable[[list[Any], int], list[list[Any]]]) -> Any:
+    """A tile of the sums of some groups of a square tile's vectors."""
+
+    def typed(typing: Any, tile: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            add = functools.partial(_arithmetic("add"), builder)
+            groups = group(_vectors(builder, values[0]), tile.side)
+            return _tile(builder, [functools.reduce(add, each) for each in groups])
+
+        return _Tile(tile.element, len(group([None] * tile.width, tile.side)))(tile), emit
+
+    return intrinsic(typed)
+
+
+def _outer_sum(typing: Any, across: Any, down: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        index = ir.IntType(32)
-        first = builder.insert_element(_FLOATS(None), values[0], index(0))
-        everywhere = ir.VectorType(index, LANES)(None)
-        return _tile(builder, [builder.shuffle_vector(first, first, everywhere)])
+        lefts, rights = (_vectors(builder, tile) for tile in values)
+        return _tile(builder, [_arithmetic("add")(builder, a, b) for a in lefts for b in rights])
 
-    return _Tile(1)(types.float32), emit
-
-
-def _choose(typing: Any, masks: Any, row: Any, if_set: Any, if_clear: Any) -> Any:
-    """By the bits of `masks[row]` and the entries after it, one entry for each vector."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        width = signature.return_type.width
-        places = _addresses(context, builder, signature, values, ir.IntType(LANES), width)
-        bits = [builder.bitcast(builder.load(place), _BITS) for place in places]
-        choices = (_vectors(builder, tile, width) for tile in values[2:])
-        return _tile(builder, [builder.select(*each) for each in zip(bits, *choices, strict=True)])
-
-    return _widest(if_set, if_clear)(masks, row, if_set, if_clear), emit
-
-
-def _sum(builder: Any, vectors: list[Any]) -> Any:
-    return functools.reduce(builder.fadd, vectors)
-
-
-def _fold(typing: Any, tile: Any) -> Any:
-    """The sum of a tile's vectors."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vectors, side = _vectors(builder, values[0]), math.isqrt(tile.width)
-        lines = [_sum(builder, vectors[at : at + side]) for at in range(0, tile.width, side)]
-        return _tile(builder, [_sum(builder, lines)])
-
-    return _Tile(1)(tile), emit
-
-
-def _cross(typing: Any, tile: Any) -> Any:
-    """With the tile as a square: for each vector, the sum over its row and column together."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vectors, side = _vectors(builder, values[0]), math.isqrt(tile.width)
-        across = [_sum(builder, vectors[at : at + side]) for at in range(0, tile.width, side)]
-        sums = []
-        for at in range(tile.width):
-            column = [vectors[each] for each in range(at % side, tile.width, side) if each != at]
-            sums.append(_sum(builder, [across[at // side], *column]))
-        return _tile(builder, sums)
-
-    return tile(tile), emit
+    return _Tile(across.element, across.width * down.width)(across, down), emit
 
 
 def _extreme(comparison: str) -> Any:
     def pick(builder: Any, left: Any, right: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(comparison, left, right), left, right)
+        compare = builder.fcmp_ordered if _is_float(left) else builder.icmp_signed
+        return builder.select(compare(comparison, left, right), left, right)
 
-    def extreme(typing: Any, left: Any, right: Any) -> Any:
-        return _widest(left, right)(left, right), _pairwise(pick)
-
-    return extreme
+    return _binary(pick)
 
 
+def _scaled(builder: Any, left: Any, right: Any) -> Any:
+    if _ROUNDED_PRODUCT:
+        return _call(builder, _ROUNDED_PRODUCT, left, right)
+    wide = ir.VectorType(_INDEX, LANES)
+    product = builder.mul(builder.sext(left, wide), builder.sext(right, wide))
+    rounded = builder.ashr(builder.add(product, wide([2**14] * LANES)), wide([15] * LANES))
+    return builder.trunc(rounded, left.type)
+
+
+_Unary = Callable[[Any], Any]
+_Binary = Callable[[Any, Any], Any]
 load: Callable[[Array, Any], Any] = intrinsic(_load)
 load_tile: Callable[[Array, Any, int], Any] = intrinsic(prefer_literal=True)(_load_tile)
 store: Callable[[Array, Any, Any], None] = intrinsic(_store)
-splat: Callable[[float], Any] = intrinsic(_splat)
-choose: Callable[[Array, Any, Any, Any], Any] = intrinsic(_choose)
-fold: Callable[[Any], Any] = intrinsic(_fold)
-cross: Callable[[Any], Any] = intrinsic(_cross)
-minimum: Callable[[Any, Any], Any] = intrinsic(_extreme("<"))
-maximum: Callable[[Any, Any], Any] = intrinsic(_extreme(">"))
+shorts: _Unary = _splat(types.int16)
+ints: _Unary = _splat(types.int32)
+floats: _Unary = _splat(types.float32)
+as_shorts: _Unary = _conversion(types.int16)
+as_ints: _Unary = _conversion(types.int32)
+as_floats: _Unary = _conversion(types.float32)
+fold: _Unary = _sums(lambda vectors, side: [vectors])
+row_sums: _Unary = _sums(lambda all_, side: [all_[at * side :][:side] for at in range(side)])
+column_sums: _Unary = _sums(lambda vectors, side: [vectors[at::side] for at in range(side)])
+outer_sum: _Binary = intrinsic(_outer_sum)
+minimum: _Binary = _extreme("<")
+maximum: _Binary = _extreme(">")
+scaled: _Binary = _binary(_scaled)
+"""Of 16-bit tiles: their product over 2^15, rounded."""

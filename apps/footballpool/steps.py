@@ -3,18 +3,23 @@
 import struct
 import zlib
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from mwpy_apps.footballpool.cases import Case
 from mwpy_apps.footballpool.space import Array, Space, places
 
-OPEN, BLOCKS, TABLES = b"O", b"S", b"T"
+OPEN, BLOCKS, FOLDED_TABLES = b"O", b"S", b"F"
 _UNSET = 2**32 - 1
 
 
 def roots_step(roots: Array) -> bytes:
     return struct.pack("<cI", b"R", len(roots)) + roots.tobytes()
+
+
+def deal_step(part: int, parts: int) -> bytes:
+    return struct.pack("<cII", b"D", part, parts)
 
 
 def part_step(start: int, stop: int) -> bytes:
@@ -39,7 +44,7 @@ def _spell(space: Space, image: Array) -> bytes:
     return bytes([*order, *renaming.flat])
 
 
-def piece(starts: Iterable[Case]) -> bytes:
+def piece(starts: Iterable[Case], *, compressed: bool = True) -> bytes:
     """The trees below these cases. Empty if none of them was settled."""
     text, multipliers = [], []
     for start in starts:
@@ -55,11 +60,11 @@ def piece(starts: Iterable[Case]) -> bytes:
                 multipliers.append(case.multipliers)
     if not text:
         return b""
-    matrix = np.array(multipliers, np.uint16)
-    planes = [(matrix >> shift).astype(np.uint8).tobytes() for shift in (0, 8)]
-    # Multipliers have no repeats to find, and looking for them takes four times as long.
-    packer = zlib.compressobj(strategy=zlib.Z_RLE)
-    parts = [struct.pack("<I", len(multipliers)), *planes, *text]
+    matrix = np.vstack(multipliers) if multipliers else np.zeros((0, 0), np.uint16)
+    planes = matrix.astype(np.uint8), (matrix >> 8).astype(np.uint8)
+    # Looking for repeats in the multipliers would take longer than the search.
+    packer = zlib.compressobj(-1 if compressed else 0, strategy=zlib.Z_RLE)
+    parts: list[Any] = [struct.pack("<I", len(matrix)), *planes, b"".join(text)]
     return b"".join(map(packer.compress, parts)) + packer.flush()
 
 

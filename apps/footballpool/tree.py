@@ -24,7 +24,8 @@ from mwpy_apps.footballpool.options import Job
 from mwpy_apps.footballpool.sampling import Sample, roots_a_sample, sample
 from mwpy_apps.footballpool.tables import Refiner
 
-_BOUNDS_A_PIECE = 8192  # 14 MB before compression.
+_NODES_A_PIECE = 24_000  # About 20 MB before compression.
+_BYTES_A_TASK = 2**25
 _SCREENING_DEPTH = 10**6  # The master takes deep nodes first, and untried roots should be first.
 # A size that has a code can cost without limit to search, so local search has the first word.
 _FIRST_HUNT_SECONDS_A_WORD, _MAX_FIRST_HUNT_SECONDS = 4e-4, 1.0
@@ -37,7 +38,10 @@ class Tree:
         self._space = job.space
         self._hunter = Hunter(self._space)
         self._refiner = Refiner(self._space)
-        self._blocks = BlockSearch(self._space) if job.method == "blocks" else None
+        self._blocks: BlockSearch | None = None
+        self._keeps_proof = job.certificate or job.check
+        if job.method == "blocks":
+            self._blocks = BlockSearch(self._space, job.part, keeps_proof=self._keeps_proof)
         self._hunt_share = _HUNT_SHARE.get(job.goal, 0.0) * hunts
         self._hunt_owed = hunts * min(
             self._space.words * _FIRST_HUNT_SECONDS_A_WORD, _MAX_FIRST_HUNT_SECONDS
@@ -47,6 +51,9 @@ class Tree:
     def load(self, nodes: Sequence[Node]) -> None:
         self._stack: list[list[Any]] = []
         self._starts: list[Case] = []
+        self._pieces: list[bytes] = []
+        self._receipts: list[Any] = []
+        self._settled_in_pieces = 0
         self._samples: list[Sample] = []
         self._unscreened: Counter[int] = Counter()  # The change in such cases, by size.
         if self._blocks:
@@ -81,20 +88,25 @@ class Tree:
 
     @property
     def full(self) -> bool:
-        """Whether the task's piece of the proof is as large as a piece should get."""
-        return bool(self._starts and self._blocks and self._blocks.bounds >= _BOUNDS_A_PIECE)
+        """Whether the task's pieces of the proof are as large as a result should get."""
+        return sum(map(len, self._pieces)) >= _BYTES_A_TASK
 
     def report(self) -> dict[str, Any]:
         report: dict[str, Any] = {"samples": [list(each) for each in self._samples]}
         if self._blocks:
             sums = self._unscreened, self._blocks.mass_made, self._blocks.mass_closed
             report["progress"] = [dict(each) for each in sums]
-        piece, self._starts = steps.piece(self._starts), []
+        self._end_piece([])
+        return report | {"pieces": self._pieces, "receipts": self._receipts}
+
+    def _end_piece(self, still_open: list[Case]) -> None:
+        """Write what is settled, and check it. The next piece starts from the open cases."""
+        piece = steps.piece(self._starts, compressed=self._job.certificate)
+        self._starts = still_open
         if piece and self._job.certificate:
-            report["pieces"] = [piece]
+            self._pieces.append(piece)
         if piece and self._job.check:
-            report["receipts"] = [self._checker.check(piece).tally()]
-        return report
+            self._receipts.append(self._checker.check(piece).tally())
 
     @functools.cached_property
     def _checker(self) -> Checker:
@@ -117,7 +129,7 @@ class Tree:
             self._stack.append([CASE, *case.pack()])
             return
         self._blocks.waiting.append(case)
-        if self._job.certificate or self._job.check:
+        if self._keeps_proof:
             self._starts.append(case)
 
     def _prove(self, seconds: float, cutoff: float) -> int:
@@ -137,6 +149,10 @@ class Tree:
                 self._codes, blocks.codes = blocks.codes, []
             if time.monotonic() >= deadline:
                 break
+        if self._starts and blocks and blocks.settled >= self._settled_in_pieces + _NODES_A_PIECE:
+            cases, self._settled_in_pieces = blocks.unload(), blocks.settled
+            blocks.waiting += reversed(cases)
+            self._end_piece(cases)
         return nodes + (blocks.settled - settled if blocks else 0)
 
     def _expand(self, kind: str, size: int, rest: list[Any]) -> None:

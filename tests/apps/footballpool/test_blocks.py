@@ -1,25 +1,31 @@
+import dataclasses
 import functools
 import itertools
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
-from mwpy_apps.footballpool import normal_form
+from mwpy_apps.footballpool import normal_form, steps
 from mwpy_apps.footballpool.blocks import BlockSearch
 from mwpy_apps.footballpool.cases import FREE, ONE, ZERO, Case
+from mwpy_apps.footballpool.checker import Checker
+from mwpy_apps.footballpool.engine import Engine
 from mwpy_apps.footballpool.hunt import Hunter
 from mwpy_apps.footballpool.normal_form import NormalForm
-from mwpy_apps.footballpool.relaxation import Relaxation
 from mwpy_apps.footballpool.space import Space
 from mwpy_apps.footballpool.tables import Refiner
+from tests.support.processes import REPOSITORY
 
 SIX = Space(3, 6, 1)
 UNFIXED = np.repeat(np.uint8([ZERO, FREE]), [81, 648])
-NO_TABLES = np.zeros((1, 0), np.uint8)
 form_of = functools.cache(NormalForm)
 
 
 def codes_found(space, case):
+    """If there are none, the checker accepts the search's tree."""
     search = BlockSearch(space)
     search.waiting.append(case)
     while not search.finished and not search.codes:
@@ -27,6 +33,8 @@ def codes_found(space, case):
     for code in search.codes:
         space.check_cover(space.tickets(code))
         assert len(code) <= case.size
+    if not search.codes:
+        assert not Checker(*dataclasses.astuple(space)).check(steps.piece([case])).opened
     return search.codes
 
 
@@ -67,28 +75,28 @@ def test_root_classes():
     assert counts == [1, 1, 4, 20, 144, 1245, 12473, 120213]
 
 
+@pytest.mark.parametrize("folded", [True, False], ids=["folded", "whole"])
 @pytest.mark.parametrize(
     ("root", "optimum"),
     [
         ((), 95.7273),
         ((0,), 89.5581),
         ((0, 40, 80), 77.3077),
-        ((0, 13, 26, 32, 42, 46, 61), 65.0882),
+        ((0, 1, 12, 32, 52, 71, 72), 63.7934),
     ],
 )
-@pytest.mark.slow
-def test_the_lp_refutes_the_sizes_below_its_optimum_and_no_other(root, optimum):
-    lp, roots, sizes = Relaxation(SIX), np.uint8([root]), [int(optimum), int(optimum) + 1]
-    for lane, size in enumerate(sizes):
-        lp.put(lane, size, roots[0], NO_TABLES[0], UNFIXED, lp.cold)
-    refuted = set()
-    for _ in range(300):
-        lp.iterate()
-        for lane, size in enumerate(sizes):
-            multipliers = lp.rounded(lane, lp.take(lane), 16384.0)
-            if lp.confirm(multipliers, size, roots, NO_TABLES, UNFIXED)[0] > 0:
+def test_the_lp_refutes_the_sizes_below_its_optimum_and_no_other(root, optimum, folded):
+    engine, refuted = Engine(SIX, folded=folded, keeps_multipliers=False), set()
+    fewest = len(root) * np.array([[1, 1, 1, 2, 2, 2, 0]])
+    for size in int(optimum), int(optimum) + 1:
+        case = Case(size, len(root), np.uint8([root]))
+        for _ in range(20):  # Each start goes on from the last one's iterate.
+            engine.start(case, fewest, dives=False)
+            [verdict] = next(filter(None, iter(lambda: engine.run(until_idle=False), None)))
+            if verdict.margin > 0:
                 refuted.add(size)
-    assert refuted == {sizes[0]}
+                break
+    assert refuted == {int(optimum)}
 
 
 @pytest.mark.parametrize("seed", [0, 1])
@@ -109,6 +117,20 @@ def test_the_search_reaches_real_codes_of_73_words(seed):
     others = np.flatnonzero(cells)[len(root) :]
     fixings[np.random.default_rng(seed).permutation(others)[20:]] = ONE
     assert codes_found(SIX, Case(73, len(root), root[None], table[None], fixings))
+    # Its path from the root, under one tree for all the tables: cell 1 first, word by word.
+    folded = form.folded(table[None] if tables is None else tables)
+    folded, path = np.unique(folded, axis=0), UNFIXED.copy()
+    search = BlockSearch(SIX)
+    search.divert = lambda children, guess: None
+    for word in [*range(81, 162, 4), *range(162, 729, 27)]:
+        path[81:word] = cells.ravel()[81:word]
+        case = Case(73, len(root), root[None], folded, path.copy())
+        search.waiting.append(case)
+        while not search.finished:
+            search.advance(1)
+        assert not case.step.startswith(b"L"), word
+    path[81:600] = cells.ravel()[81:600]
+    assert codes_found(SIX, Case(73, len(root), root[None], folded, path))
 
 
 @pytest.mark.parametrize(("shape", "size"), [((3, 5, 1), 27), ((2, 8, 1), 32), ((2, 6, 1), 12)])
@@ -123,6 +145,9 @@ def test_every_class_of_optimal_code_is_found_under_its_root_and_table(shape, si
         assert root[0].tolist() in form.roots.of_size(root.shape[1]).tolist()
         assert table[0].tolist() in form.tables(size, root.shape[1]).tolist()
         assert codes_found(space, Case(size, root.shape[1], root, table))
+        folded = form.folded_tables(size, root.shape[1])
+        assert form.folded(table)[0].tolist() in folded.tolist()
+        assert codes_found(space, Case(size, root.shape[1], root, folded))
 
 
 @pytest.mark.parametrize("split", [True, False])
@@ -158,13 +183,39 @@ def test_no_set_of_words_has_a_slab_below_its_tables_bound(shape):
     assert sharp
 
 
-def test_no_prune_rests_on_floating_point(monkeypatch):
-    honest = Relaxation.iterate
+HARD_ROOT = np.uint8([[0, 1, 12, 32, 52, 71, 72]])  # It has symmetry, and outlasts the folded LP.
 
-    def boastful(self):
-        honest(self)
-        self.margins += 3
 
-    monkeypatch.setattr(Relaxation, "iterate", boastful)
-    assert codes_found(Space(3, 3, 1), Case(5))
-    assert not codes_found(Space(3, 3, 1), Case(4))
+@pytest.mark.parametrize("dives", [True, False])
+def test_a_search_that_is_unloaded_again_and_again_adds_up_to_a_proof(dives):
+    search, checker, top = BlockSearch(SIX), Checker(3, 6, 1), Case(67, 7, HARD_ROOT)
+    search.dives, cases, balance, letters = dives, [top], 0, set()
+    while cases:
+        starts = cases
+        search.waiting += reversed(starts)
+        search.advance(0.005)
+        cases = search.unload()
+        letters |= {case.step[:1] for case in starts}
+        receipt = checker.check(steps.piece(starts))
+        balance += len(receipt.opened) - len(receipt.started)
+        assert balance + 1 == len(cases)
+    assert letters >= {b"B", b"L"}
+    assert search.mass_closed[67] == pytest.approx(search.mass_made[67], rel=1e-4)
+
+
+def test_tables_that_are_not_folded_are_searched_too():
+    tables = form_of(SIX).tables(66, 7)
+    assert len(tables) > len(form_of(SIX).folded_tables(66, 7))
+    assert not codes_found(SIX, Case(66, 7, HARD_ROOT, tables))
+
+
+def test_an_engine_that_fills_up_loses_no_node(monkeypatch):
+    monkeypatch.setattr("mwpy_apps.footballpool.engine._MAX_BOUNDS", 200)
+    assert not codes_found(SIX, Case(67, 7, HARD_ROOT))
+
+
+@pytest.mark.slow
+def test_a_processor_without_vector_instructions_proves_the_same():
+    script = f"from {__name__} import *; assert not codes_found(SIX, Case(67, 7, HARD_ROOT))"
+    plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "PYTHONPATH": str(REPOSITORY)}
+    assert subprocess.run([sys.executable, "-c", script], env=os.environ | plain).returncode == 0

@@ -33,10 +33,15 @@ def test_thinning_keeps_each_cases_weight_on_average():
 
 def test_a_wide_level_is_thinned_as_it_comes(monkeypatch):
     search, rng = BlockSearch(Space(3, 5, 2)), np.random.default_rng(0)
-    [(children, _)], _ = sampling._level(search, [Case(7, 0, np.zeros((1, 0), np.uint8))])
-    whole, _ = sampling._level(search, [dataclasses.replace(children[0]) for _ in range(8)])
+    [([root], _)], _ = sampling._level(search, [Case(7, 0, np.zeros((1, 0), np.uint8))])
+    [(children, _)], _ = sampling._level(search, [root])
+
+    def copies():
+        return [dataclasses.replace(children[-1], warm=None, children=[]) for _ in range(64)]
+
+    whole, _ = sampling._level(search, copies())
     monkeypatch.setattr(sampling, "_MOST_HELD", 16)
-    held, _ = sampling._level(search, [dataclasses.replace(children[0]) for _ in range(8)], rng)
+    held, _ = sampling._level(search, copies(), rng)
     assert len(held) < 16 < len(whole) / 2
     worth = [sum(kin[0].weight * guess**0.5 for kin, guess in each) for each in (held, whole)]
     assert worth[0] == pytest.approx(worth[1], rel=0.3)
@@ -50,7 +55,7 @@ def test_a_sample_comes_near_the_size_of_the_tree():
     search.waiting.append(Case(7, 0, root))
     while not search.finished:
         search.advance(1)
-    assert 0.5 < estimate.nodes / search.weighted_cases < 2
+    assert 0.5 < estimate.nodes / search.settled < 2
 
 
 def test_an_estimate_proves_nothing():

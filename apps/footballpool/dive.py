@@ -1,0 +1,268 @@
+"""What becomes of each lane's node after a round: it is pruned, goes on, or is branched on.
+
+A *job* is a case that Python has handed in. One that dives is searched here, depth-first, and its
+tree is kept. Any other has only its own LP solved. A node that stands and is not branched on here
+is *returned*.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mwpy_apps.compiling import compiled
+from mwpy_apps.footballpool.points import FIXED_ZERO, ROUTINE, put, take
+from mwpy_apps.footballpool.relaxation import MULTIPLIER_UNIT, OBJECTIVE, UNIT, Lanes, Layout
+from mwpy_apps.footballpool.space import Array
+
+OPEN, BOUND, BRANCH = b"OLB"
+IDLE = -1
+ONE_SHARE = 0.15  # Of a node's mass.
+# A node is branched on once its LP's value, extrapolated, is below -patience / rounds². A node far
+# from its starting iterate needs more patience, since its value rises late.
+ZERO_PATIENCE, ONE_PATIENCE, COLD_PATIENCE = 1, 4, 30
+_MAX_ROUNDS = 30
+_EXTRAPOLATED_ROUNDS, _GAP_SHARE = 2.0, 0.4
+_HULL_STEP, _LONGEST_HULL_STEP = 6.8, 0.7
+_FIRST_NU_SHIFT, _NU_SHIFT_A_GAP = 40, 0.01
+_LEAST_VALUE, _NEARLY_ONE = 0.02 * UNIT, 0.9 * UNIT
+_COST_WEIGHT, _BELOW_WEIGHT = 2.0, 0.3  # Of a word's reduced cost, and of its place in row 1.
+SCALE = OBJECTIVE * MULTIPLIER_UNIT  # Of a margin of one word.
+
+
+def _record(**fields: str) -> np.dtype[np.void]:
+    return np.dtype(list(fields.items()), align=True)
+
+
+JOB = _record(size="i8", least="i8", tables="i8", has_tables="?", dives="?", open="i8", rounds="i8")
+NODE = _record(job="i4", depth="i4", link="i4", mass="f4", word="u2", step="u1")
+"""`link` is the first of a branching's two children, or a bound's row of multipliers."""
+LANE = _record(node="i8", rounds="i8", patience="i8", estimate="f8")
+EVENT = _record(node="i8", margin="i8", word="i8")
+"""A job's last node has closed, with a margin above 0; or a node is returned, with the word to
+branch on or -1."""
+COUNTS = _record(nodes="i8", bounds="i8", waiting="i8", events="i8", settled="i8", busy="i8")
+
+
+class Forest(NamedTuple):
+    """The jobs' trees. A job's `open` counts its nodes in the lanes and on the stack."""
+
+    jobs: Array
+    tables: Array
+    """By job: its folded tables, as the groups' counts and then a slab's least."""
+    nodes: Array
+    multipliers: Array
+    """As a certificate has them. Without rows, none are kept but for the events'."""
+    lanes: Array
+    stack: Array
+    stack_points: Array
+    events: Array
+    event_points: Array
+    event_costs: Array
+    """The reduced costs in cell 0."""
+    counts: Array
+
+
+@compiled(**ROUTINE)
+def _margins(layout: Layout, lanes: Lanes, lane: int, job: Any, tables: Array) -> tuple[int, float]:
+    """The exact margin under the job's hardest table, and an estimate of the LP's value.
+
+    The lane's point of the tables' hull moves toward that table.
+    """
+    mu, least, height = lanes.exact_mu, lanes.least, len(layout.sides)
+    first_slab, first_group = layout.first_slab, layout.first_group
+    groups, blocks, slabs = height - first_group, np.int64(0), np.int64(0)
+    for row in range(first_slab):
+        blocks += np.int64(layout.sides[row]["weight"]) * mu[row, lane]
+    for row in range(first_slab, first_group):
+        slabs += mu[row, lane]
+    common = blocks * job["least"] - np.int64(mu[height + 1, lane]) * job["size"]
+    lowest, hardest = np.int64(2**62), 0
+    for number in range(job["tables"]):
+        value = slabs * tables[number, groups]
+        for group in range(groups):
+            value += np.int64(mu[first_group + group, lane]) * tables[number, group]
+        if value < lowest:
+            lowest, hardest = value, number
+    table, floor = tables[hardest], least[first_slab, lane]
+    current, square = slabs * floor, (table[groups] - floor) ** 2 + 1e-6
+    for group in range(groups):
+        count = least[first_group + group, lane]
+        current += mu[first_group + group, lane] * count
+        square += (table[group] - count) ** 2
+    step = max(_HULL_STEP * (current - lowest) / MULTIPLIER_UNIT / square, 0.0)
+    step = min(step, 1.0, _LONGEST_HULL_STEP / square**0.5)
+    for group in range(groups):
+        least[first_group + group, lane] += step * (table[group] - least[first_group + group, lane])
+    for row in range(first_slab, first_group):
+        least[row, lane] = floor + step * (table[groups] - floor)
+    estimate = (lanes.totals[1, lane] + common + current) / SCALE
+    return lanes.totals[0, lane] + common + lowest, estimate
+
+
+@compiled(**ROUTINE)
+def _write_multipliers(layout: Layout, lanes: Lanes, lane: int, row: Array) -> None:
+    """Under a table, adding the same to `nu` and each cell's `mu` changes no margin. Without one,
+    no `mu` is negative."""
+    mu, words, height = lanes.exact_mu, len(lanes.x), len(layout.sides)
+    shift, places = 0, layout.places
+    for group in range(layout.first_group, height):
+        shift = max(shift, -mu[group, lane])
+    for at in range(len(places)):
+        place = np.int64(places[at]) - words
+        if place < 0:
+            row[at] = lanes.sampled_lam[places[at], lane]
+        else:
+            row[at] = mu[place, lane] + shift * (layout.first_group <= place < height)
+    row[len(places)] = mu[height + 1, lane] + shift
+
+
+@compiled(**ROUTINE)
+def _choose(layout: Layout, lanes: Lanes, lane: int) -> int:
+    """The word to branch on, or -1."""
+    pick, best, symbols = -1, 0.0, (len(layout.sides) - layout.first_group) // 2
+    for word in range(layout.block, len(layout.preference)):
+        value = float(lanes.x[word, lane])
+        if lanes.free[word, lane] and value > _LEAST_VALUE:
+            score = value + _COST_WEIGHT * lanes.costs[word, lane]
+            for cell in range(symbols, symbols + 2):
+                score += _BELOW_WEIGHT * lanes.x[cell * layout.block + word % layout.block, lane]
+            score *= value < _NEARLY_ONE
+            score = layout.preference[word] * max(score, 1.0)
+            if score > best:
+                pick, best = word, score
+    return pick
+
+
+@compiled(**ROUTINE)
+def _report(
+    layout: Layout, lanes: Lanes, lane: int, forest: Forest, margin: int, word: int
+) -> None:
+    at, state = forest.counts[0]["events"], forest.lanes[lane]
+    forest.counts[0]["events"] += 1
+    event = forest.events[at]
+    event["node"], event["margin"], event["word"] = state["node"], margin, word
+    take(layout, lanes, lane, forest.event_points[at])
+    for place in range(layout.block):
+        forest.event_costs[at, place] = lanes.costs[place, lane]
+
+
+@compiled(**ROUTINE)
+def _branch(layout: Layout, lanes: Lanes, lane: int, forest: Forest, word: int) -> None:
+    """The child with the word stays in the lane, and the other waits."""
+    counts, state, nodes = forest.counts[0], forest.lanes[lane], forest.nodes
+    parent, one = nodes[state["node"]], counts["nodes"]
+    for child in range(one, one + 2):
+        nodes[child] = parent
+        nodes[child]["depth"] += 1
+        nodes[child]["mass"] *= ONE_SHARE if child == one else 1 - ONE_SHARE
+    parent["step"], parent["word"], parent["link"] = BRANCH, word, one
+    forest.jobs[parent["job"]]["open"] += 1
+    point = forest.stack_points[counts["waiting"]]
+    take(layout, lanes, lane, point)
+    point[word], point[len(point) - 1] = FIXED_ZERO, ZERO_PATIENCE
+    forest.stack[counts["waiting"]] = one + 1
+    counts["waiting"] += 1
+    counts["nodes"] += 2
+    lanes.x[word, lane], lanes.free[word, lane] = UNIT, 0
+    state["node"], state["rounds"], state["patience"] = one, 0, ONE_PATIENCE
+
+
+@compiled(**ROUTINE)
+def _decide(layout: Layout, lanes: Lanes, lane: int, forest: Forest, keeps: bool) -> None:
+    counts, state = forest.counts[0], forest.lanes[lane]
+    node = forest.nodes[state["node"]]
+    job = forest.jobs[node["job"]]
+    margin, estimate = _margins(layout, lanes, lane, job, forest.tables[node["job"]])
+    job["rounds"] += 1
+    state["rounds"] += 1
+    rounds, gap = state["rounds"], estimate - margin / SCALE
+    rise = estimate - state["estimate"] if rounds > 1 else 0.0
+    hope = estimate + _EXTRAPOLATED_ROUNDS * rise - _GAP_SHARE * gap + state["patience"] / rounds**2
+    is_refuted = margin > 0
+    if not is_refuted and hope >= 0 and rounds < _MAX_ROUNDS:
+        state["estimate"] = estimate
+        lanes.totals[2, lane] = _NU_SHIFT_A_GAP * SCALE * min(max(gap, 0.0), 2.0)
+        return
+    lanes.totals[2, lane] = _FIRST_NU_SHIFT
+    word = -1 if is_refuted else _choose(layout, lanes, lane)
+    if word >= 0 and job["dives"]:
+        counts["settled"] += 1
+        _branch(layout, lanes, lane, forest, word)
+        return
+    job["open"] -= 1
+    if is_refuted:
+        counts["settled"] += job["dives"]
+        node["step"], node["link"] = BOUND, counts["bounds"]
+        if keeps:
+            _write_multipliers(layout, lanes, lane, forest.multipliers[counts["bounds"]])
+        counts["bounds"] += 1
+    if not is_refuted or job["open"] == 0:
+        value = margin if is_refuted else min(int(estimate * SCALE), 0)
+        _report(layout, lanes, lane, forest, value, word)
+    state["node"] = IDLE
+
+
+@compiled(_nrt=False)
+def decide(layout: Layout, lanes: Lanes, forest: Forest, keeps: bool) -> None:
+    """After a round. With `keeps`, each bound's multipliers are written."""
+    for lane in range(len(forest.lanes)):
+        if forest.lanes[lane]["node"] != IDLE:
+            _decide(layout, lanes, lane, forest, keeps)
+
+
+@compiled(_nrt=False)
+def refill(layout: Layout, lanes: Lanes, forest: Forest) -> None:
+    """Give the idle lanes the nodes from the top of the stack."""
+    counts = forest.counts[0]
+    counts["busy"] = 0
+    for lane in range(len(forest.lanes)):
+        state = forest.lanes[lane]
+        if state["node"] == IDLE and counts["waiting"]:
+            counts["waiting"] -= 1
+            point, node = forest.stack_points[counts["waiting"]], forest.stack[counts["waiting"]]
+            state["node"], state["rounds"], state["patience"] = node, 0, point[len(point) - 1]
+            job = forest.jobs[forest.nodes[node]["job"]]
+            put(layout, lanes, lane, point, job)
+        counts["busy"] += state["node"] != IDLE
+
+
+@compiled(_nrt=False)
+def empty_lanes(layout: Layout, lanes: Lanes, forest: Forest) -> None:
+    """Move the lanes' nodes to the stack."""
+    counts = forest.counts[0]
+    for lane in range(len(forest.lanes)):
+        state, point = forest.lanes[lane], forest.stack_points[counts["waiting"]]
+        if state["node"] != IDLE:
+            take(layout, lanes, lane, point)
+            point[len(point) - 1] = state["patience"]
+            forest.stack[counts["waiting"]], state["node"] = state["node"], IDLE
+            counts["waiting"] += 1
+    counts["busy"] = 0
+
+
+@compiled
+def write_tree(nodes: Array, top: int, count: int) -> tuple[Array, Array, Array]:
+    """A job's steps in preorder, of at most `count` nodes, and its bounds' rows of multipliers.
+
+    An open node writes nothing. The third array has its number, and the lengths of the first two
+    when it was reached.
+    """
+    text, rows = np.zeros(5 * count, np.uint8), np.empty(count, np.int64)
+    gaps, stack = np.empty((count, 3), np.int64), [top]
+    length = bounds = opens = 0
+    while stack:
+        number = stack.pop()
+        node = nodes[number]
+        if node["step"] == OPEN:
+            gaps[opens] = number, length, bounds
+            opens += 1
+            continue
+        text[length] = node["step"]
+        if node["step"] == BOUND:
+            rows[bounds] = node["link"]
+            bounds += 1
+        else:
+            text[length + 1], text[length + 2] = node["word"] % 256, node["word"] // 256
+            stack += [node["link"] + side for side in (1, 0)]
+        length += 5
+    return text[:length], rows[:bounds], gaps[:opens]
