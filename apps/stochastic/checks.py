@@ -25,6 +25,11 @@ class Proof(NamedTuple):
         return np.asarray(cost - self.height <= tolerances.DUALITY_GAP * (1 + self.size))
 
 
+def cleaned(columns: Columns, x: Array, noise: float = tolerances.NOISES[0]) -> Array:
+    """Within its bounds, and with 0 for what may be the rounding of 0."""
+    return np.asarray(np.clip(np.where(abs(x) <= noise, 0, x), columns.lower, columns.upper))
+
+
 class Checks:
     def __init__(self, stage: Stage) -> None:
         self._stage = stage
@@ -36,11 +41,18 @@ class Checks:
         stage = self._stage
         activity, size = self._activities(columns.entries, x)
         missed = np.maximum(stage.row_lower - activity, activity - stage.row_upper)
-        rows_hold = (missed <= tolerances.CHECKED_VIOLATION * (1 + size)) & (
-            missed + np.finfo(float).eps * size <= tolerances.MOST_VIOLATION
+        rows_hold = (
+            (missed <= tolerances.CHECKED_VIOLATION * (1 + size))
+            & (missed <= tolerances.SMALL_ROW_VIOLATION * size)
+            & (missed + np.finfo(float).eps * size <= tolerances.MOST_VIOLATION)
         )
         within = (columns.lower <= x) & (x <= columns.upper)
         return np.asarray(rows_hold.all(axis=-1) & within.all(axis=-1))
+
+    def feasible_point(self, columns: Columns, x: Array) -> Array | None:
+        """One outcome's point, as clean as its rows allow."""
+        points = (cleaned(columns, x, noise) for noise in tolerances.NOISES)
+        return next((point for point in points if self.is_feasible(columns, point)), None)
 
     def proof(
         self, columns: Columns, x: Array, duals: Array, cost_size: Array | None = None

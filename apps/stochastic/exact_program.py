@@ -61,10 +61,11 @@ class ExactProgram:
     def __init__(
         self, program: Program, tree: Tree, reading: rounded.Reading, costless: bool = False
     ) -> None:
-        self._number = rounded.simplest if reading == "simplest" else rounded.written
+        self._number = rounded.reader(program, reading)
         self._widened, self._unit = reading == "widened", 0.0 if costless else abs(program.unit)
         self.periods = [_Period(program, period) for period in range(program.periods)]
-        self.tree = _with_exact_chances(tree, self._number)
+        chance = rounded.simplest if reading == "simplest" else rounded.written
+        self.tree = _with_exact_chances(tree, chance)
 
     def outcomes(self, period: int, node: Node, start: int, stop: int) -> Iterator[Outcome]:
         chances, values, nodes = self.tree.outcomes(period, node, start, stop)

@@ -23,7 +23,9 @@ from mwpy_apps.stochastic.program import Program
 from mwpy_apps.stochastic.tree import ROOT, Tree
 
 _MOST_CANDIDATES = 500
-_BOXES = [Fraction(1, 10**places) for places in (6, 4, 2, 0)]  # Relative radii around the start.
+# Relative radii around the start. It comes first itself, since a corner of a box is seldom as good.
+_BOXES = [Fraction(0), *(Fraction(1, 10**places) for places in (6, 4, 2, 0))]
+_START_PRECISION = Fraction(1, 10**12)
 
 
 @dataclasses.dataclass
@@ -47,7 +49,7 @@ class ExactSearch:
         self.counts, self._solver = counts, ExactSolver()
         self._program = exact = ExactProgram(program, tree, counts.reading, counts.costless)
         self._gap, self._sense = Fraction(gap), 1 if program.unit > 0 else -1
-        self._constant = rounded.written(program.constant)
+        self._constant = rounded.reader(program, "written")(program.constant)
         self._handed, self._width = exact.periods[0].handed, exact.periods[0].width
         values, whole = next(exact.outcomes(0, ROOT, 0, 1)).values, exact.is_whole(0)
         self._lp = exact.subtree_lp(0, values, ROOT) if whole else exact.period_lp(0, values)
@@ -156,8 +158,10 @@ class ExactSearch:
             lower, upper = list(lp.lower), list(lp.upper)
             for j, value in enumerate(counts.start[: self._width]):
                 size = abs(value) or max(map(abs, counts.start)) or 1
-                radius = _BOXES[counts.box] * Fraction(10) ** math.ceil(math.log10(size))
-                centre = round(Fraction(value) / radius * 10) * radius / 10  # Short, for speed.
+                unit = Fraction(10) ** math.ceil(math.log10(size))
+                radius = _BOXES[counts.box] * unit
+                step = radius / 10 or _START_PRECISION * unit
+                centre = round(Fraction(value) / step) * step  # Short, for speed.
                 lower[j], upper[j] = max(lower[j], centre - radius), min(upper[j], centre + radius)
             found = self._solve("boxed", lp._replace(lower=lower, upper=upper))
             if found.status == "optimal" and not self._is_close(found.value, Fraction(1, 2)):

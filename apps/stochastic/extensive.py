@@ -14,11 +14,15 @@ MAX_SIZE = 100_000_000  # Rows, columns and matrix entries together.
 
 
 def size(program: Program, tree: Tree) -> int:
-    return sum(
-        tree.count(period) * (len(rows) + len(program.columns(period)) + program.matrix[rows].nnz)
+    return sum(tree.count(period) * one for period, one in enumerate(period_sizes(program)))
+
+
+def period_sizes(program: Program) -> list[int]:
+    return [
+        len(rows) + len(program.columns(period)) + program.matrix[rows].nnz
         for period in range(program.periods)
         for rows in [program.rows(period)]
-    )
+    ]
 
 
 def extensive_form(program: Program, tree: Tree, *, named: bool = False) -> Any:

@@ -186,11 +186,11 @@ class StageLp:
         x = np.clip(x, self._columns.lower, self._columns.upper)
         claimed = self._highs.getObjectiveValue() * self._unit
         proof = next((one for one in self._proofs(x, duals) if one.reaches(claimed)), None)
-        if proof is None or not self.checks.is_feasible(self._columns, x):
+        if proof is None or (point := self.checks.feasible_point(self._columns, x)) is None:
             return None
         self.cuts.clock += 1
         self.cuts.last_used[duals[self.stage.height :] != 0] = self.cuts.clock
-        return Optimum(float(proof.height), x, proof.slope)
+        return Optimum(float(proof.height), point, proof.slope)
 
     def _proofs(self, x: Array, duals: Array) -> Iterator[Proof]:
         """From HiGHS's duals, and then from ones with less rounding in them."""

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mwpy_apps.stochastic.checks import cleaned
 from mwpy_apps.stochastic.highs import Optimum, StageLp
 from mwpy_apps.stochastic.program import Array
 from mwpy_apps.stochastic.stage import Columns, Stage
@@ -38,7 +39,7 @@ class Leaves:
         """`bases` has a row of bits for each outcome, or zeros. It is brought up to date."""
         lp, columns = self._lp, self.stage.columns(state, values)
         x, duals = self._guesses(columns, bases)
-        x = np.clip(x, columns.lower, columns.upper)
+        x = cleaned(columns, x)
         proof = lp.checks.proof(columns, x, duals)
         costs, heights, slopes = np.vecdot(columns.cost, x), proof.height, proof.slope
         settled = proof.reaches(costs) & lp.checks.is_feasible(columns, x)

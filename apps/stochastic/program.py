@@ -34,6 +34,7 @@ class Program:
     random: list[Array]  # By period: the rows and the columns of its random entries.
     unit: float
     constant: float
+    stand_ins: dict[str, float]  # For the magnitudes that no double holds, by their digits.
 
     @property
     def periods(self) -> int:

@@ -2,7 +2,9 @@
 
 import functools
 import math
+from collections.abc import Callable
 from decimal import Decimal
+from fractions import Fraction
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -45,6 +47,22 @@ def simplest(value: float) -> Any:
     return fraction if abs(fraction - written(value)) <= error else written(value)
 
 
+def reader(program: Program, reading: Reading) -> Callable[[float], Any]:
+    """Gives what a double of the program stands for."""
+    number = simplest if reading == "simplest" else written
+    long = {
+        sign * value: sign * Fraction(Decimal(digits))
+        for digits, value in program.stand_ins.items()
+        if reading != "simplest" or not _is_near_a_fraction(value)
+        for sign in (1, -1)
+    }
+    return (lambda value: long.get(value) or number(value)) if long else number
+
+
+def _is_near_a_fraction(value: float) -> bool:
+    return bool(error_of(value) and simplest(value) != written(value))
+
+
 def rounds_constraints(program: Program, tree: Tree) -> bool:
     tables = (values[:, rows != COST] for rows, _, values in numbers(program, tree))
     return any(error_of(value) for table in tables for value in np.unique(table).tolist())
@@ -60,4 +78,4 @@ def has_simpler(program: Program, tree: Tree) -> bool:
     else:
         tables += [block.probabilities for block in tree.blocks]
     values = (value for table in tables for value in np.unique(table).tolist())
-    return any(error_of(value) and simplest(value) != written(value) for value in values)
+    return any(map(_is_near_a_fraction, values))

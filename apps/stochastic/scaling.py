@@ -35,15 +35,20 @@ class Scaling:
 
     def __init__(self, program: Program, tree: Tree) -> None:
         parts = []
+        # These differ from another number of the file by less than a double can show.
+        blurred = [value for digits, value in program.stand_ins.items() if value != float(digits)]
         for rows, columns, values in numbers(program, tree):
             sizes, counted = abs(values), np.isfinite(values) & (values != 0)
             least = sizes.min(axis=0, where=counted, initial=np.inf)
-            parts.append((rows, columns, least, sizes.max(axis=0, where=counted, initial=0)))
-        rows, columns, least, greatest = map(np.concatenate, zip(*parts, strict=True))
+            greatest = sizes.max(axis=0, where=counted, initial=0)
+            stated = sizes * np.where(rows == COST, abs(program.unit), 1)
+            parts.append((rows, columns, least, greatest, np.isin(stated, blurred).any(axis=0)))
+        rows, columns, least, greatest, is_blurred = map(np.concatenate, zip(*parts, strict=True))
         is_cost, is_entry = rows == COST, (rows >= 0) & (columns != RHS)
         # How many times each entry is outside its range.
         excess = np.maximum(_LEAST / least, is_entry * greatest / _GREATEST_ENTRY)
         excess[is_cost] = greatest[is_cost].max() / least[is_cost] / _GREATEST_COST_RATIO
+        excess[is_blurred] = np.inf
         self.is_ordinary = bool(excess.max() <= 1)
         self._program, self._rows, self._columns, self._excess = program, rows, columns, excess
 

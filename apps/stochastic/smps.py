@@ -11,6 +11,7 @@ from scipy import sparse
 from mwpy_apps.common.model_text import BadInstance
 from mwpy_apps.common.mps_lines import in_either_form
 from mwpy_apps.stochastic.core_file import Core, Entry
+from mwpy_apps.stochastic.long_numbers import put_stand_ins
 from mwpy_apps.stochastic.program import COST, LOWER, RHS, UPPER, Array, Program
 from mwpy_apps.stochastic.stoch_file import Case, Stoch
 from mwpy_apps.stochastic.time_file import Periods
@@ -67,6 +68,8 @@ class _Assembly:
         for entry in _entries(self.cases):
             places = self.places[periods.of(entry)]
             places[entry] = len(places)
+        outcomes = [case.values for case in self.cases]
+        self.stand_ins = put_stand_ins([core.values, core.ranges, *outcomes])
         self.unit = self._cost_unit()
         self.room = MAX_VALUES
 
@@ -133,6 +136,7 @@ class _Assembly:
             random=[np.array(list(places), int).reshape(-1, 2).T for places in self.places],
             unit=self.unit,
             constant=-core.value((COST, RHS)),
+            stand_ins=self.stand_ins,
         )
 
     def _table(self, cases: list[Case | None], entries: list[Entry]) -> Array:

@@ -22,6 +22,8 @@ from mwpy_apps.stochastic.worker import TOO_MUCH_WORK, Job
 _WARM_UP_RATIO, _LEAST_WARM_UP, _MOST_WARM_UP = 5, 30, 10_000
 _SOLVING, _WARMING, _EVALUATING = range(3)  # Each has its own random numbers.
 _MOST_UNBELIEVED_CANDIDATES = 1_000
+# Rows, columns and entries. Up to these, a proof in fractions takes a second or two.
+_MODEST, _MODEST_PERIOD = 20_000, 1_000
 SEARCHING = "warm-up", "solve", "feasibility"  # The phases of the trust-region method.
 
 
@@ -54,7 +56,11 @@ class Study:
     def __init__(self, program: Program, tree: Tree, options: Options) -> None:
         self.program, self.tree, self.options = program, tree, options
         self.scaling = Scaling(program, tree)
-        self._is_small = extensive.size(program, sampled(tree, self.sample(0))) <= SMALL
+        whole = extensive.size(program, sampled(tree, self.sample(0)))
+        self._is_small = whole <= SMALL
+        self._is_modest = self._is_small or (
+            whole <= _MODEST and max(extensive.period_sizes(program)) <= _MODEST_PERIOD
+        )
         size, sizes = options.samples or tree.fan(1, ROOT), list[int]()
         while program.periods == 2 and (size := size // _WARM_UP_RATIO) >= _LEAST_WARM_UP:
             sizes += [size] * (size <= _MOST_WARM_UP)
@@ -183,12 +189,9 @@ class Study:
             self._begin(record.phase if record.start is None else "solve")
 
     def _needs_no_proof(self) -> bool:
-        verdict = self.search.progress.verdict
-        if not (verdict and self.scaling.is_ordinary):
-            return False
-        if verdict == "optimal":
-            return bool(self.options.samples) or not self._is_small
-        return not (self._is_small or rounded.rounds_constraints(self.program, self.tree))
+        """Infeasibility always does: rows that doubles take for parallel may meet far away."""
+        believed = self.search.progress.verdict == "optimal" and self.scaling.is_ordinary
+        return believed and (bool(self.options.samples) or not self._is_modest)
 
     def _believe(self) -> None:
         progress, self.proof = self.search.progress, None
@@ -233,10 +236,8 @@ class Study:
         """The program is unbounded if it is feasible."""
         assert self.proof
         reading, progress = self.proof.counts.reading, self.search.progress
-        if self.scaling.is_ordinary and not self._is_small and progress.upper < math.inf:
+        if self.scaling.is_ordinary and not self._is_modest and progress.upper < math.inf:
             self._conclude_no_optimum("unbounded", reading)
-        elif progress.verdict == "infeasible" and self._needs_no_proof():
-            self._believe()
         else:
             self._begin_proof(reading, costless=True)
 

@@ -11,6 +11,9 @@ SOLVER_VIOLATION, SOLVER_REDUCED_COST, SOLVER_TIGHTEST = 1e-7, 1e-9, 1e-10
 CUT_VIOLATION = 1e-9  # What HiGHS aims for where there are feasibility cuts.
 LEAST_INFEASIBILITY = 2e-9
 CHECKED_VIOLATION = 5e-9  # Of a row, relative to its terms or to 1.
+# Of a row's terms, however small they are: other rows may multiply a tiny miss into a large gain.
+SMALL_ROW_VIOLATION = 1e-7
+NOISES = 1e-9, 1e-12, 0.0  # A point is tried with its values up to each of these made 0.
 MOST_VIOLATION = 1e-6  # However large the terms are, and with the rounding of their sum.
 
 # Relative to the terms that it sums, a reduced cost this small is the rounding in HiGHS's duals.

@@ -126,8 +126,8 @@ class TrustRegion:
         centre, to_beat = self._centre()
         start = progress.start if progress.candidates == 0 else None
         if start is not None:
-            start = np.clip(start, self._columns.lower, self._columns.upper)
-            if self._lp.checks.is_feasible(self._columns, start):
+            start = self._lp.checks.feasible_point(self._columns, start)
+            if start is not None:
                 return self._candidate(start, centre, to_beat)
         if progress.candidates % _CANDIDATES_PER_BOUND == 0:
             self.bound()

@@ -122,6 +122,7 @@ def trial(seed):
 def without_shortcut():
     with (
         mock.patch("mwpy_apps.stochastic.study.SMALL", 0),
+        mock.patch("mwpy_apps.stochastic.study._MODEST", 0),
         mock.patch("mwpy_apps.stochastic.exact_program.SMALL", 0),
     ):
         yield

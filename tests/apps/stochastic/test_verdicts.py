@@ -136,7 +136,7 @@ def test_huge_sides_that_cancel_give_no_false_feasibility_cut():
 
 
 def test_a_large_ordinary_program_needs_no_fractions():
-    pool = Pool(newsvendor(range(1, 401)))
+    pool = Pool(newsvendor(range(1, 4001)))
     assert pool.finish()["status"] == "optimal"
     assert pool.study.proof is None
 
