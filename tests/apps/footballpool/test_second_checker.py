@@ -211,7 +211,7 @@ def compare_at_the_margin(program, folder, count):
         return write(claim, [*pieces[:i], piece, *pieces[i + 1 :]])
 
     entries = [length - 1, q**n + q, length - 2, q**n + q * q - 1]  # nu, two cells and a slab
-    for trial in range(count):
+    for trial in range(count if any(rows) else 0):  # A small proof may need no inequality.
         (i,) = rng.choices(range(len(pieces)), rows)
         at = 4 + rng.randrange(rows[i]) * length + entries[trial % 4]
         holds, fails = pieces[i][at] | pieces[i][at + rows[i] * length] << 8, 2**16
