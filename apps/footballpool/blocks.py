@@ -157,12 +157,11 @@ class BlockSearch:
         folds = case.may_fold and (case.fixings is None or (case.fixings[first_row:] == FREE).all())
         case.may_fold = bool(folds)
         is_plain = case.symmetries is not None and len(case.symmetries) == 1
-        tables = None if case.tables is None else case.tables.tobytes()
-        self._engines[not folds].start(
-            case,
-            self._corners(case.least, tables),
-            dives=is_plain and self.dives and self.divert is None,
-        )
+        dives = is_plain and self.dives and self.divert is None
+        self._engines[not folds].start(case, self._corners_of(case), dives=dives)
+
+    def _corners_of(self, case: Case) -> Array:
+        return self._corners(case.least, None if case.tables is None else case.tables.tobytes())
 
     def _find_corners(self, least: int, tables: bytes | None) -> Array:
         """Without tables, the one row has the groups' least counts."""
@@ -240,8 +239,9 @@ class BlockSearch:
     def _branch(self, case: Case, word: int) -> None:
         assert case.roots is not None and case.warm is not None
         fixings, maps = self._fixings(case), case.symmetries
-        if word < 0 and (word := self._last_resort(case)) < 0:
+        if (coverer := self._count_out(case)) < 0:
             return
+        word = coverer if word < 0 else word
         if maps is None:
             maps = self._form.symmetries(case.roots[0], case.tables)
             maps = maps[(fixings[maps] == fixings).all(axis=1)]
@@ -262,25 +262,39 @@ class BlockSearch:
             zero.warm[-1] = dive.ONE_PATIENCE
         self._settle(case, steps.branch_step(self._space, word, witnesses), [one, zero])
 
-    def _last_resort(self, case: Case) -> int:
-        """A word to branch on where the LP names none, or -1 if the case is settled without one."""
+    def _count_out(self, case: Case) -> int:
+        """Settle a case that counting decides, and return -1; or else a word that it needs."""
         assert case.roots is not None
         marks, balls = self._fixings(case).copy(), self._space.balls
         marks[case.roots[0]] = ONE
-        bare = balls[(marks[balls] != ONE).all(axis=1)]
+        bare = balls[~(marks == ONE)[balls].any(axis=1)]
         choices = np.count_nonzero(marks[bare] == FREE, axis=1)
-        is_too_many = np.count_nonzero(marks == ONE) > case.size
-        if not is_too_many and not len(bare):
+        multipliers = np.zeros(self._engines[0].multiplier_count, np.uint16)
+        if np.count_nonzero(marks == ONE) > case.size:
+            multipliers[-1] = 1
+        elif not len(bare):
             self.codes.append(np.flatnonzero(marks == ONE).tolist())
             self._settle(case, b"", [])
-        elif is_too_many or not choices.all():
-            case.multipliers = np.zeros(self._engines[0].multiplier_count, np.uint16)
-            case.multipliers[-1 if is_too_many else bare[choices.argmin(), 0]] = 1
-            self._settle(case, steps.bound_step(0), [])
+            return -1
+        elif not choices.all():
+            multipliers[bare[choices.argmin(), 0]] = 1
+        elif (others := self._cells_outside_an_overfull_group(case, marks)) is not None:
+            multipliers[len(marks) + others], multipliers[-1] = 1, 1
         else:
             coverers = bare[choices.argmin()]
             return int(coverers[marks[coverers] == FREE][0])
+        case.multipliers = multipliers
+        self._settle(case, steps.bound_step(0), [])
         return -1
+
+    def _cells_outside_an_overfull_group(self, case: Case, marks: Array) -> Array | None:
+        symbols, cells = self._space.symbols, np.arange(self._form.cells)
+        groups = (cells >= symbols) * symbols + cells % symbols
+        ones = np.bincount(groups, (marks == ONE).reshape(len(cells), -1).sum(axis=1))
+        corners = self._corners_of(case)[:, :-1]
+        most = corners.max(axis=0) + case.size - corners[0].sum()  # Without tables, some are spare.
+        overfull = np.flatnonzero(ones > most)
+        return cells[groups != overfull[0]] if len(overfull) else None
 
 
 def _first_of_cell_1(tables: Array | None) -> int:

@@ -11,7 +11,14 @@ import numpy as np
 
 from mwpy_apps.compiling import compiled
 from mwpy_apps.footballpool.points import FIXED_ZERO, ROUTINE, put, take
-from mwpy_apps.footballpool.relaxation import MULTIPLIER_UNIT, OBJECTIVE, UNIT, Lanes, Layout
+from mwpy_apps.footballpool.relaxation import (
+    MULTIPLIER_UNIT,
+    OBJECTIVE,
+    PRIMAL_STEP,
+    UNIT,
+    Lanes,
+    Layout,
+)
 from mwpy_apps.footballpool.space import Array
 
 OPEN, BOUND, BRANCH = b"OLB"
@@ -20,7 +27,9 @@ ONE_SHARE = 0.15  # Of a node's mass.
 # A node is branched on once its LP's value, extrapolated, is below -patience / rounds². A node far
 # from its starting iterate needs more patience, since its value rises late.
 ZERO_PATIENCE, ONE_PATIENCE, COLD_PATIENCE = 1, 4, 30
-_MAX_ROUNDS = 30
+_MAX_ROUNDS, _SURE_ESTIMATE = 30, 0.3
+_SWINGING_GAP = 6.0  # Between the estimate and the margin. Beyond it the steps are too long.
+_NEAR_THE_LIMIT = 0.97
 _EXTRAPOLATED_ROUNDS, _GAP_SHARE = 2.0, 0.4
 _HULL_STEP, _LONGEST_HULL_STEP = 6.8, 0.7
 _FIRST_NU_SHIFT, _NU_SHIFT_A_GAP = 40, 0.01
@@ -100,6 +109,16 @@ def _margins(layout: Layout, lanes: Lanes, lane: int, job: Any, tables: Array) -
 
 
 @compiled(**ROUTINE)
+def _centre_groups(layout: Layout, lanes: Lanes, lane: int) -> None:
+    """Under a table `nu` cancels their mean, which would only drift toward a limit."""
+    mean, rows = 0.0, range(layout.first_group + 1, len(layout.sides))
+    for row in rows:
+        mean += layout.sides[row]["centring"] * lanes.mu[row, lane]
+    for row in rows:
+        lanes.mu[row, lane] -= mean
+
+
+@compiled(**ROUTINE)
 def _write_multipliers(layout: Layout, lanes: Lanes, lane: int, row: Array) -> None:
     """Under a table, adding the same to `nu` and each cell's `mu` changes no margin. Without one,
     no `mu` is negative."""
@@ -114,6 +133,18 @@ def _write_multipliers(layout: Layout, lanes: Lanes, lane: int, row: Array) -> N
         else:
             row[at] = mu[place, lane] + shift * (layout.first_group <= place < height)
     row[len(places)] = mu[height + 1, lane] + shift
+
+
+@compiled(**ROUTINE)
+def _is_at_a_limit(layout: Layout, lanes: Lanes, lane: int) -> bool:
+    """A row that cannot hold costs only its multiplier's limit, and slack elsewhere can pay for
+    that. Such a node must be refuted by counting."""
+    largest = 0
+    for word in range(len(lanes.x)):
+        largest = max(largest, lanes.sampled_lam[word, lane])
+    for row in range(len(layout.sides)):
+        largest = max(largest, abs(lanes.exact_mu[row, lane]))
+    return largest > _NEAR_THE_LIMIT * min(layout.most, MULTIPLIER_UNIT)
 
 
 @compiled(**ROUTINE)
@@ -173,19 +204,23 @@ def _decide(layout: Layout, lanes: Lanes, lane: int, forest: Forest, keeps: bool
     node = forest.nodes[state["node"]]
     job = forest.jobs[node["job"]]
     margin, estimate = _margins(layout, lanes, lane, job, forest.tables[node["job"]])
+    if job["has_tables"]:
+        _centre_groups(layout, lanes, lane)
     job["rounds"] += 1
     state["rounds"] += 1
     rounds, gap = state["rounds"], estimate - margin / SCALE
     rise = estimate - state["estimate"] if rounds > 1 else 0.0
     hope = estimate + _EXTRAPOLATED_ROUNDS * rise - _GAP_SHARE * gap + state["patience"] / rounds**2
     is_refuted = margin > 0
-    if not is_refuted and hope >= 0 and rounds < _MAX_ROUNDS:
+    if gap > _SWINGING_GAP:
+        lanes.primal_step[0, lane], hope = PRIMAL_STEP * 2**14, 0.0
+    if not is_refuted and (hope >= 0 or estimate > _SURE_ESTIMATE) and rounds < _MAX_ROUNDS:
         state["estimate"] = estimate
         lanes.totals[2, lane] = _NU_SHIFT_A_GAP * SCALE * min(max(gap, 0.0), 2.0)
         return
     lanes.totals[2, lane] = _FIRST_NU_SHIFT
     word = -1 if is_refuted else _choose(layout, lanes, lane)
-    if word >= 0 and job["dives"]:
+    if word >= 0 and job["dives"] and not _is_at_a_limit(layout, lanes, lane):
         counts["settled"] += 1
         _branch(layout, lanes, lane, forest, word)
         return

@@ -12,7 +12,6 @@ from mwpy_apps.footballpool.relaxation import (
     MARGINAL_UNIT,
     MULTIPLIER_UNIT,
     OBJECTIVE,
-    PRIMAL_STEP,
     UNIT,
     Lanes,
     Layout,
@@ -64,7 +63,7 @@ def round_for(width: int) -> Callable[[Layout, Lanes], None]:
         neighbours = 8 if width == 9 else near.shape[1]
         whole = 2 if width == 9 else marginals.shape[1] - 2
         zero, one, nothing = shorts(0), shorts(UNIT), floats(0)
-        primal_step, cover_step = shorts(PRIMAL_STEP * _WHOLE), shorts(layout.cover_step * _WHOLE)
+        primal_step, cover_step = load(lanes.primal_step, 0), shorts(layout.cover_step * _WHOLE)
         beyond, to_marginal = (
             shorts((_OVER_RELAXATION - 1) * _WHOLE),
             shorts(_WHOLE * MARGINAL_UNIT // UNIT),

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mwpy_apps.compiling import compiled
-from mwpy_apps.footballpool.relaxation import UNIT, Lanes, Layout
+from mwpy_apps.footballpool.relaxation import PRIMAL_STEP, UNIT, Lanes, Layout
 from mwpy_apps.footballpool.space import Array
 
 ROUTINE: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True}
@@ -43,6 +43,7 @@ def put(layout: Layout, lanes: Lanes, lane: int, point: Array, job: Any) -> None
                 else row - layout.first_group
             )
             lanes.least[row, lane] = table[at] / COUNT_UNIT
+    lanes.primal_step[0, lane] = PRIMAL_STEP * 2**15
     lanes.least[height, lane] = job["size"]
     lanes.least[height + 1, lane] = job["has_tables"]
 

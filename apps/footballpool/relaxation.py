@@ -30,6 +30,7 @@ MARGINAL_UNIT = 2**9
 OBJECTIVE = 0.5
 """The cost of a word. It keeps the multipliers, and their sums over a ball, in range."""
 PRIMAL_STEP = 0.58
+"""It converges only while many rows are slack. Half of it always does."""
 _STEP_PRODUCT = 1.4  # Of the primal and the dual step, times the square of a ball's size.
 # The all-ones direction has by far the largest singular value. Taking this much of the row
 # sum(x) = M out of each other row allows longer steps. For balls, blocks and slabs.
@@ -83,6 +84,8 @@ class Lanes(NamedTuple):
     mu: Array
     least: Array
     """b, and then M, and then 1 if the groups' counts are equations and 0 if they are least."""
+    primal_step: Array
+    """Times 2^15."""
     free: Array
     """All bits set for a free word."""
     ahead: Array
@@ -210,6 +213,7 @@ def make_lanes(space: Space, layout: Layout) -> Lanes:
         lam=rows(words, np.int16),
         mu=rows(sides + 1, np.float32),
         least=rows(sides + 2, np.float32),
+        primal_step=rows(1, np.int16),
         free=rows(words, np.int16),
         ahead=rows(words, np.int16),
         counts=rows(marginals, np.int16),

@@ -8,11 +8,14 @@ import sys
 import numpy as np
 import pytest
 
+import mwpy
 from mwpy_apps.footballpool import normal_form, steps
 from mwpy_apps.footballpool.blocks import BlockSearch
 from mwpy_apps.footballpool.cases import FREE, ONE, ZERO, Case
 from mwpy_apps.footballpool.checker import Checker
+from mwpy_apps.footballpool.checker_lists import folded_tables
 from mwpy_apps.footballpool.engine import Engine
+from mwpy_apps.footballpool.hooks import FootballPool
 from mwpy_apps.footballpool.hunt import Hunter
 from mwpy_apps.footballpool.normal_form import NormalForm
 from mwpy_apps.footballpool.space import Space
@@ -201,6 +204,58 @@ def test_a_search_that_is_unloaded_again_and_again_adds_up_to_a_proof(dives):
         assert balance + 1 == len(cases)
     assert letters >= {b"B", b"L"}
     assert search.mass_closed[67] == pytest.approx(search.mass_made[67], rel=1e-4)
+
+
+def test_a_root_that_the_tables_rule_out_by_far_does_not_set_the_iteration_swinging():
+    search, tables = BlockSearch(SIX), form_of(SIX).folded_tables(66, 7)
+    search.waiting.append(Case(66, 7, np.uint8([[0, 1, 5, 39, 43, 76, 78]]), tables))
+    while not search.finished and search.settled < 5:
+        search.advance(0)
+    assert search.finished
+
+
+@pytest.mark.parametrize("fault", ["a cell is overfull", "a word has no coverer"])
+def test_a_node_with_much_slack_and_one_row_that_cannot_hold_is_soon_closed(fault):
+    root, fixings = np.uint8([[0, 13, 26, 32, 42, 46, 61]]), UNFIXED.copy()
+    if fault == "a cell is overfull":
+        fixings[[83, 93, 103, 113, 123, 133, 143, 153]] = ONE
+    else:
+        fixings[SIX.balls[400]] = ZERO
+    table = np.uint8([[7, 7, 10, 19, 19, 18, 255, 255, 255, 21]])
+    search = BlockSearch(SIX)
+    search.waiting.append(Case(80, 7, root, table, fixings))
+    while not search.finished and search.settled < 500:
+        search.advance(0)
+    assert search.finished
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "least"),
+    [
+        ((3, 6, 1), 69, 7),
+        ((3, 6, 1), 66, 6),
+        ((3, 5, 1), 27, 2),
+        ((2, 8, 1), 32, 7),
+        ((4, 3, 1), 8, 0),
+    ],
+)
+def test_the_checker_and_the_search_list_the_same_tables(shape, size, least):
+    listed = form_of(Space(*shape)).folded_tables(size, least)
+    assert len(listed) and folded_tables(*shape, size, least).tolist() == listed.tolist()
+
+
+def test_checking_as_it_goes_catches_a_search_that_prunes_too_much(monkeypatch):
+    act_on = BlockSearch._act_on
+
+    def boastful(self, verdict):
+        nothing = np.zeros(self._engines[0].multiplier_count, np.uint16)
+        act_on(self, verdict._replace(margin=1, root_margins=None, multipliers=nothing))
+
+    monkeypatch.setattr(BlockSearch, "_act_on", boastful)
+    words = ["--matches", "5", "--refute", "26", "--check"]
+    checked = mwpy.run(FootballPool, words, transport="inline", progress=False)
+    assert (checked.status, checked.result["status"]) == ("failed", "unknown")
+    assert "the inequality leaves" in checked.error
 
 
 def test_tables_that_are_not_folded_are_searched_too():
