@@ -269,6 +269,7 @@ class Stochastic(mwpy.Master):
 
     def _start_again(self, old_study: Any) -> None:
         """The stored tasks belong to an earlier phase now, so their results count for nothing."""
+        self.renew_worker_init_data()  # The files may be read differently now.
         self.study.start_again(old_study)
         self._forget_bases()
         self.delete_tasks_worse_than(-self.study.record.number)
