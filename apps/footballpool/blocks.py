@@ -40,8 +40,6 @@ class BlockSearch:
         self._unfixed = np.full(space.words, FREE, np.uint8)
         self._unfixed[: space.words // self._form.cells] = ZERO
         self._corners = functools.lru_cache(256)(self._find_corners)
-        self.dives = True
-        """If not, every node comes through here, and is a case of its own."""
         self.divert: Callable[[list[Case], float], None] | None = None
         """Takes the cases that an open LP leads to, and a guess at their size, in place of
         `waiting`."""
@@ -110,16 +108,20 @@ class BlockSearch:
             self._settle(case, steps.BLOCKS, [case.child(least=least) for least in possible])
         elif case.roots is None:
             self._list_roots(case, self._form.roots.of_size(case.least))
-        elif len(case.roots) > most_roots or len(case.members[1]) > max(most_roots, MAX_TABLES):
+        elif len(case.members[1]) > (most_roots if case.tables is None else MAX_TABLES):
             self._halve(case)
-        elif case.tables is None and case.screened and case.fixings is None:
-            tables = self._form.folded_tables(case.size, case.least)
-            assert tables is not None
+        elif case.screened and (tables := self._tables_to_come(case)) is not None:
             children = [case.child(tables=tables, warm=case.warm)] if len(tables) else []
             self._settle(case, steps.FOLDED_TABLES, children)
         else:
             return False
         return True
+
+    def _tables_to_come(self, case: Case) -> Array | None:
+        """None if it has them or is past them, or if they are too many to list."""
+        if case.tables is not None or case.fixings is not None:
+            return None
+        return self._form.folded_tables(case.size, case.least)
 
     def fewest_roots(self, least: int) -> int:
         return self._form.roots.fewest(least)
@@ -157,7 +159,7 @@ class BlockSearch:
         folds = case.may_fold and (case.fixings is None or (case.fixings[first_row:] == FREE).all())
         case.may_fold = bool(folds)
         is_plain = case.symmetries is not None and len(case.symmetries) == 1
-        dives = is_plain and self.dives and self.divert is None
+        dives = is_plain and self.divert is None
         self._engines[not folds].start(case, self._corners_of(case), dives=dives)
 
     def _corners_of(self, case: Case) -> Array:
@@ -193,21 +195,19 @@ class BlockSearch:
         if verdict.margin <= 0:
             self._divide(verdict)
             return
-        children = []
-        if margins is not None and (standing := margins <= 0).any():
+        left, children = 0, []
+        if margins is not None and (left := int(np.count_nonzero(standing := margins <= 0))):
             assert case.roots is not None
             member = int(margins[standing].argmax())
             children = [case.child(roots=case.roots[standing], warm=case.warm, member=member)]
         case.multipliers = verdict.multipliers
-        self._settle(
-            case, steps.bound_step(len(children[0].members[1]) if children else 0), children
-        )
+        self._settle(case, steps.bound_step(left), children)
         self.waiting += children
 
     def _divide(self, verdict: Verdict) -> None:
         """Settle a case whose member the LP does not refute."""
         case, warm, roots = verdict.case, verdict.case.warm, verdict.case.roots
-        assert roots is not None and case.least is not None
+        assert roots is not None
         if len(roots) > 1:
             at, others = case.member, np.delete(roots, case.member, axis=0)
             alone = case.child(roots=roots[at : at + 1], warm=warm)
@@ -219,7 +219,7 @@ class BlockSearch:
         if is_root:
             case.mass = guess
             self.mass_made[case.size] += guess
-        if is_root and self._form.folded_tables(case.size, len(roots[0])) is not None:
+        if is_root and self._tables_to_come(case) is not None:
             following = [case]  # It gets its tables in its turn.
         elif verdict.word < 0 and case.may_fold:
             case.may_fold, following = False, [case]

@@ -189,10 +189,9 @@ def test_no_set_of_words_has_a_slab_below_its_tables_bound(shape):
 HARD_ROOT = np.uint8([[0, 1, 12, 32, 52, 71, 72]])  # It has symmetry, and outlasts the folded LP.
 
 
-@pytest.mark.parametrize("dives", [True, False])
-def test_a_search_that_is_unloaded_again_and_again_adds_up_to_a_proof(dives):
+def test_a_search_that_is_unloaded_again_and_again_adds_up_to_a_proof():
     search, checker, top = BlockSearch(SIX), Checker(3, 6, 1), Case(67, 7, HARD_ROOT)
-    search.dives, cases, balance, letters = dives, [top], 0, set()
+    cases, balance, letters = [top], 0, set()
     while cases:
         starts = cases
         search.waiting += reversed(starts)
