@@ -24,10 +24,11 @@ from pathlib import Path
 import psutil
 
 import mwpy
-from mwpy import codec, posix, transports
-from mwpy.core import messages
-from mwpy.core.uplink import Uplink
-from mwpy.runtime.supervisor import make_hello
+from mwpy import transports
+from mwpy.common import posix
+from mwpy.node.master_session import MasterSession
+from mwpy.node.supervisor import make_hello
+from mwpy.protocol import codec, messages
 
 _SOFT_OPEN_FILES = 64
 _TICK_SECONDS = 0.1
@@ -60,7 +61,7 @@ class Doubler(mwpy.Worker):
 
 
 @dataclasses.dataclass
-class Reading:
+class ShadowableProperty:
     at: float
     cpu_seconds: float  # Of all the master's threads, so with encryption.
     memory_bytes: int
@@ -102,7 +103,7 @@ class Holder(mwpy.Master):
 
     def _read(self, name):
         process = psutil.Process()
-        self.readings[name] = Reading(
+        self.readings[name] = ShadowableProperty(
             time.monotonic(),
             time.process_time(),
             process.memory_info().rss,
@@ -116,8 +117,8 @@ class Client:
         self.link = transports.connect(contact, run_dir)
         self.released = False
         self._task_seconds = task_seconds
-        self._uplink = Uplink()
-        self._uplink.greet(make_hello("", 1, {}))
+        self._session = MasterSession()
+        self._session.greet(make_hello("", 1, {}))
         self._connections = 0
         self._batches = deque()
         self._started_at = self._ticked_at = time.monotonic()
@@ -127,30 +128,30 @@ class Client:
             frames, now = self.link.receive(), time.monotonic()
             if self.link.connections != self._connections:
                 self._connections = self.link.connections
-                self._uplink.frames.clear()
-                self._uplink.greet()
+                self._session.frames.clear()
+                self._session.greet()
             for frame in frames:
-                for message in self._uplink.on_frame(frame):
+                for message in self._session.on_frame(frame):
                     self._on_message(message, now)
-            self._uplink.on_tick(now - self._ticked_at, 0.0)
+            self._session.on_tick(now - self._ticked_at, 0.0)
             self._ticked_at = now
             self._work(now)
-            for frame in self._uplink.frames:
+            for frame in self._session.frames:
                 self.link.send(frame)
-            self._uplink.frames.clear()
+            self._session.frames.clear()
             if not self.link.descriptors() or self.link.idle_seconds():
                 return
 
     def _on_message(self, message, now):
         if isinstance(message, messages.Welcome):
             self._batches.clear()
-            self._uplink.send(messages.Ready(1.0, {}))
+            self._session.send(messages.Ready(1.0, {}))
         elif isinstance(message, messages.Batch):
             if not self._batches:
                 self._started_at = now
             self._batches.append(message)
         elif isinstance(message, messages.Release) and not self.released:
-            self._uplink.send(messages.Goodbye(""))
+            self._session.send(messages.Goodbye(""))
             self.released = True
 
     def _work(self, now):
@@ -158,7 +159,7 @@ class Client:
         if self._batches and seconds >= self._task_seconds * len(self._batches[0].ids):
             batch, self._started_at = self._batches.popleft(), now
             results = [codec.encode(2 * codec.decode(work)) for work in batch.works]
-            self._uplink.report(
+            self._session.report(
                 messages.Report(batch.lease, batch.ids, results, seconds, 0.0, True, 0, seconds)
             )
 
@@ -225,7 +226,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         began_at, outcome = hold(given, Path(folder, "run"))
     result, stats = outcome["result"], outcome["stats"]
-    empty, full, last = (Reading(**result[name]) for name in ("empty", "full", "last"))
+    empty, full, last = (ShadowableProperty(**result[name]) for name in ("empty", "full", "last"))
     seconds = last.at - full.at
     figures = {
         "clients held": f"{stats['workers_max']:,}",

@@ -14,7 +14,7 @@ from unittest import mock
 from phased import Phased
 
 import mwpy
-from mwpy.runtime.monitoring import Monitoring
+from mwpy.server.monitoring import Monitoring
 
 
 def measure(tasks, *, recording):

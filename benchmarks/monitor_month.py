@@ -14,11 +14,9 @@ import subprocess
 import sys
 import time
 
-from mwpy.core.messages import Output, Report
-from mwpy.core.policy import Policy
-from mwpy.core.pool import Lease, Member
-from mwpy.core.scheduler import Saved, Scheduler
-from mwpy.monitor.journal import Journal
+from mwpy.monitor.file_recorder import FileRecorder
+from mwpy.protocol.messages import Output, Report
+from mwpy.scheduler import Lease, Policy, Scheduler, Snapshot, Survey, WorkerRecord
 from mwpy.store.run_directory import RunDirectory
 
 DAY = 86400
@@ -28,85 +26,95 @@ LIFETIME_SECONDS = 4 * DAY
 SITES = {f"site-{letter}": 1 / rank for rank, letter in enumerate("abcdefghijkl", 1)}
 
 
+class MadeUpScheduler(Scheduler):
+    """It answers the recorder's questions about a pool in which every worker is busy."""
+
+    def __init__(self, store):
+        super().__init__(Policy(), store, 1, Snapshot(), 0.0)
+        self.workers = []
+
+    def pool_size(self):
+        return len(self.workers)
+
+    def survey(self):
+        cores = [(worker, "busy", 1) for worker in self.workers]
+        return Survey(cores, 0, len(cores), TASK_SECONDS, TASK_SECONDS)
+
+
 class MadeUpPool:
-    def __init__(self, scheduler, journal, hosts):
-        self.scheduler, self.journal, self.rng = scheduler, journal, random.Random(1)
+    def __init__(self, scheduler, recorder, hosts):
+        self.scheduler, self.recorder, self.rng = scheduler, recorder, random.Random(1)
         self.sites = self.rng.choices(list(SITES), list(SITES.values()), k=hosts)
-        self.members, self.born = [], 0
+        self.workers, self.born = scheduler.workers, 0
 
     def join(self, now):
         self.born += 1
         number = self.rng.randrange(len(self.sites))
         site = self.sites[number]
         attributes = {"site": site, "host": f"node{number}.{site}.example"}
-        member = Member(f"w{self.born}", 1, attributes, b"", None, 0, math.inf)
-        member.leases[0] = Lease(0, member, set(), now)
-        self.scheduler.roster.members[member.id] = member
-        self.scheduler.pool.admit(member)
-        self.scheduler.tally.workers_seen += 1
-        self.journal.on_joined(member, now)
-        self.members.append(member)
+        worker = WorkerRecord(f"w{self.born}", 1, attributes, b"", None, 0, math.inf)
+        worker.leases[0] = Lease(0, worker, set(), now)
+        self.scheduler.stats.workers_seen += 1
+        self.recorder.on_joined(worker, now)
+        self.workers.append(worker)
 
     def leave(self, now):
-        members, tally = self.members, self.scheduler.tally
-        index, lost = self.rng.randrange(len(members)), self.rng.random() < 0.2
-        members[index], members[-1] = members[-1], members[index]
-        member = members.pop()
-        unreported = member.leases[0].started_at + TASK_SECONDS < now
+        workers, stats = self.workers, self.scheduler.stats
+        index, lost = self.rng.randrange(len(workers)), self.rng.random() < 0.2
+        workers[index], workers[-1] = workers[-1], workers[index]
+        worker = workers.pop()
+        unreported = worker.leases[0].started_at + TASK_SECONDS < now
         if unreported:  # It was not followed, so one report stands for all.
-            self.report(member, now)
-        self.journal.on_left(member, "lost" if lost else "evicted", now)
-        self.journal.on_output(member, Output(0, ["leaving"] * (index % 20 == 0), 0), now)
-        del self.scheduler.roster.members[member.id]
-        self.scheduler.pool.dismiss(member)
-        tally.workers_lost += lost
-        tally.workers_evicted += not lost
+            self.report(worker, now)
+        self.recorder.on_left(worker, "lost" if lost else "evicted", now)
+        self.recorder.on_output(worker, Output(0, ["leaving"] * (index % 20 == 0), 0), now)
+        stats.workers_lost += lost
+        stats.workers_evicted += not lost
 
-    def report(self, member, now):
-        lease = member.leases[0]
+    def report(self, worker, now):
+        lease = worker.leases[0]
         seconds = 0.97 * (now - lease.started_at)
         report = Report(0, [0], [b""], seconds, seconds, True)
-        self.journal.on_report(member, lease, report, seconds, now)
+        self.recorder.on_report(worker, lease, report, seconds, now)
         lease.started_at = now
 
     def step(self, now, seconds, target):
-        scheduler, tally = self.scheduler, self.scheduler.tally
+        scheduler, stats = self.scheduler, self.scheduler.stats
         scheduler.account(now)
-        for member in self.journal.followed:
-            while (end := member.leases[0].started_at + TASK_SECONDS) <= now:
-                self.report(member, end)
-        work = 0.97 * seconds * len(self.members)
-        tally.tasks_completed += round(work / TASK_SECONDS)
-        tally.worker_task_seconds += work
-        tally.worker_cpu_seconds = tally.normalized_cpu_seconds = tally.worker_task_seconds
-        scheduler.grain.on_tasks_timed(1, TASK_SECONDS)
-        churn = round(len(self.members) * seconds / LIFETIME_SECONDS)
-        for _ in range(max(churn, len(self.members) - target)):
+        for worker in self.recorder.followed:
+            while (end := worker.leases[0].started_at + TASK_SECONDS) <= now:
+                self.report(worker, end)
+        work = 0.97 * seconds * len(self.workers)
+        stats.tasks_completed += round(work / TASK_SECONDS)
+        stats.worker_task_seconds += work
+        stats.worker_cpu_seconds = stats.normalized_cpu_seconds = stats.worker_task_seconds
+        churn = round(len(self.workers) * seconds / LIFETIME_SECONDS)
+        for _ in range(max(churn, len(self.workers) - target)):
             self.leave(now)
-        while len(self.members) < target:
+        while len(self.workers) < target:
             self.join(now)
-        tally.workers_max = max(tally.workers_max, len(self.members))
+        stats.workers_max = max(stats.workers_max, len(self.workers))
 
 
 def record(directory, workers, days):
     description = {"app": {"name": "MadeUp"}, "argv": [], "cwd": ".", "options": {}}
     database = directory.create(description)
-    scheduler = Scheduler(Policy(), database, 1, Saved(), 0.0)
-    journal = Journal(directory.monitor_folder, scheduler, 0.0, {})
-    pool = MadeUpPool(scheduler, journal, workers)
+    scheduler = MadeUpScheduler(database)
+    recorder = FileRecorder(directory.monitor_folder, scheduler, 0.0, {})
+    pool = MadeUpPool(scheduler, recorder, workers)
     for step in range(STEPS + 1):
         share, now = step / STEPS, step / STEPS * days * DAY
         daily = 0.92 + 0.08 * math.cos(2 * math.pi * now / DAY)
         pool.step(now, days * DAY / STEPS, round(workers * daily * min(30 * share, 1)))
-        figures = {"nodes": 10**6 * scheduler.tally.tasks_completed, "done": f"{share**1.3:.2%}"}
+        figures = {"nodes": 10**6 * scheduler.stats.tasks_completed, "done": f"{share**1.3:.2%}"}
         figures |= {"best": 6300 - 12 * int(14 * share**0.3), "bound": 5400 + 700 * share**0.5}
-        status = journal.observe(now, 0.3 * daily, figures)
-    for member in pool.members:
-        pool.report(member, now)
+        status = recorder.observe(now, 0.3 * daily, figures)
+    for worker in pool.workers:
+        pool.report(worker, now)
     started = time.process_time()
-    journal.save_history(now, {})
-    journal.save_status(status | {"state": "stopped", "time": time.time()})
-    journal.close()
+    recorder.save_history(now, {})
+    recorder.save_status(status | {"state": "stopped", "time": time.time()})
+    recorder.close()
     print(f"{pool.born:,} workers came; a save took {time.process_time() - started:.2f} s of CPU")
     database.close()
     directory.release()

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from mwpy.errors import TaskError, UsageError
 from mwpy.master import Master
-from mwpy.running import Outcome, resume, run, stop
+from mwpy.outcome import Outcome
+from mwpy.running import resume, run, stop
 from mwpy.task import DataTask, Task, result_field
 from mwpy.version import VERSION as __version__
 from mwpy.worker import Worker

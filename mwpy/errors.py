@@ -39,3 +39,12 @@ class StoreError(Exception):
 
 class DamageError(UsageError):
     """The run directory does not hold what was written to it."""
+
+
+class InvariantViolation(Exception):
+    """A self-check of mwpy has failed. The simulator and the tests make such checks."""
+
+
+def require(condition: object, invariant: str) -> None:
+    if not condition:
+        raise InvariantViolation(invariant)

@@ -5,17 +5,55 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, NoReturn, Protocol, cast
 
+from mwpy.common.properties import ShadowableProperty
 from mwpy.errors import TaskError
-from mwpy.runtime.attachment import NoRun, Reading
 from mwpy.task import Task
 from mwpy.worker import Worker
 
-if TYPE_CHECKING:
-    from mwpy.runtime.driver import Driver
-
 Attributes = str | Collection[str] | Mapping[str, bool | int | float | str]
+
+
+class MasterContext(Protocol):
+    """All that a `Master` needs of its run. The server's `Driver` implements it.
+
+    Each member serves the method or property of `Master` that has the same name.
+    """
+
+    run_dir: Path
+    resumed: bool
+    stop_reason: str
+
+    def add_task(
+        self, task: Any, requires: Attributes | None, prefers: Attributes | None
+    ) -> int: ...
+    def withdraw_task(self, task_id: int) -> bool: ...
+    def task_is_running(self, task_id: int) -> bool: ...
+    def iterate_open_tasks(self) -> Iterator[Any]: ...
+    def reorder_tasks(self) -> None: ...
+    def delete_tasks_worse_than(self, bound: Any) -> int: ...
+    def publish(self, name: str, value: Any) -> None: ...
+    def record(self, stream: str, value: Any) -> None: ...
+    def recorded(self, stream: str) -> Iterator[Any]: ...
+    def declare_input(self, path: str | os.PathLike[str]) -> None: ...
+    def renew_worker_init_data(self) -> Any: ...
+    def stop(self, resumable: bool) -> None: ...
+    def keep_open(self) -> None: ...
+    def call_soon(self, callback: Callable[[], object]) -> None: ...
+    def pool_size(self) -> int: ...
+    def queue_length(self) -> int: ...
+    def best_bound(self) -> Any: ...
+    def memory_pressure(self) -> float: ...
+
+
+class _NoRun:
+    """The context of a master that is not running."""
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(
+            "this master is not running; call mwpy's methods from its hooks, not from __init__"
+        )
 
 
 class Master(ABC):
@@ -35,7 +73,7 @@ class Master(ABC):
     transient: ClassVar[Collection[str]] = ()
     """Attributes that checkpoints leave out, such as open files. Set them in `get_userinfo`."""
 
-    _mwpy: "Driver" = NoRun()  # type: ignore[assignment]
+    _mwpy: MasterContext = cast(MasterContext, _NoRun())
 
     # The four hooks that every master has.
 
@@ -151,7 +189,11 @@ class Master(ABC):
 
     def task_is_running(self, task_id: int) -> bool:
         """Whether a worker has the task. A very short one may still wait there for its turn."""
-        return task_id in self._mwpy.scheduler.leases.holder
+        return self._mwpy.task_is_running(task_id)
+
+    def iterate_open_tasks(self) -> Iterator[Any]:
+        """Yield a copy of each waiting, running and given-up task. Add and drop none meanwhile."""
+        return self._mwpy.iterate_open_tasks()
 
     def reorder_tasks(self) -> None:
         """Ask `task_key` and `task_bound` again for every open task."""
@@ -167,11 +209,11 @@ class Master(ABC):
 
     def record(self, stream: str, value: Any) -> None:
         """Append a value to a named stream on disk, once, whatever crashes."""
-        self._mwpy.records.append(stream, value)
+        self._mwpy.record(stream, value)
 
     def recorded(self, stream: str) -> Iterator[Any]:
         """Yield the values given to `record` for a stream, oldest first."""
-        return self._mwpy.records.read(stream)
+        return self._mwpy.recorded(stream)
 
     def declare_input(self, path: str | os.PathLike[str]) -> None:
         """Name an input file, so that a resume is refused if its content has changed."""
@@ -182,7 +224,7 @@ class Master(ABC):
 
         For `read_master_state`, when it migrates a run that an earlier version of the app began.
         """
-        return self._mwpy.renew_init_data()
+        return self._mwpy.renew_worker_init_data()
 
     def stop(self, *, resumable: bool = False) -> None:
         """End the run as `finished` when this hook returns, leaving the open tasks undone.
@@ -190,16 +232,13 @@ class Master(ABC):
         With `resumable` it ends as `stopped`, as at a time limit: running tasks hand back what
         they have, and a resume goes on from there.
         """
-        if resumable:
-            self._mwpy.wants_to_stop = True
-        else:
-            self._mwpy.complete = True
+        self._mwpy.stop(resumable)
 
     def keep_open(self) -> None:
         """Let only `stop` end this invocation, even when no task is left. For use with
         `call_soon`.
         """
-        self._mwpy.kept_open = True
+        self._mwpy.keep_open()
 
     def call_soon(self, callback: Callable[[], object]) -> None:
         """Run a function between hooks, as if it were one. Any thread may call this."""
@@ -207,42 +246,42 @@ class Master(ABC):
 
     # What hooks can read.
 
-    @Reading
+    @ShadowableProperty
     def pool_size(self) -> int:
         """How many workers (cores) are ready now."""
-        return self._mwpy.scheduler.pool.cores
+        return self._mwpy.pool_size()
 
-    @Reading
+    @ShadowableProperty
     def queue_length(self) -> int:
         """How many tasks wait, in memory and on disk."""
-        return self._mwpy.scheduler.frontier.waiting
+        return self._mwpy.queue_length()
 
-    @Reading
+    @ShadowableProperty
     def best_bound(self) -> Any:
         """The least `task_bound` of all waiting, running and given-up tasks, or inf with none.
 
         In `act_on_completed_task` the task in hand no longer counts: add its children first.
         """
-        return self._mwpy.scheduler.frontier.best_bound()
+        return self._mwpy.best_bound()
 
-    @Reading
+    @ShadowableProperty
     def memory_pressure(self) -> float:
         """The open tasks' size over the memory they may take. Past 1, some wait on disk."""
-        return self._mwpy.scheduler.frontier.pressure
+        return self._mwpy.memory_pressure()
 
-    @Reading
+    @ShadowableProperty
     def stop_reason(self) -> str:
         """For `result`: why the run is ending. It is "finished", "time_limit", "signal",
         "request" (`mwpy stop`), "app" (a resumable `stop`) or "error", and empty until then.
         """
         return self._mwpy.stop_reason
 
-    @Reading
+    @ShadowableProperty
     def resumed(self) -> bool:
         """Whether this invocation goes on from a checkpoint. It is known in `get_userinfo`."""
         return self._mwpy.resumed
 
-    @Reading
+    @ShadowableProperty
     def run_dir(self) -> Path:
         """The run's directory, where an app may write its own files."""
         return self._mwpy.run_dir

@@ -8,15 +8,15 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from mwpy.common.printing import say
 from mwpy.errors import DamageError, UsageError
 from mwpy.launchers.site import overlay, read_settings
 from mwpy.master import Master
-from mwpy.runtime.app import App, refuse_run_on_import
-from mwpy.runtime.console import say
-from mwpy.runtime.invocation import Invocation, stored_outcome
-from mwpy.runtime.launching import check_commands, end_leftover_workers, saved_options
-from mwpy.runtime.options import Options
-from mwpy.runtime.outcome import Outcome
+from mwpy.outcome import Outcome
+from mwpy.server.invocation import Invocation, stored_outcome
+from mwpy.server.launching import check_commands, end_leftover_workers, saved_options
+from mwpy.server.options import Options
+from mwpy.shipping.app import App, refuse_run_on_import
 from mwpy.store.run_directory import RunDirectory
 from mwpy.task import Task
 from mwpy.worker import Worker
@@ -78,23 +78,8 @@ def run(
     master_class = master_of(master_class)
     if isinstance(argv, str):
         raise UsageError(f"argv is a list of arguments, not one string; try {argv.split()}")
-    options = Options(
-        workers=workers,
-        transport=transport,
-        time_limit=time_limit,
-        listen=listen,
-        memory_limit=memory_limit,
-        checkpoint=checkpoint,
-        checkpoint_interval=checkpoint_interval,
-        worker_timeout=worker_timeout,
-        task_grain=task_grain,
-        task_tries=task_tries,
-        progress=progress,
-        condor=condor,
-        slurm=slurm,
-        ssh=ssh,
-        site=read_settings(site or {}),
-    )
+    given: dict[str, Any] = locals() | {"site": read_settings(site or {})}
+    options = Options(**{each.name: given[each.name] for each in dataclasses.fields(Options)})
     check_commands(options)
     arguments = [str(argument) for argument in argv]
     app = _locate(master_class, options)

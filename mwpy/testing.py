@@ -7,12 +7,12 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from mwpy import codec
-from mwpy.running import Outcome, master_of, resume, run
-from mwpy.runtime.driver import initial_tasks
-from mwpy.runtime.interrupts import HookInterrupted
-from mwpy.runtime.master_state import overrides
-from mwpy.runtime.outcome import as_json
+from mwpy.outcome import Outcome, as_json
+from mwpy.protocol import codec
+from mwpy.running import master_of, resume, run
+from mwpy.server.driver import initial_tasks
+from mwpy.server.master_state import overrides
+from mwpy.server.signals import HookInterrupted
 
 __all__ = ["check_app"]
 
@@ -115,11 +115,11 @@ def _evicted(master_class: Any, rng: random.Random, _tasks: int) -> Any:
     real, evictions = master_class.worker_class, iter(range(_MOST_EVICTIONS))
 
     class Machine(real):  # type: ignore[misc, valid-type]
-        patience = math.inf
+        checks_left = math.inf
 
         def should_yield(self) -> bool:
-            self.patience -= 1
-            return self.patience < 0 or super().should_yield()
+            self.checks_left -= 1
+            return self.checks_left < 0 or super().should_yield()
 
     class Pool(real):  # type: ignore[misc, valid-type]
         def unpack_worker_init_data(self, data: Any) -> None:
@@ -135,7 +135,7 @@ def _evicted(master_class: Any, rng: random.Random, _tasks: int) -> Any:
             evicted = (number := next(evictions, None)) is not None and (
                 number < 2 or rng.random() < _EVICTED_SHARE
             )
-            self.machine.patience = rng.choice([0, 1, 3, 10]) if evicted else math.inf
+            self.machine.checks_left = rng.choice([0, 1, 3, 10]) if evicted else math.inf
             if evicted and rng.random() < 0.5:  # What it hands back is lost.
                 self.machine.execute_task(_copy(task))
                 self.replace_machine()

@@ -2,9 +2,22 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
-from mwpy.runtime.attachment import Reading, WorkerContext
+from mwpy.common.properties import ShadowableProperty
+
+
+class WorkerContext:
+    """What a `Worker` needs of its process. This base serves outside a run, as in a unit test."""
+
+    published: Mapping[str, Any] = MappingProxyType({})
+
+    def should_yield(self) -> bool:
+        return False
+
+    def notify(self, value: Any) -> None:
+        return
 
 
 class Worker(ABC):
@@ -27,7 +40,7 @@ class Worker(ABC):
         and after three tries it is given up.
         """
 
-    @Reading
+    @ShadowableProperty
     def published(self) -> Mapping[str, Any]:
         """The latest value of each name given to `Master.publish`, kept fresh while a task runs."""
         return self._mwpy.published

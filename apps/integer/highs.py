@@ -8,13 +8,7 @@ import highspy
 import numpy as np
 
 from mwpy_apps.common.rational_lp import Basis, basis_of
-from mwpy_apps.integer.model import (
-    ABSOLUTE_GAP,
-    FEASIBILITY_TOLERANCE,
-    Floats,
-    Model,
-    starts_of,
-)
+from mwpy_apps.integer.model import ABSOLUTE_GAP, FEASIBILITY_TOLERANCE, Floats, Model, starts_of
 
 Status, Kind = highspy.HighsModelStatus, highspy.HighsVarType
 _DEFAULTS = {

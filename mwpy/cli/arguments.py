@@ -6,7 +6,7 @@ from typing import Any
 
 from mwpy import transports
 from mwpy.cli.site_arguments import add_launcher_options
-from mwpy.runtime.options import Options
+from mwpy.server.options import Options
 
 # These are always mwpy's. An app's own option wins over any other that mwpy has.
 RESERVED = {"-h", "--help", "--workers", "--transport", "--run-dir", "--time-limit"}

@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from mwpy.cli.site_arguments import add_site_options, take_settings
+from mwpy.common.printing import say
 from mwpy.errors import UsageError
 from mwpy.launchers.condor_files import master_file, worker_file
 from mwpy.launchers.glidein import JOB_NAME, glidein_script
 from mwpy.launchers.host import Host
 from mwpy.launchers.interface import LaunchError
-from mwpy.launchers.ledger import run_tag
 from mwpy.launchers.site import KEYS, Site
 from mwpy.launchers.slurm_files import worker_script
-from mwpy.runtime.console import say
-from mwpy.runtime.launching import prepare_by_hand
-from mwpy.runtime.options import MAX_JOBS
+from mwpy.launchers.submission import run_tag
+from mwpy.server.launching import prepare_by_hand
+from mwpy.server.options import MAX_JOBS
 from mwpy.store.run_directory import RunDirectory
 
 _FOR_WORKERS = "python", "environment", "image", "files", "tags", "grace"

@@ -13,9 +13,9 @@ from mwpy.cli.status import status_command
 from mwpy.cli.stop import stop_command
 from mwpy.cli.verify import verify_command
 from mwpy.cli.worker import worker_command
+from mwpy.common.printing import say
+from mwpy.common.tracebacks import user_traceback
 from mwpy.errors import UsageError
-from mwpy.runtime.console import say
-from mwpy.runtime.tracebacks import user_traceback
 from mwpy.version import VERSION
 
 _COMMANDS: dict[str, tuple[Callable[[list[str]], int], str]] = {

@@ -7,10 +7,10 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TextIO
 
+from mwpy.common.tracebacks import user_traceback
 from mwpy.errors import UsageError
-from mwpy.runtime.console import summary_last
-from mwpy.runtime.outcome import Outcome, as_json
-from mwpy.runtime.tracebacks import user_traceback
+from mwpy.outcome import Outcome, as_json
+from mwpy.server.console import summary_last
 
 _EXIT_CODES = {"finished": 0, "failed": 1, "stopped": 3}
 

@@ -5,10 +5,10 @@ import json
 import sys
 from pathlib import Path
 
+from mwpy.common.printing import printable
 from mwpy.errors import UsageError
 from mwpy.monitor.files import blaming_damage
 from mwpy.monitor.record import Record
-from mwpy.monitor.text import printable
 from mwpy.monitor.trace import trace_of
 from mwpy.store.run_directory import RunDirectory
 

@@ -7,9 +7,9 @@ from mwpy.cli.arguments import add_run_options, option_actions, split_arguments
 from mwpy.cli.output import run_and_print
 from mwpy.cli.site_arguments import take_settings
 from mwpy.errors import UsageError
+from mwpy.outcome import Outcome
 from mwpy.running import master_of, resume, run
-from mwpy.runtime.app import find_master_class
-from mwpy.runtime.outcome import Outcome
+from mwpy.shipping.app import find_master_class
 from mwpy.store.run_directory import RunDirectory
 
 _EXIT_CODES = "Exit codes: 0 finished, 1 failed, 2 bad input or usage, 3 stopped."

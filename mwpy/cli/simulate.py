@@ -7,8 +7,8 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from mwpy.common.printing import say
 from mwpy.errors import UsageError
-from mwpy.runtime.console import say
 
 _FAILURES_SHOWN = 5
 _DESCRIPTION = """\
@@ -96,7 +96,9 @@ def _check(seeds: range, *, verbose: bool, in_json: bool) -> int:
             verdict = run_trial(seed, (say if in_json else print) if verbose else None)
             if verdict.failure:
                 failed.append(seed)
-                say(verdict.complaint if len(failed) <= _FAILURES_SHOWN else f"seed {seed} failed")
+                say(
+                    verdict.explanation if len(failed) <= _FAILURES_SHOWN else f"seed {seed} failed"
+                )
             show(done / len(seeds))
     if in_json:
         print(json.dumps({"seeds": len(seeds), "failed": failed}))

@@ -3,8 +3,8 @@
 import argparse
 import os
 
+from mwpy.common.printing import say
 from mwpy.running import stop
-from mwpy.runtime.console import say
 from mwpy.store.run_directory import RunDirectory
 
 

@@ -15,8 +15,8 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
+from mwpy.common.printing import say
 from mwpy.errors import UsageError
-from mwpy.runtime.console import say
 
 _CLAIM, _RECEIPTS = "claim.json", "receipt*.json"
 _MAX_CLAIM_BYTES = 2**24

@@ -8,20 +8,20 @@ import threading
 import time
 from pathlib import Path
 
-from mwpy import posix
-from mwpy.core.messages import Attribute
+from mwpy.common import posix
+from mwpy.common.printing import say
+from mwpy.common.units import parse_size
 from mwpy.errors import UsageError
-from mwpy.launchers.slot import describe_slot
-from mwpy.runtime.console import say
-from mwpy.runtime.options import MAX_LOCAL_WORKERS
-from mwpy.runtime.supervisor import (
+from mwpy.node.slot import describe_slot
+from mwpy.node.supervisor import (
     FIRST_CONTACT_SECONDS,
     GRACE_SECONDS,
-    PATIENCE_SECONDS,
+    MASTER_TIMEOUT_SECONDS,
     Supervisor,
     make_hello,
 )
-from mwpy.units import parse_size
+from mwpy.protocol.messages import Attribute
+from mwpy.server.options import MAX_LOCAL_WORKERS
 
 
 def worker_command(words: list[str]) -> int:
@@ -49,8 +49,8 @@ def worker_command(words: list[str]) -> int:
         "--master-timeout",
         type=float,
         metavar="SECONDS",
-        help=f"how long to wait for a master that has gone (default: {PATIENCE_SECONDS:g}, or "
-        f"{FIRST_CONTACT_SECONDS:g} if it was never reached)",
+        help=f"how long to wait for a master that has gone (default: {MASTER_TIMEOUT_SECONDS:g}, "
+        f"or {FIRST_CONTACT_SECONDS:g} if it was never reached)",
     )
     parser.add_argument(
         "--grace",
@@ -68,8 +68,8 @@ def worker_command(words: list[str]) -> int:
     cores = slot_cores if given.cores is None else given.cores
     if not 1 <= cores <= MAX_LOCAL_WORKERS:
         raise UsageError(f"--cores must be 1 to {MAX_LOCAL_WORKERS}, not {cores}")
-    patient = given.master_timeout is None or given.master_timeout > 0
-    if not (patient and 0 <= given.grace < math.inf):
+    positive = given.master_timeout is None or given.master_timeout > 0
+    if not (positive and 0 <= given.grace < math.inf):
         raise UsageError("--master-timeout and --grace must be positive numbers of seconds")
     if given.until_eof:
         threading.Thread(target=_leave_at_end_of_input, daemon=True).start()
@@ -77,7 +77,7 @@ def worker_command(words: list[str]) -> int:
     error = Supervisor(
         file / "connect.json" if file.is_dir() else file,
         make_hello(given.name, cores, slot | dict(map(_attribute, given.tag))),
-        patience_seconds=given.master_timeout,
+        master_timeout=given.master_timeout,
         grace_seconds=given.grace,
     ).run()
     if error:

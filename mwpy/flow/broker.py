@@ -14,14 +14,16 @@ from pathlib import Path
 from typing import Any
 
 from mwpy.errors import TaskError
+from mwpy.flow.broadcast_cache import BroadcastCache
 from mwpy.flow.call import Call, RemoteTraceback
-from mwpy.flow.fingerprint import files_digest, fingerprint
-from mwpy.flow.memory import Memory
+from mwpy.flow.fingerprint import fingerprint
 from mwpy.flow.packing import Reference, Shared, pack, unpack
-from mwpy.flow.shelf import Shelf
+from mwpy.flow.result_cache import ResultCache
 from mwpy.flow.worker import WATCHDOG_EXIT, CallTask, CallWorker
 from mwpy.master import Master
-from mwpy.running import Outcome, run
+from mwpy.outcome import Outcome
+from mwpy.running import run
+from mwpy.shipping.digest import files_digest
 
 _starting: contextvars.ContextVar["Broker"] = contextvars.ContextVar("broker")
 
@@ -52,12 +54,12 @@ class CallMaster(Master):
 class Broker:
     """Other threads use `start`, `enqueue`, `ask`, `tell`, `finish` and `join`, and no more."""
 
-    def __init__(self, memory: Memory | None, clean_up: Callable[[], None]) -> None:
+    def __init__(self, cache: ResultCache | None, clean_up: Callable[[], None]) -> None:
         self.outcome: Outcome | None = None
         self.failure: BaseException | None = None
         # They have their own thread: one that waits, as for a lock or a future, must not stop this.
         self.callbacks: queue.SimpleQueue[Call | None] = queue.SimpleQueue()
-        self._memory = memory
+        self._cache = cache
         self._clean_up = clean_up
         self._inbox: deque[Call] = deque()
         self._drain_is_due = False
@@ -124,7 +126,7 @@ class Broker:
                 self._caller.join()
 
     def attach(self, master: Master) -> None:
-        self._master, self._shelf = master, Shelf(master.publish)
+        self._master, self._broadcasts = master, BroadcastCache(master.publish)
         master.keep_open()
         master.call_soon(self._started.set)
 
@@ -255,10 +257,10 @@ class Broker:
                 error := next(filter(None, map(_error_of, call.references)), None)
             ):
                 self._settle(call, error, cancelled=isinstance(error, CancelledError))
-            elif self._memory is None or not self._recall(call, self._memory):
+            elif self._cache is None or not self._load_cached(call, self._cache):
                 self._add_task(call)
 
-    def _recall(self, call: Call, memory: Memory) -> bool:
+    def _load_cached(self, call: Call, cache: ResultCache) -> bool:
         """Files are read only now, since the calls that this one waited for may write them."""
         key, files = hashlib.sha256(call.identity), [*call.files, *call.function.files]
         try:
@@ -269,24 +271,26 @@ class Broker:
             return False
         call.files, call.files_digest = files, files_digest(files)
         key.update(call.files_digest)
-        call.key = memory.nth(key.digest())
-        packed = memory.recall(call.key)
+        call.key = cache.nth(key.digest())
+        packed = cache.get(call.key)
         if packed is not None:
-            call.key, call.recalled = b"", True
+            call.key, call.cached = b"", True
             self._on_returned(call, packed)
         return packed is not None
 
     def _add_task(self, call: Call) -> None:
-        options, lend = call.options, self._shelf.lend
+        options, acquire = call.options, self._broadcasts.acquire
         call.number = number = next(self._numbers)
-        loans: list[bytes] = []
-        call.loans = loans
+        acquired: list[bytes] = []
+        call.acquired = acquired
         self._by_number[number] = call
         try:
-            function = lend(call.function, loans)
+            function = acquire(call.function, acquired)
             work = [number, options.priority, options.timeout, function, call.arguments]
             for each in call.references:
-                work.append(lend(each, loans) if isinstance(each, Shared) else _packed_result(each))
+                work.append(
+                    acquire(each, acquired) if isinstance(each, Shared) else _packed_result(each)
+                )
             task = CallTask(work)
             if not options.duplicable:
                 task.duplicable = False  # type: ignore[misc]
@@ -298,8 +302,8 @@ class Broker:
             self._settle(call, error)
 
     def _close_task(self, call: Call) -> None:
-        if self._by_number.pop(call.number, None) is not None and call.loans:
-            self._shelf.take_back(call.loans)
+        if self._by_number.pop(call.number, None) is not None and call.acquired:
+            self._broadcasts.release(call.acquired)
         call.task_id = None
 
     def _on_returned(self, call: Call, packed: bytes) -> None:
@@ -326,8 +330,8 @@ class Broker:
 
     def _save(self) -> None:
         unsaved, self._unsaved = self._unsaved, {}
-        if self._memory is not None and unsaved:
-            self._memory.keep([(call.key, packed) for call, packed in unsaved.items()])
+        if self._cache is not None and unsaved:
+            self._cache.put([(call.key, packed) for call, packed in unsaved.items()])
         for call, packed in unsaved.items():
             self._settle(call, packed)
         if not self._over:

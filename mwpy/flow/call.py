@@ -2,16 +2,14 @@
 
 import dataclasses
 import math
+import queue
 import threading
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from mwpy.flow.packing import Reference, Shared, pack, reduce_reference, unpack
-
-if TYPE_CHECKING:
-    from mwpy.flow.broker import Broker
 
 _NOT_UNPACKED = object()
 _LOCK = threading.RLock()
@@ -45,6 +43,16 @@ class RemoteTraceback(Exception):
         return f"\n{self.args[0]}"
 
 
+class CallOwner(Protocol):
+    """What a call needs of its `Broker`."""
+
+    callbacks: "queue.SimpleQueue[Call | None]"
+
+    def ask(self, question: Callable[[], Any]) -> Any: ...
+    def withdraw(self, *calls: "Call") -> None: ...
+    def is_running(self, call: "Call") -> bool: ...
+
+
 class Call(Future[Any]):
     """Only the broker's thread changes its state. The result stays packed until it is asked for."""
 
@@ -55,19 +63,19 @@ class Call(Future[Any]):
     function: Shared
     arguments: bytes
     references: Sequence[Reference] = ()
-    identity = key = b""  # In the memory of finished calls: without its inputs, and with them.
+    identity = key = b""  # In the result cache: without its inputs, and with them.
     files: Sequence[Path] = ()  # Whose content is in its key.
     files_digest = b""
-    recalled = False
+    cached = False
     finisher: Callable[[Any], bool] | None = None  # Sees the result, and says whether to keep it.
     task_id: int | None = None
     number = -1
     awaited = failures = 0
-    loans: list[bytes]
+    acquired: list[bytes]
     _value: Any = _NOT_UNPACKED
     _has_blocked_a_thread = _being_cancelled = False
 
-    def __init__(self, broker: "Broker", options: CallOptions) -> None:
+    def __init__(self, broker: CallOwner, options: CallOptions) -> None:
         self._waiters, self._done_callbacks = [], []  # type: ignore[var-annotated]
         self.broker = broker
         self.options = options
@@ -90,7 +98,7 @@ class Call(Future[Any]):
     def as_input(self) -> bytes:
         packed = self.packed_result()
         # An earlier run's copy of a class would be another class to a worker that has this run's.
-        return pack(unpack(packed)) if self.recalled and b"own_class" in packed else packed
+        return pack(unpack(packed)) if self.cached and b"own_class" in packed else packed
 
     def cancel(self) -> bool:
         def withdraw() -> bool:

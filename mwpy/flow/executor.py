@@ -20,12 +20,13 @@ from typing import Any, TypeVar
 from mwpy.errors import UsageError
 from mwpy.flow.broker import Broker
 from mwpy.flow.call import Call, CallOptions
-from mwpy.flow.fingerprint import files_digest, files_in, fingerprint
-from mwpy.flow.memory import Memory
+from mwpy.flow.fingerprint import files_in, fingerprint
 from mwpy.flow.packing import Functions, Shared, pack, pack_arguments
 from mwpy.flow.program import Program, ProgramResult, read_inputs
+from mwpy.flow.result_cache import ResultCache
 from mwpy.flow.worker import module_being_imported
 from mwpy.running import stop
+from mwpy.shipping.digest import files_digest
 
 _Result = TypeVar("_Result")
 _NO_OPTIONS = CallOptions()
@@ -175,21 +176,21 @@ class Executor(Submitter, concurrent.futures.Executor):
         for name in options.keys() & _FIXED:
             raise UsageError(f"an Executor has no option {name}; see run_dir, and retries")
         folder = Path(tempfile.mkdtemp(prefix="mwpy-") if run_dir is None else run_dir).absolute()
-        memory = None if run_dir is None else Memory(folder)
+        cache = None if run_dir is None else ResultCache(folder)
 
         def at_exit() -> None:
             _close(broker, isinstance(getattr(sys, "last_value", None), KeyboardInterrupt))
 
         def clean_up() -> None:
             atexit.unregister(at_exit)
-            if memory is None:
+            if cache is None:
                 shutil.rmtree(folder, ignore_errors=True)
             else:
-                memory.close()
+                cache.close()
 
-        self._remembers = memory is not None
-        self._functions = Functions(fingerprint if self._remembers else None)
-        self._broker = broker = Broker(memory, clean_up)
+        self._caches = cache is not None
+        self._functions = Functions(fingerprint if self._caches else None)
+        self._broker = broker = Broker(cache, clean_up)
         self._closing = threading.Lock()
         self._closed = False
         self._large_files: set[int] = set()
@@ -226,7 +227,7 @@ class Executor(Submitter, concurrent.futures.Executor):
         Calls on one core get the same copy, so they must not change it.
         """
         shared = Shared(pack(value))
-        if self._remembers:
+        if self._caches:
             shared.fingerprint, shared.files = fingerprint(value)
         return shared
 
@@ -253,7 +254,7 @@ class Executor(Submitter, concurrent.futures.Executor):
             return content
         seen = hash(content) in self._large_files
         self._large_files.add(hash(content))
-        # With a memory, the call's key must not depend on whether this is the first.
+        # With a cache, the call's key must not depend on whether this is the first.
         shared = self.share(content)
         shared.published = seen
         return shared
@@ -270,7 +271,7 @@ class Executor(Submitter, concurrent.futures.Executor):
         try:
             call.function = function if type(function) is Shared else self._functions.pack(function)
             call.arguments, call.references = pack_arguments(args, kwargs)
-            if self._remembers:
+            if self._caches:
                 reads = [files_in(Path(each)) for each in options.reads]
                 parts = [call.function.fingerprint, args, kwargs, reads]
                 call.identity, call.files = fingerprint(parts)

@@ -10,29 +10,21 @@ import io
 import os
 import pickle
 import sys
-import time
-from collections.abc import Iterable
 from concurrent.futures import Future
 from pathlib import Path
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
-from mwpy import by_value
+import cloudpickle
+
 from mwpy.flow.packing import Shared, global_names
 from mwpy.flow.program import Program
+from mwpy.shipping import pickling
+from mwpy.shipping.digest import file_digest, files_digest
+from mwpy.shipping.user_code import is_builtin, is_installed
 
-_NOT_BEHAVIOUR = {
-    "__dict__",
-    "__weakref__",
-    "__doc__",
-    "__module__",
-    "__firstlineno__",
-    "_abc_impl",
-}
-_NOT_BEHAVIOUR |= {"__slotnames__", "__dataclass_fields__", "__dataclass_params__"}
-
-
-_CLOCK_STEP_NS = 2 * 10**9  # The coarsest with which file systems date a change.
+_NOT_BEHAVIOUR = {"__dict__", "__weakref__", "__doc__", "__module__", "__firstlineno__"}
+_NOT_BEHAVIOUR |= {"_abc_impl", "__slotnames__", "__dataclass_fields__", "__dataclass_params__"}
 
 
 def fingerprint(value: Any) -> tuple[bytes, list[Path]]:
@@ -44,45 +36,20 @@ def fingerprint(value: Any) -> tuple[bytes, list[Path]]:
         return os.urandom(32), []
 
 
-def files_digest(paths: Iterable[Path]) -> bytes:
-    """Of the content of those that are files."""
-    digest = hashlib.sha256()
-    for path in paths:
-        try:
-            digest.update(file_digest(path) if path.is_file() else b"-")
-        except OSError:
-            digest.update(b"?")
-    return digest.digest()
-
-
 def files_in(path: Path) -> list[Path]:
     """The file itself, or those in and below a folder. It must exist."""
     path.stat()
     return sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]
 
 
-def file_digest(path: Path) -> bytes:
-    facts = path.stat()
-    if abs(time.time_ns() - facts.st_ctime_ns) < _CLOCK_STEP_NS:  # It may change and keep its date.
-        return _file_digest.__wrapped__(path)
-    return _file_digest(path.absolute(), facts.st_ino, facts.st_size, facts.st_ctime_ns)
-
-
-@functools.lru_cache(2**16)
-def _file_digest(path: Path, *_version: int) -> bytes:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
-
-
 @functools.cache
 def _library_version(module_name: str | None) -> str | None:
     """None for the user's own code, which is described in full."""
-    top = (module_name or "").partition(".")[0]
-    file = getattr(sys.modules.get(module_name or ""), "__file__", None) or ""
-    if top in sys.stdlib_module_names or top == "mwpy":
+    if is_builtin(name := module_name or ""):
         return ""
-    if {"site-packages", "dist-packages"} & set(Path(file).parts):
-        return _installed_version(top)
+    file = getattr(sys.modules.get(name), "__file__", None) or ""
+    if is_installed(Path(file)):
+        return _installed_version(name.partition(".")[0])
     return file_digest(Path(file)).hex() if file.endswith(".so") else None
 
 
@@ -107,7 +74,7 @@ def _digest(value: Any, paths: list[Path], within: tuple[int, ...]) -> bytes:
 
 
 def _tag(*_: object) -> None:
-    """Stands at the head of a description, which is never loaded."""
+    """Stands at the head of a description, which is never loaded. Stored keys hash its name."""
 
 
 class _Describer(pickle.Pickler):
@@ -116,7 +83,6 @@ class _Describer(pickle.Pickler):
         self._paths = paths
         self._within = within  # The sets whose members are being described.
         self._texts: dict[str, str] = {}
-        self._ordinary = by_value.pickler(io.BytesIO())
 
     def persistent_id(self, item: Any) -> Any:
         # Only this method is asked about built-in types.
@@ -137,7 +103,7 @@ class _Describer(pickle.Pickler):
             return _tag, (), description  # As the state, so that it may lead back to the item.
         if isinstance(item, FunctionType | type):
             return _tag, (item.__module__, item.__qualname__, _library_version(item.__module__))
-        reducer = self._ordinary.dispatch_table.get(type(item))
+        reducer = cloudpickle.Pickler.dispatch_table.get(type(item))
         return NotImplemented if reducer is None else reducer(item)
 
     def _describe(self, item: Any) -> Any:
@@ -188,7 +154,7 @@ class _Describer(pickle.Pickler):
         used = set(global_names(function.__code__))
         names = sorted(function.__globals__.keys() & used)
         variables = [(name, function.__globals__[name]) for name in names]
-        if not by_value.travels_by_value(own):  # A worker has its own, which need not be picklable.
+        if not pickling.travels_by_value(own):  # A worker has its own, which need not be picklable.
             variables = [(name, value) for name, value in variables if _can_describe(value)]
         variables += _module_attributes([*cells, *(value for _, value in variables)], used)
         variables += [pair for pair in vars(function).items() if _can_describe(pair[1])]
@@ -221,6 +187,6 @@ def _is_set(cell: Any) -> bool:
 
 def _can_describe(value: object) -> bool:
     try:
-        return isinstance(value, _CODE) or bool(by_value.pack(value))
+        return isinstance(value, _CODE) or bool(pickling.dumps(value))
     except Exception:
         return False

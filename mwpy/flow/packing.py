@@ -11,7 +11,9 @@ from pathlib import Path
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-from mwpy import by_value, codec
+from mwpy.protocol import codec
+from mwpy.shipping import pickling
+from mwpy.shipping.pickling import Code
 
 _PLAIN = frozenset([type(None), bool, int, float, str, bytes])
 _WITH_SOURCES = b"s"  # A pickle starts with another byte.
@@ -56,11 +58,11 @@ def _resolve(index: int) -> Any:
 copyreg.pickle(Future, reduce_reference)  # Another executor's futures can be inputs too.
 
 
-def pack(value: Any, homeward: bool = False) -> bytes:
+def pack(value: Any, code: Code = Code.BY_VALUE) -> bytes:
     if type(value) in _PLAIN:
         packed = pickle.dumps(value)
     else:
-        packed, sources = by_value.pack(value, homeward=homeward)
+        packed, sources = pickling.dumps(value, code)
         if sources:
             packed = _WITH_SOURCES + pickle.dumps((packed, sources))
     return _within_limit(packed)
@@ -68,8 +70,8 @@ def pack(value: Any, homeward: bool = False) -> bytes:
 
 def unpack(packed: bytes) -> Any:
     if packed[:1] == _WITH_SOURCES:
-        return by_value.unpack(*pickle.loads(packed[1:]))
-    return pickle.loads(packed)
+        return pickling.loads(*pickle.loads(packed[1:]))
+    return pickling.loads(packed)
 
 
 def pack_arguments(
@@ -127,7 +129,7 @@ class _Packed:
         if not isinstance(function, FunctionType) or id(function) in seen:
             return
         seen.add(id(function))
-        if "<" not in function.__qualname__ and not by_value.travels_by_value(function.__module__):
+        if "<" not in function.__qualname__ and not pickling.travels_by_value(function.__module__):
             return
         self._variables += [(vars(function), *pair) for pair in vars(function).items()]
         variables = function.__globals__

@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from mwpy import posix
+from mwpy.common import posix
 from mwpy.flow.worker import Evicted
 
 MAX_STREAM_BYTES = 16 * 2**20

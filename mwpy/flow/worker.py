@@ -10,15 +10,16 @@ import traceback
 from collections.abc import Iterator
 from typing import Any
 
-from mwpy import posix
+from mwpy.common import posix
 from mwpy.flow.packing import pack, unpack, unpack_arguments
+from mwpy.shipping.pickling import Code
 from mwpy.task import Task
 from mwpy.worker import Worker
 
 WATCHDOG_EXIT = "exited with code 1"
 _WATCHDOG_SECONDS = 2.0
 
-Parcel = bytes | list[Any]  # A packed value, or the name and digest under which it is published.
+Payload = bytes | list[Any]  # A packed value, or the name and digest under which it is published.
 
 
 class Evicted(BaseException):
@@ -66,7 +67,7 @@ class CallWorker(Worker):
                     value = call(*args, **kwargs)
             else:
                 value = call(*args, **kwargs)
-            task.outcome = pack(value, True)
+            task.outcome = pack(value, Code.READERS_CLASSES)
         except Evicted:
             task.outcome = None
         except _TimeIsUp as error:
@@ -77,10 +78,10 @@ class CallWorker(Worker):
                 raise  # The inline transport's master is unwinding.
             task.outcome = _raised(error)
 
-    def _open(self, parcel: Parcel) -> Any:
-        if isinstance(parcel, bytes):
-            return unpack(parcel)
-        name, digest = parcel
+    def _open(self, payload: Payload) -> Any:
+        if isinstance(payload, bytes):
+            return unpack(payload)
+        name, digest = payload
         if name not in self._opened or self._opened[name][0] != digest:
             present_digest, packed = self.published[name]
             if present_digest != digest:  # Only a late copy of a finished call can meet this.
@@ -107,7 +108,7 @@ def _raised(error: BaseException) -> list[Any]:
     text = "".join(summary.format())
     try:
         unpack(pack(error))
-        packed = pack(error, homeward=True)
+        packed = pack(error, Code.READERS_CLASSES)
     except Exception:
         packed = pack(RuntimeError(f"{type(error).__name__}: {error}"))
     return [packed, text]

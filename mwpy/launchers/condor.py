@@ -11,7 +11,7 @@ from pathlib import Path
 
 from mwpy.launchers.condor_files import RUN_ATTRIBUTE, log_file, worker_file
 from mwpy.launchers.host import Host
-from mwpy.launchers.interface import Job, LaunchError, State, Terms
+from mwpy.launchers.interface import Job, JobRules, LaunchError, State
 from mwpy.launchers.site import Site
 
 # By JobStatus. A removed job (3) stays listed until its process has gone.
@@ -25,7 +25,7 @@ class CondorLauncher:
     def __init__(
         self, target: int, site: Site, folder: Path, run_tag: str, say: Callable[[str], None]
     ) -> None:
-        self.terms = Terms(target, site.cores or 1)
+        self.rules = JobRules(target, site.cores or 1)
         self._site = site
         self._folder = folder
         self._run_tag = run_tag
@@ -71,7 +71,7 @@ class CondorLauncher:
             raise LaunchError(f"condor_rm says:\n{warnings}")
         self._host.unstage(self._folder)
 
-    def last_words(self, id_: str) -> str:
+    def stderr_tail(self, id_: str) -> str:
         return self._host.tail(log_file(self._host.stage(self._folder), _number(id_)))
 
     def forget(self, ids: Collection[str]) -> None:

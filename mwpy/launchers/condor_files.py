@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 
 from mwpy.errors import UsageError
-from mwpy.launchers import bundle
+from mwpy.launchers import job_files
 from mwpy.launchers.site import Site
 
 RUN_ATTRIBUTE = "MwpyRun"
@@ -44,8 +44,12 @@ def worker_file(
     site: Site, folder: PurePath, count: int, *, run_tag: str = "", grid_resource: str = ""
 ) -> str:
     """Jobs with a `run_tag` are the factory's, which counts, replaces and removes them."""
-    arguments = [quote(word) for word in bundle.worker_options(site)]
-    inputs = [bundle.CONNECT, bundle.FILES, *([bundle.ENVIRONMENT] if site.environment else [])]
+    arguments = [quote(word) for word in job_files.worker_options(site)]
+    inputs = [
+        job_files.CONNECT,
+        job_files.FILES,
+        *([job_files.ENVIRONMENT] if site.environment else []),
+    ]
     cores = site.cores or 1
     lines = ["# Workers for an mwpy run. Each works until the run ends or it is evicted."]
     if grid_resource and site.image:
@@ -63,7 +67,7 @@ def worker_file(
         "batch_name = mwpy",
         "",
         "# start.sh unpacks the code and runs `mwpy worker`, with these as its options.",
-        f"executable = {literal(folder / bundle.START)}",
+        f"executable = {literal(folder / job_files.START)}",
         f"arguments = {word_list(arguments)}",
         "",
         "# The job carries all that it needs. connect.json holds its key, so keep that private.",

@@ -1,6 +1,5 @@
 """The present Python environment as one pex file, built once for each set of packages."""
 
-import hashlib
 import importlib.metadata
 import importlib.util
 import json
@@ -12,9 +11,11 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from mwpy import posix
+from mwpy.common import posix
+from mwpy.common.files import replacing
 from mwpy.errors import UsageError
 from mwpy.launchers.host import last_lines
+from mwpy.shipping.digest import short_digest
 
 _LEFT_OUT = {"mwpy", "pex", "pip"}  # A job carries mwpy apart from its environment.
 
@@ -33,15 +34,17 @@ def build_pex(say: Callable[[str], None]) -> Path:
     packages = pinned_packages()
     identity = repr([sys.version_info[:2], platform.machine(), platform.libc_ver(), packages])
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "mwpy")
-    pex = cache / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.pex"
+    pex = cache / f"{short_digest(identity.encode())}.pex"
     if pex.exists():
         return pex
     if importlib.util.find_spec("pex") is None:
         raise UsageError("packing the environment needs pex: pip install pex")
     say(f"packing {len(packages)} packages into {pex}, for this and later runs")
     cache.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=cache) as scratch:
-        draft = Path(scratch, pex.name)
+    with (
+        tempfile.TemporaryDirectory(dir=cache) as scratch,
+        replacing(pex, Path(scratch, pex.name)) as draft,
+    ):
         command = [sys.executable, "-m", "pex", *packages, "--no-transitive", "--ignore-errors"]
         command += ["--include-tools", "--pex-root", scratch, "--runtime-pex-root", ".pex"]
         if sys.prefix != sys.base_prefix:  # Otherwise pex takes the same versions from the index.
@@ -50,5 +53,4 @@ def build_pex(say: Callable[[str], None]) -> Path:
         done = subprocess.run([*command, "-o", str(draft)], capture_output=True, **posix.DETACHED)
         if done.returncode:
             raise UsageError(f"pex could not pack the environment:\n{last_lines(done.stderr)}")
-        draft.replace(pex)
     return pex

@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Collection
 
 from mwpy.errors import UsageError
-from mwpy.launchers.bundle import ENTER_SCRATCH
 from mwpy.launchers.host import Host
+from mwpy.launchers.job_files import ENTER_SCRATCH
 from mwpy.launchers.site import Site
 from mwpy.launchers.slurm_files import header
 

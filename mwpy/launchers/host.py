@@ -9,7 +9,7 @@ from collections.abc import Collection
 from pathlib import Path, PurePath, PurePosixPath
 from typing import NamedTuple
 
-from mwpy import posix
+from mwpy.common import posix
 from mwpy.errors import UsageError
 from mwpy.launchers.interface import LaunchError
 
@@ -25,8 +25,8 @@ def require_command(name: str, purpose: str) -> None:
 
 def ssh_command(host: str, words: Collection[str], *options: str) -> list[str]:
     """A prompt would hang a run that nobody watches, so there is none."""
-    patience = "ConnectTimeout=20", "ServerAliveInterval=15", "ServerAliveCountMax=4"
-    settings = [f"-o{setting}" for setting in ("BatchMode=yes", *patience)]
+    timeouts = "ConnectTimeout=20", "ServerAliveInterval=15", "ServerAliveCountMax=4"
+    settings = [f"-o{setting}" for setting in ("BatchMode=yes", *timeouts)]
     return ["ssh", "-T", *settings, *options, "--", host, shlex.join(words)]
 
 
@@ -36,11 +36,11 @@ def last_lines(output: bytes | str) -> str:
 
 
 def archive_of(folder: Path, leave_out: Collection[str] = ()) -> bytes:
-    """A folder's own files as a tar archive."""
+    """A folder's own files, without drafts, as a tar archive."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w", dereference=True) as archive:
         for file in sorted(folder.iterdir()):
-            if file.is_file() and file.name not in leave_out:
+            if file.is_file() and file.name not in leave_out and file.name[0] != ".":
                 archive.add(file, file.name)
     return buffer.getvalue()
 

@@ -32,7 +32,7 @@ class Job(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Terms:
+class JobRules:
     """How a launcher's jobs are to be kept."""
 
     target: int
@@ -47,7 +47,7 @@ class Launcher(Protocol):
     """Calls may block. They come one at a time, but for `cancel_all`, which may cut in."""
 
     name: str
-    terms: Terms
+    rules: JobRules
 
     def submit(self, count: int) -> list[Job]:
         """Start jobs whose sizes add up to `count`."""
@@ -60,7 +60,7 @@ class Launcher(Protocol):
     def cancel_all(self) -> None:
         """Cancel the run's jobs, known or not, and remove what was staged for them."""
 
-    def last_words(self, id_: str) -> str:
+    def stderr_tail(self, id_: str) -> str:
         """The end of a job's standard error."""
 
     def forget(self, ids: Collection[str]) -> None:

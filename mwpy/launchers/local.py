@@ -15,12 +15,12 @@ from pathlib import Path
 
 import psutil
 
-from mwpy import posix
-from mwpy.launchers.interface import JOB_ATTRIBUTE, Job, LaunchError, State, Terms
-from mwpy.launchers.python import python_command
+from mwpy.common import posix
+from mwpy.common.interpreter import python_command
+from mwpy.launchers.interface import JOB_ATTRIBUTE, Job, JobRules, LaunchError, State
 
 _MAX_LOG_BYTES = 16 * 2**20
-_IMPATIENT_SECONDS = 5
+_SHORT_TIMEOUT_SECONDS = 5
 
 
 @dataclass
@@ -45,12 +45,12 @@ class _Worker:
 class LocalLauncher:
     name = "local"
 
-    def __init__(self, folder: Path, connect_file: Path, cores: int, *, patient: bool) -> None:
-        """Workers that are not `patient` leave soon after their master, which cannot return."""
+    def __init__(self, folder: Path, connect_file: Path, cores: int, *, resumable: bool) -> None:
+        """If the run is not `resumable`, workers leave soon after their master."""
         # If the first worker fails, the fault is the app's, and a second try would repeat it.
-        self.terms = Terms(cores, batch=False, first_tries=1, later_tries=3, output_shown=True)
+        self.rules = JobRules(cores, batch=False, first_tries=1, later_tries=3, output_shown=True)
         self._folder = folder
-        self._options = [] if patient else ["--master-timeout", _IMPATIENT_SECONDS]
+        self._options = [] if resumable else ["--master-timeout", _SHORT_TIMEOUT_SECONDS]
         self._connect_file = connect_file
         self._workers: dict[str, _Worker] = {}
         # The run's directory may be a user's own, with other files in a folder of this name.
@@ -102,7 +102,7 @@ class LocalLauncher:
         for worker in self._workers.values():
             self._clean_up(worker)
 
-    def last_words(self, id_: str) -> str:
+    def stderr_tail(self, id_: str) -> str:
         return ""
 
     def forget(self, ids: Collection[str]) -> None:

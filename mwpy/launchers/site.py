@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mwpy.common.units import parse_size
 from mwpy.errors import UsageError
-from mwpy.units import parse_size
 
 KINDS = "condor", "slurm", "ssh"
 BUILT_ENVIRONMENT = "pex"

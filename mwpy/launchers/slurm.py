@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from mwpy.launchers import bundle
+from mwpy.launchers import job_files
 from mwpy.launchers.host import Host, archive_of
-from mwpy.launchers.interface import Job, LaunchError, State, Terms
+from mwpy.launchers.interface import Job, JobRules, LaunchError, State
 from mwpy.launchers.site import Site
 from mwpy.launchers.slurm_files import MAX_CARRIED_BYTES, log_file, worker_script
 
@@ -30,7 +30,7 @@ class SlurmLauncher:
     def __init__(
         self, target: int, site: Site, folder: Path, run_tag: str, say: Callable[[str], None]
     ) -> None:
-        self.terms = Terms(target, site.cores or 1)
+        self.rules = JobRules(target, site.cores or 1)
         self._site = site
         self._folder = folder
         self._job_name = f"mwpy-{run_tag}"
@@ -39,13 +39,13 @@ class SlurmLauncher:
         self._reasons: dict[str, str] = {}
 
     def submit(self, count: int) -> list[Job]:
-        small = os.path.getsize(self._folder / bundle.FILES) < MAX_CARRIED_BYTES
+        small = os.path.getsize(self._folder / job_files.FILES) < MAX_CARRIED_BYTES
         script = worker_script(
             self._site,
             self._host.stage(self._folder),
             count,
             name=self._job_name,
-            carried=archive_of(self._folder, [bundle.ENVIRONMENT]) if small else b"",
+            carried=archive_of(self._folder, [job_files.ENVIRONMENT]) if small else b"",
         )
         # On the command line the name wins over the site's lines and SBATCH_JOB_NAME.
         words = "sbatch", "--parsable", f"--job-name={self._job_name}", f"--array=0-{count - 1}"
@@ -78,7 +78,7 @@ class SlurmLauncher:
         self._host.run("scancel", "--quiet", "--me", f"--name={self._job_name}")
         self._host.unstage(self._folder)
 
-    def last_words(self, id_: str) -> str:
+    def stderr_tail(self, id_: str) -> str:
         return self._host.tail(log_file(self._host.stage(self._folder), _number(id_)))
 
     def forget(self, ids: Collection[str]) -> None:

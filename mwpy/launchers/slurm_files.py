@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Mapping
 from pathlib import PurePath
 
-from mwpy.launchers import bundle
+from mwpy.launchers import job_files
 from mwpy.launchers.site import Site
 
 MAX_CARRIED_BYTES = 2 * 2**20  # Slurm's default limit on a script is 4 MiB.
@@ -60,23 +60,23 @@ def worker_script(
         "set -e",
         f"folder={shlex.quote(str(folder))}",
     ]
-    options = shlex.join(bundle.worker_options(site))
+    options = shlex.join(job_files.worker_options(site))
     if name:
         log = log_file(PurePath("$folder"), _JOB_ID)
         lines.append(f'if [ -w "$folder/logs" ]; then exec 2>>"{log}"; fi')
         options += f' --tag="job=slurm/{_JOB_ID}"'
-    lines += bundle.ENTER_SCRATCH
+    lines += job_files.ENTER_SCRATCH
     if carried:
         lines += [
             "base64 -d <<'-END-' | tar -xmof -",
             base64.encodebytes(carried).decode() + "-END-",
         ]
     else:
-        names = bundle.START, bundle.CONNECT, bundle.FILES
+        names = job_files.START, job_files.CONNECT, job_files.FILES
         lines.append("cp " + " ".join(f'"$folder/{each}"' for each in names) + " .")
     if site.environment:
-        lines.append(f'ln -s "$folder/{bundle.ENVIRONMENT}" .')
-    return "\n".join([*lines, f"set -- {options}", f". ./{bundle.START}", ""])
+        lines.append(f'ln -s "$folder/{job_files.ENVIRONMENT}" .')
+    return "\n".join([*lines, f"set -- {options}", f". ./{job_files.START}", ""])
 
 
 def _quote(value: str) -> str:

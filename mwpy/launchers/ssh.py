@@ -16,11 +16,11 @@ from collections import deque
 from collections.abc import Collection
 from pathlib import Path
 
-from mwpy import posix
+from mwpy.common import posix
 from mwpy.errors import UsageError
-from mwpy.launchers import bundle
+from mwpy.launchers import job_files
 from mwpy.launchers.host import archive_of, last_lines, ssh_command
-from mwpy.launchers.interface import Job, LaunchError, State, Terms
+from mwpy.launchers.interface import Job, JobRules, LaunchError, State
 from mwpy.launchers.site import Site, check_host
 
 _PORTS = range(20_000, 32_768)  # Below the ports that Linux gives to outgoing connections.
@@ -76,7 +76,7 @@ class _Session:
 class SshLauncher:
     def __init__(self, name: str, word: str, site: Site, folder: Path) -> None:
         self.name = name
-        self.terms = Terms(1, batch=False)
+        self.rules = JobRules(1, batch=False)
         self._host, cores = split_host(word)
         self._cores = cores or site.cores
         self._site = site
@@ -85,7 +85,7 @@ class SshLauncher:
 
     def submit(self, count: int) -> list[Job]:
         id_ = f"{self.name}/{secrets.token_hex(3)}"
-        connect, options = json.loads((self._folder / bundle.CONNECT).read_bytes()), []
+        connect, options = json.loads((self._folder / job_files.CONNECT).read_bytes()), []
         if addresses := connect["transport"].get("addresses"):
             # Chosen here, as ssh does not always print one that it chose. If it is taken, ssh
             # fails, and the next try has another.
@@ -94,19 +94,19 @@ class SshLauncher:
             connect["transport"]["addresses"] = [f"tcp://{far_end}"]
             options = ["-oExitOnForwardFailure=yes", "-R", f"{far_end}:{near_end}"]
         payload = self._payload(json.dumps(connect).encode())
-        arguments = [*bundle.worker_options(self._site, id_), "--until-eof"]
+        arguments = [*job_files.worker_options(self._site, id_), "--until-eof"]
         arguments += [
             f"--cores={self._cores or 'all'}",
             f"--master-timeout={_MASTER_TIMEOUT_SECONDS}",
         ]
         script = [
             "set -e",
-            *bundle.ENTER_SCRATCH,
+            *job_files.ENTER_SCRATCH,
             f"head -c {len(payload)} >bundle.tar",
             "tar -xmof bundle.tar",
             "rm bundle.tar",
             f"set -- {shlex.join(arguments)}",
-            f". ./{bundle.START}",
+            f". ./{job_files.START}",
         ]
         command = ssh_command(self._host, ["sh", "-c", "; ".join(script)], *options)
         try:
@@ -127,7 +127,7 @@ class SshLauncher:
     def cancel_all(self) -> None:
         self.cancel(list(self._sessions))
 
-    def last_words(self, id_: str) -> str:
+    def stderr_tail(self, id_: str) -> str:
         session = self._sessions[id_]
         session.reader.join(_EXIT_SECONDS)
         return last_lines(b"".join(list(session.errors)))
@@ -140,9 +140,9 @@ class SshLauncher:
         return ""
 
     def _payload(self, connect: bytes) -> bytes:
-        buffer = io.BytesIO(archive_of(self._folder, [bundle.CONNECT]))
+        buffer = io.BytesIO(archive_of(self._folder, [job_files.CONNECT]))
         with tarfile.open(fileobj=buffer, mode="a") as archive:
-            member = tarfile.TarInfo(bundle.CONNECT)
+            member = tarfile.TarInfo(job_files.CONNECT)
             member.size, member.mode = len(connect), 0o600
             archive.addfile(member, io.BytesIO(connect))
         return buffer.getvalue()

@@ -53,7 +53,7 @@ def charts_of(record: Record) -> list[Chart]:
         return []
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # The browser draws the text, in its own fonts.
-        return list(_Painter(record).charts())
+        return list(_ChartBuilder(record).charts())
 
 
 def _short(value: float, _position: object = None) -> str:
@@ -68,7 +68,7 @@ def _name_of(lane: list[Span]) -> str:
     return label(first, 24) + f" +{len(later)}" * bool(later)
 
 
-class _Painter:
+class _ChartBuilder:
     def __init__(self, record: Record) -> None:
         self._record, self._samples = record, record.samples
         seconds = self._column("seconds")

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from mwpy.common.files import read_json, write_file
 from mwpy.errors import DamageError, UsageError
-from mwpy.store.run_directory import read_json
 from mwpy.version import VERSION
 
 FORMAT = 1
@@ -19,12 +19,8 @@ _LOG_HEADING = f"# mwpy workers' log, format {FORMAT}\n"
 def write(folder: Path, name: str, content: dict[str, Any]) -> None:
     """Replace a file whole or not at all."""
     folder.mkdir(exist_ok=True)
-    draft = folder / f".{name}.draft"
-    try:
-        draft.write_text(json.dumps({"format": FORMAT} | content, separators=(",", ":")))
-        os.replace(draft, folder / f"{name}.json")
-    finally:
-        draft.unlink(missing_ok=True)
+    text = json.dumps({"format": FORMAT} | content, separators=(",", ":"))
+    write_file(folder / f"{name}.json", text.encode(), mode=0o666)
 
 
 def read(folder: Path, name: str) -> dict[str, Any]:

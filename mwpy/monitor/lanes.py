@@ -6,7 +6,7 @@ one batch of tasks, until there are too many; then the spans that begin close to
 
 from typing import Any, NamedTuple
 
-from mwpy.core.pool import Member
+from mwpy.scheduler import WorkerRecord
 
 MAX_LANES = 48
 MAX_SPANS = 24_000
@@ -37,7 +37,7 @@ class Span(NamedTuple):
 
 class Lanes:
     def __init__(self, saved: dict[str, Any], until: float) -> None:
-        self.followed: dict[Member, list[int]] = {}
+        self.followed: dict[WorkerRecord, list[int]] = {}
         self._resolution: float = saved.get("resolution", 0.0)
         self._lanes = [
             [Span(*span) for span in lane if span[1] <= until] for lane in saved.get("lanes", ())
@@ -46,17 +46,17 @@ class Lanes:
         self._free = list(range(MAX_LANES))
         self._count = sum(map(len, self._lanes))
 
-    def follow(self, member: Member) -> None:
+    def follow(self, worker: WorkerRecord) -> None:
         if self._free:
-            self.followed[member] = self._free[: member.cores]
-            del self._free[: member.cores]
+            self.followed[worker] = self._free[: worker.cores]
+            del self._free[: worker.cores]
 
-    def unfollow(self, member: Member) -> None:
-        if member in self.followed:
-            self._free = sorted(self._free + self.followed.pop(member))
+    def unfollow(self, worker: WorkerRecord) -> None:
+        if worker in self.followed:
+            self._free = sorted(self._free + self.followed.pop(worker))
 
-    def add(self, member: Member, span: Span) -> None:
-        self._count += self._place(self._lanes, member, span)
+    def add(self, worker: WorkerRecord, span: Span) -> None:
+        self._count += self._place(self._lanes, worker, span)
         if self._count > MAX_SPANS:
             used = sum(map(bool, self._lanes))
             self._resolution = max(2 * self._resolution, 2 * used * span.end / MAX_SPANS)
@@ -67,19 +67,19 @@ class Lanes:
                 for each in lane
             )
 
-    def save(self, unfinished: list[tuple[Member, Span]]) -> dict[str, Any]:
+    def save(self, unfinished: list[tuple[WorkerRecord, Span]]) -> dict[str, Any]:
         lanes = [lane.copy() for lane in self._lanes]
-        for member, span in unfinished:
-            self._place(lanes, member, span)
+        for worker, span in unfinished:
+            self._place(lanes, worker, span)
         return {"resolution": self._resolution, "lanes": lanes}
 
-    def _place(self, lanes: list[list[Span]], member: Member, span: Span) -> bool:
+    def _place(self, lanes: list[list[Span]], worker: WorkerRecord, span: Span) -> bool:
         """Workers do not say which core ran a batch, so it goes where it fits best."""
-        own = [lanes[index] for index in self.followed[member]]
+        own = [lanes[index] for index in self.followed[worker]]
         ends = [lane[-1].end if lane else 0.0 for lane in own]
         latest = span.start + (span.end - span.start) / 4  # Reports take unequal times to arrive.
         fitting = [end for end in ends if end <= latest]
-        if not fitting and len(own) < member.cores:
+        if not fitting and len(own) < worker.cores:
             return False  # It ran on a core that no lane follows.
         end = max(fitting) if fitting else min(ends)
         if end > span.start:

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from mwpy.core.pool import Member
-from mwpy.core.watcher import Departure
 from mwpy.launchers.interface import JOB_ATTRIBUTE
 from mwpy.monitor.text import label
+from mwpy.scheduler import Departure, WorkerRecord
 
 MAX_MACHINES = 25_000
 MAX_SITES = 40
@@ -33,36 +32,36 @@ class Machine:
 
 class Machines:
     def __init__(self, rows: list[list[Any]]) -> None:
-        self.of: dict[Member, Machine] = {}  # For the workers in the pool.
-        self._since: dict[Member, float] = {}
+        self.of: dict[WorkerRecord, Machine] = {}  # For the workers in the pool.
+        self._since: dict[WorkerRecord, float] = {}
         self._known = {(row[0], row[1]): Machine(*row) for row in rows}
         self._sites = {site for site, _ in self._known}
 
-    def site_of(self, member: Member) -> str:
+    def site_of(self, worker: WorkerRecord) -> str:
         """What the worker's scheduler or tags say, or else its launcher's kind."""
-        launcher = str(member.attributes.get(JOB_ATTRIBUTE, "")).partition("/")[0]
-        site = label(member.attributes.get("site") or launcher.partition(" ")[0] or "by hand", 40)
+        launcher = str(worker.attributes.get(JOB_ATTRIBUTE, "")).partition("/")[0]
+        site = label(worker.attributes.get("site") or launcher.partition(" ")[0] or "by hand", 40)
         if len(self._sites) < MAX_SITES:
             self._sites.add(site)
         return site if site in self._sites else OTHERS
 
-    def join(self, member: Member, now: float) -> None:
-        site, host = self.site_of(member), label(member.attributes.get("host", "unknown"))
+    def join(self, worker: WorkerRecord, now: float) -> None:
+        site, host = self.site_of(worker), label(worker.attributes.get("host", "unknown"))
         if (site, host) not in self._known and len(self._known) >= MAX_MACHINES:
             host = OTHERS
         machine = self._known.setdefault((site, host), Machine(site, host))
-        machine.joined += member.cores
-        machine.score = round(member.score, 3)
-        self.of[member], self._since[member] = machine, now
+        machine.joined += worker.cores
+        machine.score = round(worker.score, 3)
+        self.of[worker], self._since[worker] = machine, now
 
-    def leave(self, member: Member, how: Departure, now: float) -> None:
-        machine = self.of.pop(member)
-        machine.up_seconds += member.cores * (now - self._since.pop(member))
-        machine.evicted += member.cores * (how == "evicted")
-        machine.lost += member.cores * (how == "lost")
+    def leave(self, worker: WorkerRecord, how: Departure, now: float) -> None:
+        machine = self.of.pop(worker)
+        machine.up_seconds += worker.cores * (now - self._since.pop(worker))
+        machine.evicted += worker.cores * (how == "evicted")
+        machine.lost += worker.cores * (how == "lost")
 
     def save(self, now: float) -> list[list[Any]]:
         more = dict.fromkeys(self._known, 0.0)
-        for member, machine in self.of.items():
-            more[machine.site, machine.host] += member.cores * (now - self._since[member])
+        for worker, machine in self.of.items():
+            more[machine.site, machine.host] += worker.cores * (now - self._since[worker])
         return [machine.row(more[key]) for key, machine in self._known.items()]

@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from mwpy.common.printing import printable
 from mwpy.monitor.charts import Chart, charts_of
 from mwpy.monitor.machines import Machine
 from mwpy.monitor.record import Record
-from mwpy.monitor.text import format_duration, format_figure, format_rate, label, printable
+from mwpy.monitor.text import format_duration, format_figure, format_rate, label
 
 _MACHINES_SHOWN = 200
 _STARTS_SHOWN = 50

@@ -1,13 +1,13 @@
 """How a run stands, from its directory alone. This runs none of the app's code."""
 
-import dataclasses
 import time
 from typing import Any
 
-from mwpy import codec
-from mwpy.core.tally import Tally
 from mwpy.monitor import files
 from mwpy.monitor.text import answer_of
+from mwpy.protocol import codec
+from mwpy.scheduler import RunStats
+from mwpy.store.checkpoint import snapshot_in
 from mwpy.store.database import check_readable, peek
 from mwpy.store.run_directory import RunDirectory
 
@@ -41,7 +41,7 @@ def read_status(directory: RunDirectory) -> dict[str, Any]:
     live = directory.is_live()
     recorded = files.read(directory.monitor_folder, "status")
     live = live or directory.is_live()
-    status = _UNRECORDED | {"state": "live", "stats": _stats({})} | recorded
+    status = _UNRECORDED | {"state": "live", "stats": RunStats().figures()} | recorded
     if live and status["state"] != "finished":
         status |= _while_live(status)
     elif status["state"] == "live":
@@ -82,12 +82,7 @@ def _from_checkpoint(directory: RunDirectory, *, has_record: bool) -> dict[str, 
     if checkpoint is None:
         check_readable(directory.database_file)
         return {"state": "crashed"}
-    saved = codec.decode(checkpoint)["scheduler"]
+    saved = snapshot_in(codec.decode(checkpoint))
     # A master that stops sends its workers away before its last checkpoint.
-    state = "crashed" if saved["supervisors"] else "stopped"
-    return {"state": state, "stats": _stats(saved["tally"])}
-
-
-def _stats(counts: dict[str, Any]) -> dict[str, Any]:
-    tally = Tally(**counts)
-    return dataclasses.asdict(tally) | tally.derived()
+    state = "crashed" if saved.workers else "stopped"
+    return {"state": state, "stats": saved.stats.figures()}

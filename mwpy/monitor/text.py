@@ -5,20 +5,9 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-_CONTROLS = dict.fromkeys(
-    [
-        *(*range(9), *range(11, 32), *range(127, 160)),  # Control characters.
-        *(0x61C, 0x200E, 0x200F, *range(0x2028, 0x202F), *range(0x2066, 0x206A)),  # They reorder.
-        *(0xFFFE, 0xFFFF),  # XML forbids them.
-    ],
-    "?",
-)
+from mwpy.common.printing import printable
+
 _ANSWER_FIGURES = "proved", "part", "objective", "bound", "nodes"
-
-
-def printable(text: str) -> str:
-    """Text that cannot command a terminal. Newlines and tabs stay."""
-    return text.translate(_CONTROLS).encode(errors="replace").decode()
 
 
 def label(value: object, limit: int = 80) -> str:

@@ -11,15 +11,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from mwpy.monitor.recorder import WORKER_STATES
-from mwpy.monitor.text import (
-    counted,
-    format_duration,
-    format_figure,
-    format_rate,
-    label,
-    printable,
-)
+from mwpy.common.printing import printable
+from mwpy.monitor.text import counted, format_duration, format_figure, format_rate, label
+from mwpy.scheduler import WORKER_STATES
 
 _COLORS = {"live": "cyan", "finished": "green", "stopped": "yellow"}
 _SITES_SHOWN = 6

@@ -20,6 +20,8 @@ _MAX_PIECES = 64
 
 @dataclass
 class _State:
+    """All that a checkpoint holds of a search. It stores these fields by name."""
+
     incumbent: tuple[float, Any] = (math.inf, None)
     floor: float = -math.inf  # The best bound that was offered.
     undecided: float = math.inf  # The least bound of the subtrees that the kernel gave up.
@@ -40,7 +42,7 @@ class SearchMaster(Master):
     """
 
     task_class = Subtrees
-    __recounting = __discarding = False
+    __discarding = False
 
     ceiling: float = math.inf
     """Only lower objectives count. With none, the search ends `infeasible` with this bound."""
@@ -236,8 +238,6 @@ class SearchMaster(Master):
             self.__improve(claimed, solution)
 
     def task_key(self, task: Subtrees) -> Any:
-        if self.__recounting:
-            self.__state.open_share += self.__share(task.nodes)
         bound, depth = self.task_bound(task), max(node.depth for node in task.nodes)
         return (-depth, bound) if self.__state.deepest_first else (bound, -depth)
 
@@ -273,12 +273,9 @@ class SearchMaster(Master):
         return sum(type(self).node_share(self, node) for node in counted)
 
     def __recount_share(self) -> None:
-        self.__state.open_share, self.__state.counted_below = 0.0, self.__cutoff()
-        self.__recounting = True
-        try:
-            self.reorder_tasks()  # It asks `task_key` about every open task.
-        finally:
-            self.__recounting = False
+        self.__state.counted_below = self.__cutoff()
+        tasks = Master.iterate_open_tasks(self)
+        self.__state.open_share = sum(self.__share(task.nodes) for task in tasks)
 
     def __shown(self, value: float) -> float:
         return 0 - value if self.maximize else value  # Not -value, which makes -0.0.

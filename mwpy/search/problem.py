@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
 from mwpy.errors import UsageError
-from mwpy.running import Outcome, run
+from mwpy.outcome import Outcome
+from mwpy.running import run
 from mwpy.search import problem_hooks
 
 

@@ -3,19 +3,18 @@
 import argparse
 import contextvars
 import inspect
-import io
 import math
-import os
 import pickle
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from mwpy import by_value
+from mwpy.common.files import write_file
 from mwpy.errors import UsageError
 from mwpy.search.kernel import Kernel, Node
 from mwpy.search.master import SearchMaster
 from mwpy.search.problem_kernel import Minimized, NodeForm, ProblemKernel
 from mwpy.search.worker import NODE_LIMIT, SearchWorker, Subtrees
+from mwpy.shipping import pickling
 
 STORED = "--stored-problem"  # The arguments of a run that `solve` began.
 _FILE = "problem.pickle"
@@ -48,43 +47,34 @@ def _dump(value: Any, problem_class: type) -> bytes:
     The classes beside it go by name where they can. A copy of an enum, say, would equal nothing
     that the problem's methods compare it with.
     """
-    import cloudpickle
 
-    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-        def persistent_id(self, item: object) -> Any:
-            if item is problem_class:
-                return "problem"
-            if not isinstance(item, type):
-                return None
-            if item not in copies:
-                name = item.__qualname__
-                beside = item.__module__ in ("__main__", problem_class.__module__)
-                beside = beside and _class_seen_by(problem_class, name) is item
-                copies[item] = (name, by_value.pack(item)) if beside else None
-            return copies[item]
+    def key_of(item: Any) -> Any:
+        if item is problem_class:
+            return "problem"
+        beside = isinstance(item, type) and item.__module__ in (
+            "__main__",
+            problem_class.__module__,
+        )
+        if beside and _class_seen_by(problem_class, name := item.__qualname__) is item:
+            return name, pickling.dumps(item)
+        return None
 
-    buffer, copies = io.BytesIO(), dict[type, Any]()
     try:
-        Pickler(buffer).dump(value)
+        return pickling.dumps(value, key_of=key_of)[0]
     except Exception as error:
         raise UsageError(
             f"this {problem_class.__name__} cannot be sent to workers ({error}); keep files, "
             "locks and solver objects out of its attributes until a method needs them"
         ) from None
-    return buffer.getvalue()
 
 
 def _load(pickled: bytes, problem_class: type) -> Any:
-    class Unpickler(pickle.Unpickler):
-        def persistent_load(self, name: Any) -> Any:
-            if name == "problem":
-                return problem_class
-            if name[0] not in found:
-                found[name[0]] = _class_seen_by(problem_class, name[0]) or by_value.unpack(*name[1])
-            return found[name[0]]
+    def resolve(key: Any) -> Any:
+        if key == "problem":
+            return problem_class
+        return _class_seen_by(problem_class, key[0]) or pickling.loads(*key[1])
 
-    found: dict[str, type] = {}
-    return Unpickler(io.BytesIO(pickled)).load()
+    return pickling.loads(pickled, resolve=resolve)
 
 
 def _class_seen_by(problem_class: type, qualname: str) -> type | None:
@@ -92,7 +82,7 @@ def _class_seen_by(problem_class: type, qualname: str) -> type | None:
     members = (each for base in problem_class.__mro__ for each in vars(base).values())
     scopes = [each.__globals__ for each in members if inspect.isfunction(each)]
     scopes.insert(0, {problem_class.__name__: problem_class})
-    return next(filter(None, (by_value.find_class(each, qualname) for each in scopes)), None)
+    return next(filter(None, (pickling.find_class(each, qualname) for each in scopes)), None)
 
 
 def _check_methods(problem_class: type) -> None:
@@ -181,10 +171,7 @@ class ProblemMaster(SearchMaster):
 
     def _store(self, request: Request) -> Request:
         pickled = _dump((_FORMAT, *request), self.problem_class)
-        with open(Path(self.run_dir, _FILE), "wb") as output:
-            output.write(pickled)
-            output.flush()
-            os.fsync(output.fileno())
+        write_file(Path(self.run_dir, _FILE), pickled, mode=0o666, sync=True)
         return request
 
     def _stored_request(self) -> Request:

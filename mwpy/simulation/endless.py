@@ -7,7 +7,7 @@ from typing import Any
 
 from mwpy.master import Master
 from mwpy.search import Node, Progress, SearchMaster, SearchWorker
-from mwpy.simulation.executor import Stopwatch
+from mwpy.simulation.child import VirtualContext
 from mwpy.task import DataTask
 from mwpy.worker import Worker
 
@@ -24,24 +24,26 @@ class _EndlessKernel:
     """Like a depth-first stack, it hands back shallow subtrees that are huge and deep ones that
     are small. So half of all tasks close early, as they must in a search that ends."""
 
-    def __init__(self, stopwatch: Stopwatch) -> None:
-        self._stopwatch = stopwatch
+    def __init__(self, context: VirtualContext) -> None:
+        self._context = context
 
     def load(self, nodes: Sequence[Node]) -> None:
         self._bound = nodes[0].bound
         self._seconds_left: float = sum(node.data[0] for node in nodes)
 
     def advance(self, seconds: float, cutoff: float) -> Progress:
-        watch = self._stopwatch
-        until_yield = (max(watch.yield_after - watch.elapsed, 0.0) + seconds / 2) * watch.speed
+        context = self._context
+        until_yield = (
+            max(context.yield_after - context.elapsed, 0.0) + seconds / 2
+        ) * context.speed
         spent = min(until_yield, self._seconds_left)
-        watch.spend(spent)
+        context.spend(spent)
         self._seconds_left -= spent
         return Progress(1, self._seconds_left == 0)
 
     def unload(self) -> list[Node]:
-        elapsed = self._stopwatch.elapsed
-        bound = self._bound + elapsed * self._stopwatch.speed
+        elapsed = self._context.elapsed
+        bound = self._bound + elapsed * self._context.speed
         if self._seconds_left < math.inf:
             return [_node(bound, 1, self._seconds_left)]
         small_seconds = elapsed / 1000 ** (bound * 1000 % 1) / _NODES_OF_EACH_KIND
@@ -49,7 +51,7 @@ class _EndlessKernel:
 
 
 class _EndlessWorker(SearchWorker):
-    _mwpy: Stopwatch
+    _mwpy: VirtualContext
 
     def make_kernel(self, data: Any) -> _EndlessKernel:
         return _EndlessKernel(self._mwpy)
@@ -74,37 +76,37 @@ class EndlessSearch(SearchMaster):
 
 
 @dataclass
-class Chore(DataTask):
+class TimedTask(DataTask):
     seconds: float
 
 
-class _ChoreWorker(Worker):
-    _mwpy: Stopwatch
+class _TimedWorker(Worker):
+    _mwpy: VirtualContext
 
     def unpack_worker_init_data(self, data: Any) -> None:
         return
 
-    def execute_task(self, task: Chore) -> None:
+    def execute_task(self, task: TimedTask) -> None:
         self._mwpy.spend(task.seconds)
 
 
-class EndlessChores(Master):
+class EndlessTasks(Master):
     """Tasks that never yield, of half to one and a half times a mean length."""
 
-    task_class, worker_class = Chore, _ChoreWorker
+    task_class, worker_class = TimedTask, _TimedWorker
 
     def get_userinfo(self, argv: list[str]) -> None:
         self.seconds, self.backlog, self.made = float(argv[0]), int(argv[1]), 0
 
-    def setup_initial_tasks(self) -> list[Chore]:
+    def setup_initial_tasks(self) -> list[TimedTask]:
         return [self._next() for _ in range(self.backlog)]
 
     def pack_worker_init_data(self) -> None:
         return None
 
-    def act_on_completed_task(self, task: Chore) -> None:
+    def act_on_completed_task(self, task: TimedTask) -> None:
         self.add_task(self._next())
 
-    def _next(self) -> Chore:
+    def _next(self) -> TimedTask:
         self.made += 1
-        return Chore(self.seconds * (0.5 + self.made * _GOLDEN % 1))
+        return TimedTask(self.seconds * (0.5 + self.made * _GOLDEN % 1))

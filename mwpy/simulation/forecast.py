@@ -6,14 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from mwpy.core.grain import MAX_BATCH_TASKS
-from mwpy.core.messages import Hello
-from mwpy.core.policy import Policy
 from mwpy.errors import UsageError
-from mwpy.simulation.endless import EndlessChores, EndlessSearch
+from mwpy.protocol.messages import Hello
+from mwpy.scheduler import MAX_BATCH_TASKS, Policy
+from mwpy.simulation.endless import EndlessSearch, EndlessTasks
 from mwpy.simulation.machine import Machine
 from mwpy.simulation.network import Network
-from mwpy.simulation.server import Pace, Server
+from mwpy.simulation.server import MasterCosts, VirtualServer
 from mwpy.simulation.timeline import Timeline
 from mwpy.version import VERSION
 
@@ -60,7 +59,7 @@ class Scenario:
 class _Pool:
     """Machines of unequal speed. Each that leaves is replaced at once."""
 
-    def __init__(self, scenario: Scenario, server: Server, rng: random.Random) -> None:
+    def __init__(self, scenario: Scenario, server: VirtualServer, rng: random.Random) -> None:
         self.machines: dict[str, Machine] = {}
         self._scenario, self._server, self._rng = scenario, server, rng
         self._born = 0
@@ -99,7 +98,9 @@ def forecast(
     assert scenario.duration is not None
     rng, timeline = random.Random(scenario.seed), Timeline()
     network = Network(timeline, rng, scenario.latency)
-    server = Server(timeline, network, rng, *_app(scenario), Policy(), _pace(scenario, meter))
+    server = VirtualServer(
+        timeline, network, rng, *_app(scenario), Policy(), _costs(scenario, meter)
+    )
     server.start()
     pool = _Pool(scenario, server, rng)
     for _ in range(scenario.workers):
@@ -122,10 +123,10 @@ def forecast(
         "workers_average": rate["up"],
         "tasks_a_second": rate["tasks"],
         "messages_a_second": rate["messages"],
-        "slice_seconds": None if scenario.task_length else scheduler.grain.slice_seconds,
-        "workers_seen": scheduler.tally.workers_seen,
-        "tasks_rescheduled": scheduler.tally.tasks_rescheduled,
-        "tasks_failed": len(scheduler.given_up),
+        "slice_seconds": None if scenario.task_length else scheduler.survey().slice_seconds,
+        "workers_seen": scheduler.stats.workers_seen,
+        "tasks_rescheduled": scheduler.stats.tasks_rescheduled,
+        "tasks_failed": scheduler.tasks_given_up(),
     }
 
 
@@ -134,31 +135,31 @@ def _app(scenario: Scenario) -> tuple[Any, list[str]]:
         return EndlessSearch, []
     batch = min(math.ceil(0.25 / scenario.task_length), MAX_BATCH_TASKS)
     backlog = min(4 * batch * scenario.workers, 2 * scenario.workers + 100_000)
-    return EndlessChores, [str(scenario.task_length), str(backlog)]
+    return EndlessTasks, [str(scenario.task_length), str(backlog)]
 
 
-def _pace(scenario: Scenario, meter: Callable[[], float] | None) -> Pace:
+def _costs(scenario: Scenario, meter: Callable[[], float] | None) -> MasterCosts:
     assert scenario.duration is not None and scenario.result_cost is not None
-    pace = Pace(scenario.message_cost, scenario.result_cost)
+    costs = MasterCosts(scenario.message_cost, scenario.result_cost)
     if meter is not None:
-        return replace(pace, meter=meter)
+        return replace(costs, meter=meter)
     # Ticks and checkpoints are then free, and a long simulation can do with fewer.
     return replace(
-        pace,
-        tick_seconds=min(max(scenario.duration / 20_000, pace.tick_seconds), 1.0),
-        checkpoint_seconds=max(pace.checkpoint_seconds, scenario.duration / 50),
+        costs,
+        tick_seconds=min(max(scenario.duration / 20_000, costs.tick_seconds), 1.0),
+        checkpoint_seconds=max(costs.checkpoint_seconds, scenario.duration / 50),
     )
 
 
-def _totals(server: Server, pool: _Pool) -> dict[str, float]:
+def _totals(server: VirtualServer, pool: _Pool) -> dict[str, float]:
     scheduler = server.driver.scheduler
     scheduler.account(max(server.timeline.now, server.free_at))
-    # The tally counts work as it is reported, which would blur the edges of the measured time.
+    # The statistics count work as it is reported, which would blur the edges of the measured time.
     in_hand = sum(machine.unreported_seconds for machine in pool.machines.values())
     return {
-        "up": scheduler.tally.worker_up_seconds,
-        "work": scheduler.tally.worker_task_seconds + in_hand,
-        "tasks": scheduler.tally.tasks_completed,
+        "up": scheduler.stats.worker_up_seconds,
+        "work": scheduler.stats.worker_task_seconds + in_hand,
+        "tasks": scheduler.stats.tasks_completed,
         "busy": server.busy_seconds,
         "busy with results": server.result_seconds,
         "messages": server.messages,

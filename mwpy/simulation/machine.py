@@ -1,21 +1,22 @@
-"""A virtual machine of the pool: the real agent, driven as a supervisor drives it."""
+"""A virtual machine of the pool: the real state, driven as a supervisor drives it."""
 
 from collections.abc import Callable
 from functools import partial
 
-from mwpy.core import agent, messages
-from mwpy.simulation.executor import Executor, Fatal, Stopwatch
+from mwpy.node import state
+from mwpy.node.supervisor import MASTER_TIMEOUT_SECONDS
+from mwpy.protocol import messages
+from mwpy.simulation.child import Fatal, VirtualChild, VirtualContext
 from mwpy.simulation.network import Route
-from mwpy.simulation.server import Server
+from mwpy.simulation.server import VirtualServer
 
-_PATIENCE_SECONDS = 600.0
 _LOAD_SECONDS = 0.2
 
 
 class Machine:
     def __init__(
         self,
-        server: Server,
+        server: VirtualServer,
         hello: messages.Hello,
         speed: float,
         on_gone: Callable[["Machine"], None],
@@ -30,8 +31,8 @@ class Machine:
         self._server = server
         self._timeline = server.timeline
         self._on_gone = on_gone
-        self._agent = agent.Agent(hello, _PATIENCE_SECONDS, self._timeline.now)
-        self._executors: dict[int, Executor] = {}
+        self._state = state.WorkerState(hello, MASTER_TIMEOUT_SECONDS, self._timeline.now)
+        self._children: dict[int, VirtualChild] = {}
         self._connections = 0
         self._peer = b""
         self._resumes_at = 0.0
@@ -45,8 +46,8 @@ class Machine:
 
     @property
     def unreported_seconds(self) -> float:
-        """The work that its executors have in hand."""
-        return sum(executor.unreported_seconds for executor in self._executors.values())
+        """The work that its children have in hand."""
+        return sum(child.unreported_seconds for child in self._children.values())
 
     # What can befall it.
 
@@ -56,12 +57,12 @@ class Machine:
             self._connections += 1
             self._peer = f"{self.name}/{self._connections}".encode()
             self._server.accept(self._peer, self.downward, self._on_frame)
-            self._agent.on_connected()
+            self._state.on_connected()
             self._carry_out()
 
     def evict(self, grace_seconds: float) -> None:
         if self._awake(self.evict, grace_seconds):
-            self._agent.on_evicted(grace_seconds, self._timeline.now)
+            self._state.on_evicted(grace_seconds, self._timeline.now)
             self._carry_out()
 
     def vanish(self, *, hangs_up: bool = False, seen: bool = False) -> None:
@@ -69,9 +70,9 @@ class Machine:
         if not self.alive:
             return
         self.alive = False
-        for executor in self._executors.values():
-            executor.end()
-        self._executors.clear()
+        for child in self._children.values():
+            child.end()
+        self._children.clear()
         self._server.hang_up(self._peer, silently=not hangs_up)
         if seen:
             self._server.on_worker_died(self.name)
@@ -81,14 +82,14 @@ class Machine:
         if self.alive and not self.suspended:
             self._resumes_at = self._timeline.now + seconds
             self._timeline.at(self._resumes_at, self._resume)
-            for executor in self._executors.values():
-                executor.suspend(seconds)
+            for child in self._children.values():
+                child.suspend(seconds)
 
-    def crash_executor(self, index: int) -> None:
-        if self._awake(self.crash_executor, index) and index in self._executors:
-            executor = self._executors.pop(index)
-            executor.end()
-            self._agent.on_executor_died(index, executor.position, "died", "", self._timeline.now)
+    def crash_child(self, index: int) -> None:
+        if self._awake(self.crash_child, index) and index in self._children:
+            child = self._children.pop(index)
+            child.end()
+            self._state.on_child_died(index, child.position, "died", "", self._timeline.now)
             self._carry_out()
 
     # The supervisor's loop.
@@ -103,28 +104,28 @@ class Machine:
     def _resume(self) -> None:
         self._resumes_at, backlog, self._backlog = 0.0, self._backlog, []
         if self.alive:
-            self._agent.on_tick(self._timeline.now, self._server.up)
+            self._state.on_tick(self._timeline.now, self._server.up)
             self._carry_out()
         for action in backlog:
             action()
 
     def _tick(self) -> None:
         if self._awake(self._tick):
-            self._agent.on_tick(self._timeline.now, self._server.up)
+            self._state.on_tick(self._timeline.now, self._server.up)
             self._carry_out()
             # A supervisor ticks more often, but only a heartbeat can come of it in a calm pool.
-            self._timeline.after(self._agent.uplink.heartbeat_seconds * 1.001, self._tick)
+            self._timeline.after(self._state.session.heartbeat_seconds * 1.001, self._tick)
 
     def _on_frame(self, peer: bytes, frame: bytes) -> None:
         if self._awake(self._on_frame, peer, frame) and peer == self._peer:
-            self._agent.on_frame(frame, self._timeline.now)
+            self._state.on_frame(frame, self._timeline.now)
             self._carry_out()
 
-    def _on_executor(self, index: int, stopwatch: Stopwatch, message: messages.Message) -> None:
-        if not self._awake(self._on_executor, index, stopwatch, message):
+    def _on_child(self, index: int, context: VirtualContext, message: messages.Message) -> None:
+        if not self._awake(self._on_child, index, context, message):
             return
-        if index in self._executors and self._executors[index].stopwatch is stopwatch:
-            self._agent.on_executor_message(index, message, self._timeline.now)
+        if index in self._children and self._children[index].context is context:
+            self._state.on_child_message(index, message, self._timeline.now)
             self._carry_out()
             if self.on_notice and isinstance(message, messages.Notice):
                 self.on_notice(self)
@@ -133,30 +134,30 @@ class Machine:
         if fatal.machine:
             self.vanish(hangs_up=True, seen=True)
         else:
-            self.crash_executor(index)
+            self.crash_child(index)
 
     def _spawn(self, index: int) -> None:
-        if index in self._executors:
-            self._executors[index].end()
-        stopwatch = Stopwatch(self.speed, self.hello.attributes)
-        send, die = partial(self._on_executor, index, stopwatch), partial(self._on_fatal, index)
-        self._executors[index] = Executor(
-            self._timeline, self._server.master_class, stopwatch, send, die
+        if index in self._children:
+            self._children[index].end()
+        context = VirtualContext(self.speed, self.hello.attributes)
+        send, die = partial(self._on_child, index, context), partial(self._on_fatal, index)
+        self._children[index] = VirtualChild(
+            self._timeline, self._server.master_class, context, send, die
         )
         self._timeline.after(_LOAD_SECONDS, send, messages.Loaded({}))
 
     def _carry_out(self) -> None:
-        commands, frames, exits = self._agent.commands, self._agent.uplink.frames, False
+        commands, frames, exits = self._state.commands, self._state.session.frames, False
         while commands:
             match commands.pop(0):
-                case agent.Instruct(index, message) if index in self._executors:
-                    self._executors[index].receive(message)
-                case agent.Interrupt(index) if index in self._executors:
-                    self._executors[index].interrupt()
-                    self._agent.on_interrupted(index, self._executors[index].position)
-                case agent.Spawn(index):
+                case state.SendToChild(index, message) if index in self._children:
+                    self._children[index].receive(message)
+                case state.Interrupt(index) if index in self._children:
+                    self._children[index].interrupt()
+                    self._state.on_interrupted(index, self._children[index].position)
+                case state.Spawn(index):
                     self._spawn(index)
-                case agent.Exit(error):
+                case state.Exit(error):
                     self.error, exits = error, True
         server = self._server
         for frame in frames:

@@ -9,7 +9,7 @@ from mwpy.simulation.timeline import Timeline
 
 
 @dataclass(slots=True)
-class Weather:
+class FaultRates:
     """The chance of each mishap, for each frame."""
 
     loss: float = 0.0
@@ -29,7 +29,7 @@ class Route:
 
 class Network:
     def __init__(self, timeline: Timeline, rng: random.Random, latency_seconds: float) -> None:
-        self.weather: Weather | None = None
+        self.faults: FaultRates | None = None
         self.latency_seconds = latency_seconds
         self._timeline = timeline
         self._random = rng.random
@@ -41,11 +41,11 @@ class Network:
             sent_at = route.blocked_until
         arrival = sent_at + self.latency_seconds * (0.5 + self._random())
         arrival = route.last_arrival = max(arrival, route.last_arrival)
-        if weather := self.weather:
-            if self._random() < weather.loss:
+        if faults := self.faults:
+            if self._random() < faults.loss:
                 return
-            if self._random() < weather.repeat:
-                self._timeline.at(arrival + weather.delay_seconds * self._random(), deliver, *what)
-            if self._random() < weather.delay:
-                arrival += weather.delay_seconds * self._random()
+            if self._random() < faults.repeat:
+                self._timeline.at(arrival + faults.delay_seconds * self._random(), deliver, *what)
+            if self._random() < faults.delay:
+                arrival += faults.delay_seconds * self._random()
         self._timeline.at(arrival, deliver, *what)

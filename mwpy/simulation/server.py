@@ -1,27 +1,27 @@
-"""The virtual master: the real driver and database, as a server that takes time over messages."""
+"""The virtual master: the real loop, driver and database, on a clock that charges for work."""
 
 import math
 import random
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mwpy.core.policy import TICK_SECONDS, Policy
-from mwpy.runtime.driver import Driver
+from mwpy.protocol.session import TICK_SECONDS
+from mwpy.scheduler import Policy
+from mwpy.server.driver import Driver
+from mwpy.server.loop import Loop
 from mwpy.simulation.network import Network, Route
 from mwpy.simulation.timeline import Timeline
 from mwpy.store.database import Database
-
-_STOP_GRACE_SECONDS = 0.8
-_CHECKPOINT_SHARE = 0.03
 
 _Connection = tuple[Route, Callable[[bytes, bytes], None]]
 
 
 @dataclass(frozen=True)
-class Pace:
+class MasterCosts:
     message_seconds: float = 0.0  # For each frame, in or out.
     task_seconds: float = 0.0  # For each result: its hook, its children, their checkpoint.
     tick_seconds: float = TICK_SECONDS
@@ -44,63 +44,61 @@ class _Disk(Database):
         super().commit()
 
 
-class Server:
-    def __init__(
-        self,
-        timeline: Timeline,
-        network: Network,
-        rng: random.Random,
-        master_class: Any,
-        argv: list[str],
-        policy: Policy,
-        pace: Pace,
-    ) -> None:
-        self.timeline = timeline
-        self.network = network
-        self.master_class = master_class
+@dataclass
+class VirtualServer:
+    """Feeds the real loop from the virtual network, one event a turn.
+
+    The master is busy until `free_at`, and events that arrive sooner wait in order.
+    """
+
+    timeline: Timeline
+    network: Network
+    _rng: random.Random
+    master_class: Any
+    _argv: list[str]
+    _policy: Policy
+    _costs: MasterCosts
+
+    def __post_init__(self) -> None:
         self.disk = _Disk(":memory:", create=True)
-        self.up = False
-        self.busy_seconds = 0.0
-        self.result_seconds = 0.0  # The part of it spent on results and their checkpoints.
+        self.up = self._wake_planned = False
+        self.free_at = self.busy_seconds = self._metered_seconds = self._waited_seconds = 0.0
+        self.result_seconds = 0.0  # The busy time that went on results and checkpoints.
         self.messages = 0
         self.on_crashed: Callable[[], None] = lambda: None
         self.on_tick: Callable[[], None] = lambda: None
-        self.trace: Callable[[str, bytes, bytes], None] | None = None
-        self._rng = rng
-        self._argv = argv
-        self._policy = policy
-        self._pace = pace
+        self.trace: Callable[[str, bytes, bytes], None] = lambda verb, peer, content: None
         self._connections: dict[bytes, _Connection | None] = {}
-        self._inbox: deque[tuple[Callable[..., None], tuple[Any, ...]]] = deque()
-        self.free_at = 0.0
-        self._wake_planned = False
-        self._starts = 0
+        self._inbox: deque[Callable[[], None]] = deque()
 
     def start(self) -> None:
         """Begin the run, or resume it from what was committed."""
         self.disk.rollback()
         self.disk.fails_at_commit = False
+        self._begin_work()
         self.driver = driver = Driver(
             self.master_class(),
             self.disk,
             self._policy,
             run_dir=Path(),
-            clock=lambda: max(self.timeline.now, self.free_at),
-            say=lambda text: self.trace("says", b"", text.encode()) if self.trace else None,
+            clock=self._clock,
+            say=lambda text: self.trace("says", b"", text.encode()),
             rng=self._rng,
         )
-        driver.start(self._argv)
+        driver.load(self._argv)
         driver.set_up()
-        driver.checkpoint()
-        driver.open(self, {})
-        self.up, self._starts = True, self._starts + 1
-        self._ticked_at = self.timeline.now
-        self._checkpoint_at = self.timeline.now + self._pace.checkpoint_seconds
-        self._load, self._busy_at_tick = 0.0, self.busy_seconds
-        self.timeline.after(0.0, self._on_tick_due, self._starts)
+        costs = self._costs
+        self._loop = Loop(
+            driver, self._clock, costs.checkpoint_seconds, self.on_tick, costs.tick_seconds
+        )
+        self._loop.open(self, {})
+        self.up = True
+        self._plan_tick()
 
     def close(self) -> None:
         self.disk.close()
+
+    # Faults.
 
     def crash(self) -> None:
         if self.up:
@@ -111,20 +109,19 @@ class Server:
 
     def crash_unsaved(self, seconds: float) -> None:
         """Checkpoint now, and crash after a while without another."""
-        if self.up and self.free_at <= self.timeline.now:
-            self._checkpoint()
-            self._checkpoint_at = math.inf
+        if self.up and self.free_at <= self.timeline.now and not self.disk.fails_at_commit:
+            self._begin_work()
+            self.driver.checkpoint()
+            self._loop.checkpoint_at = math.inf
             self.timeline.after(seconds, self.crash)
 
     def stop(self) -> None:
-        """As on Ctrl-C: take what the workers hand back within a grace, checkpoint, and exit."""
-        if self.up and self.driver.halt_at == math.inf:
-            self.driver.halt_at = self.timeline.now + _STOP_GRACE_SECONDS
-            self.driver.release_workers(_STOP_GRACE_SECONDS)
+        """As on Ctrl-C."""
+        self.driver.lifecycle.request_stop(self.timeline.now, "signal")
 
     def stall(self, seconds: float) -> None:
         """A slow hook."""
-        self.free_at = max(self.free_at, self.timeline.now)
+        self._begin_work()
         self._spend(seconds)
 
     # The machines' side.
@@ -138,21 +135,18 @@ class Server:
 
     def on_frame(self, peer: bytes, frame: bytes) -> None:
         if self.up:
-            self._inbox.append((self._take_frame, (peer, frame)))
+            self._inbox.append(partial(self._take_frame, peer, frame))
             self._serve()
 
     def on_worker_died(self, name: str) -> None:
         if self.up:
-            self._inbox.append((self.driver.on_worker_died, (name,)))
+            self._inbox.append(partial(self.driver.on_worker_died, name))
             self.timeline.after(0.0, self._serve)
 
     # The driver's outlet.
 
     def send(self, peer: bytes, frame: bytes) -> bool:
-        self.messages += 1
-        self._spend(self._pace.message_seconds)
-        if self.trace:
-            self.trace("sends", peer, frame)
+        self._count("sends", peer, frame)
         if connection := self._connections.get(peer):
             self.network.carry(connection[0], self.free_at, connection[1], peer, frame)
         return peer in self._connections
@@ -161,76 +155,72 @@ class Server:
         if not self._connections.get(peer):
             self._connections.pop(peer, None)
 
-    # The master's loop.
+    def wake(self) -> None:
+        return  # There is no other thread.
+
+    # Virtual time.
 
     def _spend(self, seconds: float) -> None:
         self.free_at += seconds
         self.busy_seconds += seconds
 
-    def _serve(self, woken: bool = False) -> None:
-        now = self.timeline.now
-        self._wake_planned &= not woken
-        while self._inbox and self.free_at <= now:
-            self.free_at = now
-            action, arguments = self._inbox.popleft()
-            action(*arguments)
-            if self.up and self.free_at > self.driver.halt_at:
-                self._exit()
-            if self.up and self.driver.done:
-                self.timeline.halted = True
-                return
+    def _count(self, verb: str, peer: bytes, frame: bytes) -> None:
+        self.messages += 1
+        self._spend(self._costs.message_seconds)
+        self.trace(verb, peer, frame)
+
+    def _begin_work(self) -> None:
+        """The master's code is about to run, after waiting until now if it was free."""
+        self._waited_seconds += max(self.timeline.now - self.free_at, 0.0)
+        self.free_at = max(self.free_at, self.timeline.now)
+        self._reading = self._costs.meter()
+
+    def _clock(self) -> float:
+        before, self._reading = self._reading, self._costs.meter()
+        self._spend(self._reading - before)
+        self._metered_seconds += self._reading - before
+        return self.free_at
+
+    def _serve(self, planned: bool = False) -> None:
+        self._wake_planned &= not planned
+        while self._inbox and self.free_at <= self.timeline.now and not self.timeline.halted:
+            self._begin_work()
+            try:
+                self._inbox.popleft()()
+                if self._loop.over:
+                    self._exit()
+            except _PowerCut:
+                self.crash()
         if self._inbox and not self._wake_planned:
             self._wake_planned = True
             self.timeline.at(self.free_at, self._serve, True)
 
     def _take_frame(self, peer: bytes, frame: bytes) -> None:
-        self.messages += 1
-        self._spend(self._pace.message_seconds)
-        if self.trace:
-            self.trace("gets", peer, frame)
-        tally = self.driver.scheduler.tally
-        before = tally.tasks_completed
-        seconds = self._metered(self.driver.on_frame, peer, frame)
-        if results := tally.tasks_completed - before:
-            self._spend(self._pace.task_seconds * results)
-            self.result_seconds += seconds + self._pace.task_seconds * results
+        self._count("gets", peer, frame)
+        self._turn([(peer, frame)])
 
-    def _metered(self, action: Callable[..., None], *arguments: Any) -> float:
-        started = self._pace.meter()
-        action(*arguments)
-        seconds = self._pace.meter() - started
-        self._spend(seconds)
-        return seconds
+    def _plan_tick(self) -> None:
+        self.timeline.at(self._loop.tick_at, self._on_tick_due, self._loop)
 
-    def _on_tick_due(self, start: int) -> None:
-        if self.up and start == self._starts:
-            self._inbox.appendleft((self._tick, ()))
+    def _on_tick_due(self, loop: Loop) -> None:
+        if self.up and loop is self._loop:
+            self._inbox.extendleft([self._plan_tick, partial(self._turn, [])])
             self._serve()
 
-    def _tick(self) -> None:
-        now = self.timeline.now
-        seconds, self._ticked_at = now - self._ticked_at, now
-        busy_seconds, self._busy_at_tick = self.busy_seconds - self._busy_at_tick, self.busy_seconds
-        if seconds > 0:
-            self._load += min(seconds, 1.0) * (min(busy_seconds / seconds, 1.0) - self._load)
-        self._metered(self.driver.on_tick, self._load)
-        self.on_tick()
-        self.timeline.after(self._pace.tick_seconds, self._on_tick_due, self._starts)
-        if now >= self._checkpoint_at:
-            self._checkpoint()
-
-    def _checkpoint(self) -> None:
-        try:
-            seconds = self._metered(self.driver.checkpoint)
-        except _PowerCut:
-            self.crash()
-            return
-        self.result_seconds += seconds
-        interval = max(self._pace.checkpoint_seconds, seconds / _CHECKPOINT_SHARE)
-        self._checkpoint_at = self.timeline.now + interval
+    def _turn(self, frames: list[tuple[bytes, bytes]]) -> None:
+        stats, checkpointed_at = self.driver.scheduler.stats, self.driver.checkpointed_at
+        completed, self._metered_seconds = stats.tasks_completed, 0.0
+        waited_seconds, self._waited_seconds = self._waited_seconds, 0.0
+        self._loop.turn(frames, waited_seconds)
+        results = stats.tasks_completed - completed
+        self._spend(self._costs.task_seconds * results)
+        if results or self.driver.checkpointed_at != checkpointed_at:
+            self.result_seconds += self._metered_seconds + self._costs.task_seconds * results
 
     def _exit(self) -> None:
-        self._checkpoint()
-        if self.up:
-            self.driver.dismiss_workers()
+        if self.driver.done:
+            self.timeline.halted = True
+        else:
+            self.driver.checkpoint()
+            self.driver.close()
             self.crash()

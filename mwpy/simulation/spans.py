@@ -6,12 +6,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from mwpy import codec
-from mwpy.core.queue import WORK
-from mwpy.errors import TaskError
+from mwpy.errors import TaskError, require
 from mwpy.master import Master
-from mwpy.simulation.executor import Fatal, Stopwatch
-from mwpy.simulation.invariants import require
+from mwpy.server.driver import Driver
+from mwpy.simulation.child import Fatal, VirtualContext
 from mwpy.task import Task
 from mwpy.worker import Worker
 
@@ -70,20 +68,20 @@ class Span(Task):
 
 
 class SpanWorker(Worker):
-    _mwpy: Stopwatch
+    _mwpy: VirtualContext
 
     def unpack_worker_init_data(self, data: Any) -> None:
         self.style = Style(**data)
 
     def execute_task(self, task: Span) -> None:
-        style, stopwatch = self.style, self._mwpy
+        style, context = self.style, self._mwpy
         task.phase_seen, task.had_gpu = (
             self.published.get("phase", -1),
-            "gpu" in stopwatch.attributes,
+            "gpu" in context.attributes,
         )
         for unit in range(task.start, task.stop):
             slow = style.slow_every and unit % style.slow_every == 3
-            stopwatch.spend(4.0 if slow else style.unit_seconds)
+            context.spend(4.0 if slow else style.unit_seconds)
             if style.is_poison(unit):
                 if style.poison == "exception":
                     raise ZeroDivisionError
@@ -94,6 +92,7 @@ class SpanWorker(Worker):
 
 
 class SpanMaster(Master):
+    _mwpy: Driver
     task_class, worker_class = Span, SpanWorker
     transient = ("style",)
 
@@ -110,9 +109,9 @@ class SpanMaster(Master):
         return vars(self.style)
 
     def act_on_completed_task(self, task: Span) -> None:
-        style, tally = self.style, self._mwpy.scheduler.tally
+        style, stats = self.style, self._mwpy.scheduler.stats
         require(task.had_gpu or not style.needs_gpu(task.start), "`requires` is obeyed")
-        require(style.duplicable or not tally.tasks_duplicated, "`duplicable` is obeyed")
+        require(style.duplicable or not stats.tasks_duplicated, "`duplicable` is obeyed")
         require(task.phase_seen >= self.phase, "a task sees what was published before it was added")
         self.total += task.total
         self.record("done", [task.start, task.reached])
@@ -158,8 +157,8 @@ class SpanMaster(Master):
         require(all(style.bound(unit) > _CUTOFF for unit in missing), "only the worse are deleted")
 
     def given_up(self) -> Iterable[int]:
-        scheduler = self._mwpy.scheduler
-        return (codec.decode(scheduler.frontier.held[id_][WORK])[0] for id_ in scheduler.given_up)
+        """At the run's end, no other task is open."""
+        return (task.start for task in self.iterate_open_tasks())
 
     def _done(self) -> Iterator[int]:
         return (unit for start, stop in self.recorded("done") for unit in range(start, stop))

@@ -5,10 +5,10 @@ import random
 from collections.abc import Sequence
 from typing import Any
 
+from mwpy.errors import require
 from mwpy.search import Node, Progress, SearchMaster, SearchWorker
 from mwpy.search.worker import Subtrees
-from mwpy.simulation.executor import Stopwatch
-from mwpy.simulation.invariants import require
+from mwpy.simulation.child import VirtualContext
 
 _DEPTH = 7
 _FIRST_LEAF = 2**_DEPTH
@@ -26,15 +26,15 @@ def _bounds(seed: int) -> list[float]:
 
 
 class _Kernel:
-    def __init__(self, bounds: list[float], stopwatch: Stopwatch) -> None:
+    def __init__(self, bounds: list[float], context: VirtualContext) -> None:
         self._bounds = bounds
-        self._stopwatch = stopwatch
+        self._context = context
 
     def load(self, nodes: Sequence[Node]) -> None:
         self._stack: list[int] = [node.data for node in reversed(nodes)]
 
     def advance(self, seconds: float, cutoff: float) -> Progress:
-        self._stopwatch.spend(_NODE_SECONDS)
+        self._context.spend(_NODE_SECONDS)
         node, solutions = self._stack.pop(), []
         if self._bounds[node] < cutoff:
             if node < _FIRST_LEAF:
@@ -48,7 +48,7 @@ class _Kernel:
 
 
 class TreeWorker(SearchWorker):
-    _mwpy: Stopwatch
+    _mwpy: VirtualContext
 
     def make_kernel(self, data: Any) -> _Kernel:
         return _Kernel(_bounds(data), self._mwpy)

@@ -9,13 +9,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from mwpy.core import wire
-from mwpy.core.messages import Attribute, Hello
-from mwpy.core.policy import Policy
-from mwpy.simulation.invariants import check_scheduler, require
+from mwpy.errors import require
+from mwpy.protocol import wire
+from mwpy.protocol.messages import Attribute, Hello
+from mwpy.scheduler import Policy
 from mwpy.simulation.machine import Machine
-from mwpy.simulation.network import Network, Weather
-from mwpy.simulation.server import Pace, Server
+from mwpy.simulation.network import FaultRates, Network
+from mwpy.simulation.server import MasterCosts, VirtualServer
 from mwpy.simulation.spans import HandlingMaster, SpanMaster, Style
 from mwpy.simulation.timeline import Timeline
 from mwpy.simulation.tree import TreeMaster
@@ -40,7 +40,7 @@ FAULTS = (
     "eviction",
     "silent death",
     "kill",
-    "executor crash",
+    "child crash",
     "suspension",
     "partition",
     "connection reset",
@@ -50,12 +50,12 @@ FAULTS = (
     "master crash",
     "crash before commit",
 )
-_STORM_SECONDS = 12.0
+_FAULT_SECONDS = 12.0
 _SECONDS_TO_FINISH = 600.0
 
 
 @dataclass(frozen=True)
-class Verdict:
+class TrialResult:
     seed: int
     workload: str
     failure: str  # Empty if every promise held.
@@ -63,14 +63,14 @@ class Verdict:
     events: Counter[str]
 
     @property
-    def complaint(self) -> str:
+    def explanation(self) -> str:
         return (
             f"seed {self.seed} ({self.workload}) failed {self.failure}"
             f"replay it with: mwpy simulate --replay {self.seed}"
         )
 
 
-def run_trial(seed: int, log: Callable[[str], None] | None = None) -> Verdict:
+def run_trial(seed: int, log: Callable[[str], None] | None = None) -> TrialResult:
     return _Trial(seed, log).run()
 
 
@@ -92,23 +92,23 @@ class _Trial:
         self._policy = Policy(
             silence_seconds=rng.choice([4.0, 8.0]),
             grain_seconds=rng.choice([0.3, 2.0, 3600.0]),
-            frontier_bytes=rng.choice([3_000, 12_000, 2**20]),
+            task_memory_bytes=rng.choice([3_000, 12_000, 2**20]),
             straggler_seconds=rng.choice([0.3, 3.0]),
             rejoin_seconds=rng.choice([0.0, 3.0]),
         )
-        pace = Pace(1e-4, 1e-5, 0.25, checkpoint_seconds=rng.choice([0.2, 1.0, 3.0]))
+        costs = MasterCosts(1e-4, 1e-5, 0.25, checkpoint_seconds=rng.choice([0.2, 1.0, 3.0]))
         app: tuple[Any, list[str]] = TreeMaster, [str(seed)]
         if style := _STYLES.get(self._workload):
             app = HandlingMaster if style.handled else SpanMaster, [json.dumps(vars(style))]
-        self._server = Server(self._timeline, self._network, rng, *app, self._policy, pace)
+        self._server = VirtualServer(self._timeline, self._network, rng, *app, self._policy, costs)
         self._server.trace, self._server.on_tick = self._trace, self._check
         self._server.on_crashed = self._on_master_crashed
         self._machines: list[Machine] = []
         self._events: Counter[str] = Counter()
         self._fingerprint = self._ticks = self._born = 0
-        self._stormy = True
+        self._injecting = True
 
-    def run(self) -> Verdict:
+    def run(self) -> TrialResult:
         failure = ""
         try:
             self._run()
@@ -116,7 +116,7 @@ class _Trial:
             failure = f"at {self._timeline.now:.3f} virtual seconds\n{traceback.format_exc()}"
         finally:
             self._server.close()
-        return Verdict(self._seed, self._workload, failure, self._fingerprint, self._events)
+        return TrialResult(self._seed, self._workload, failure, self._fingerprint, self._events)
 
     def _run(self) -> None:
         rng, timeline, server = self._rng, self._timeline, self._server
@@ -126,37 +126,37 @@ class _Trial:
         # Each seed draws from a few kinds of fault, so that rare pairs of them meet often.
         kinds = rng.sample(FAULTS, rng.randint(2, 7))
         for _ in range(rng.randint(3, 20)):
-            timeline.at(_STORM_SECONDS * rng.random() ** 1.5, self._inject, rng.choice(kinds))
-        timeline.at(_STORM_SECONDS, self._heal)
-        timeline.run_until(_STORM_SECONDS + _SECONDS_TO_FINISH)
+            timeline.at(_FAULT_SECONDS * rng.random() ** 1.5, self._inject, rng.choice(kinds))
+        timeline.at(_FAULT_SECONDS, self._heal)
+        timeline.run_until(_FAULT_SECONDS + _SECONDS_TO_FINISH)
         require(timeline.halted, "the run finishes once the faults stop")
         self._master().check_answer()
         server.driver.scheduler.account(max(timeline.now, server.free_at))
-        utilization = server.driver.scheduler.tally.derived()["utilization"]
+        utilization = server.driver.scheduler.stats.figures()["utilization"]
         require(utilization <= 1 + 1e-9, "no more work is counted than workers had time for")
         self._count_what_happened()
-        if not server.driver.complete:
+        if not server.driver.lifecycle.finished:
             return  # Tasks were given up, and a resume would try them again.
         server.disk.fails_at_commit = False
         server.driver.checkpoint()
         server.start()
-        require(server.driver.complete, "a finished run stays finished")
+        require(server.driver.lifecycle.finished, "a finished run stays finished")
         self._master().check_answer()
 
     def _master(self) -> Any:
         return self._server.driver.master
 
     def _check(self) -> None:
-        check_scheduler(self._server.driver.scheduler)
+        self._server.driver.scheduler.check_invariants()
         self._ticks += 1
         if self._ticks % 8 == 0 or self._workload == "search":
             self._master().check_progress()
 
     def _count_what_happened(self) -> None:
-        tally = self._server.driver.scheduler.tally
-        self._events["duplicated"] += tally.tasks_duplicated
-        self._events["deleted"] += tally.tasks_deleted
-        self._events["given up"] += tally.tasks_failed
+        stats = self._server.driver.scheduler.stats
+        self._events["duplicated"] += stats.tasks_duplicated
+        self._events["deleted"] += stats.tasks_deleted
+        self._events["given up"] += stats.tasks_failed
         self._count_lost_cutoffs()
 
     def _count_lost_cutoffs(self) -> None:
@@ -215,7 +215,7 @@ class _Trial:
             getattr(self, "_" + fault.replace(" ", "_"))(machine)
 
     def _heal(self) -> None:
-        self._stormy, self._network.weather = False, None
+        self._injecting, self._network.faults = False, None
 
     def _a_while(self) -> float:
         """As often past the silence limit as within it."""
@@ -234,9 +234,9 @@ class _Trial:
     def _kill(self, machine: Machine) -> None:
         machine.vanish(hangs_up=True, seen=self._rng.random() < 0.5)
 
-    def _executor_crash(self, machine: Machine) -> None:
-        if self._events["executor crash"] < self._policy.tries:  # More may rightly give up a task.
-            machine.crash_executor(self._rng.randrange(machine.hello.cores))
+    def _child_crash(self, machine: Machine) -> None:
+        if self._events["child crash"] < self._policy.tries:  # More may rightly give up a task.
+            machine.crash_child(self._rng.randrange(machine.hello.cores))
 
     def _suspension(self, machine: Machine) -> None:
         machine.suspend(self._a_while())
@@ -251,7 +251,7 @@ class _Trial:
 
     def _bad_network(self, _: Machine) -> None:
         loss, repeat, delay = (self._rng.choice([0.0, 0.02, 0.2]) for _ in range(3))
-        self._network.weather = Weather(loss, repeat, delay, self._rng.choice([0.05, 1.0, 10.0]))
+        self._network.faults = FaultRates(loss, repeat, delay, self._rng.choice([0.05, 1.0, 10.0]))
 
     def _slow_hook(self, _: Machine) -> None:
         self._server.stall(self._a_while())
@@ -267,7 +267,7 @@ class _Trial:
 
     def _lose_incumbent(self, finder: Machine) -> None:
         """Others prune with the new solution, and then its finder and the master both forget it."""
-        if self._stormy and self._rng.random() < 0.6:
+        if self._injecting and self._rng.random() < 0.6:
             finder.vanish(hangs_up=True)
             self._timeline.after(0.1, self._server.on_worker_died, finder.name)
             self._server.crash_unsaved(self._rng.uniform(0.2, 2.0))

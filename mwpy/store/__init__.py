@@ -1,1 +1,1 @@
-"""What a run keeps on disk."""
+"""What a run keeps on disk, and how what earlier releases kept is read."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from mwpy import codec
+from mwpy.protocol import codec
 from mwpy.store.database import Database
 
 _CHUNK_BYTES = 2**20

@@ -8,8 +8,9 @@ import time
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from mwpy import posix
-from mwpy.errors import DamageError, StoreError, UsageError
+from mwpy.common import posix
+from mwpy.common.files import read_json, write_file
+from mwpy.errors import StoreError, UsageError
 from mwpy.store.database import Database
 from mwpy.version import RUN_FORMAT_VERSION, VERSION
 
@@ -19,35 +20,9 @@ _LOCK_WAIT_SECONDS = 0.5  # `is_live` holds the lock for an instant.
 def write_json(path: Path, value: Any) -> None:
     """Replace a file whole or not at all, readable by its owner alone."""
     try:
-        _replace_with_json(path, value)
+        write_file(path, f"{json.dumps(value, indent=2)}\n".encode(), sync=True)
     except OSError as error:
         raise StoreError(f"cannot write {path}: {error.strerror}") from None
-
-
-def _replace_with_json(path: Path, value: Any) -> None:
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    try:
-        with open(descriptor, "w", encoding="utf-8") as file:
-            json.dump(value, file, indent=2)
-            file.write("\n")
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, path)
-    except BaseException:
-        os.unlink(draft)
-        raise
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        value = json.loads(path.read_bytes())
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
-        raise DamageError(f"{path} is damaged: {error}") from None
-    if not isinstance(value, dict):
-        raise DamageError(f"{path} is damaged: it holds no JSON object")
-    return value
 
 
 class RunDirectory:
@@ -85,8 +60,8 @@ class RunDirectory:
             self.path.mkdir(parents=True, exist_ok=True)
             self._take_lock()
             # Until run.json is there, this marks the database as one that holds nothing yet.
-            unborn = self.path / ".mwpy-unborn"
-            if unborn.exists() and not self.description_file.exists():
+            empty_mark = self.path / ".mwpy-unborn"
+            if empty_mark.exists() and not self.description_file.exists():
                 self.database_file.unlink(missing_ok=True)
             if self.description_file.exists() or self.database_file.exists():
                 raise UsageError(
@@ -94,10 +69,10 @@ class RunDirectory:
                     "or choose another directory"
                 )
             self.stop_file.unlink(missing_ok=True)
-            unborn.touch()
+            empty_mark.touch()
             database = Database(self.database_file, create=True)
             self.describe(description)
-            unborn.unlink()
+            empty_mark.unlink()
         except OSError as error:
             raise UsageError(f"cannot use {self.path} for a run: {error.strerror}") from None
         except StoreError as error:
@@ -115,20 +90,25 @@ class RunDirectory:
         return Database(self.database_file)
 
     def describe(self, description: dict[str, Any]) -> None:
-        versions = {"format": RUN_FORMAT_VERSION, "mwpy": VERSION}
+        current = {"format": RUN_FORMAT_VERSION}
         try:
-            write_json(self.description_file, versions | description)
+            write_json(self.description_file, current | {"mwpy": VERSION} | description | current)
         except StoreError as error:  # Nothing has run yet.
             raise UsageError(str(error)) from None
+
+    def upgrade(self) -> None:
+        """Call this before writing to an earlier release's run, which that release then refuses."""
+        if (description := self.description())["format"] < RUN_FORMAT_VERSION:
+            self.describe(description)
 
     def description(self) -> dict[str, Any]:
         if not self.description_file.exists():
             raise UsageError(f"{self.path} is not a run directory: it has no run.json")
         description = read_json(self.description_file)
-        if description.get("format") != RUN_FORMAT_VERSION:
+        if description.get("format") not in range(1, RUN_FORMAT_VERSION + 1):
             raise UsageError(
                 f"{self.path} has format {description.get('format')}, and mwpy {VERSION} reads "
-                f"format {RUN_FORMAT_VERSION}; use the mwpy that wrote it, or a newer one"
+                f"up to format {RUN_FORMAT_VERSION}; use the mwpy that wrote it, or a newer one"
             )
         return description
 
@@ -142,7 +122,7 @@ class RunDirectory:
     def is_live(self) -> bool:
         """Whether a master owns the directory now."""
         with contextlib.suppress(FileNotFoundError), open(self._lock_file, "rb") as file:
-            return not posix.try_lock(file, shared=True)  # So that onlookers ignore each other.
+            return not posix.try_lock(file, shared=True)  # So that readers ignore each other.
         return False
 
     def discard(self) -> None:

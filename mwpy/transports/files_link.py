@@ -6,11 +6,11 @@ import time
 from pathlib import Path
 from typing import Any
 
-from mwpy.transports import beacon, letters
+from mwpy.transports import mailbox, master_presence
 
 _POLL_SHARE, _SLOWEST_POLL_SECONDS = 1 / 4, 0.25
 _LOOK_SECONDS = 0.5
-_PULSELESS_SECONDS = 3.0
+_SILENCE_SECONDS = 3.0
 
 
 class _Place:
@@ -19,41 +19,39 @@ class _Place:
     def __init__(self, root: Path, key: bytes) -> None:
         self.root = root
         self.outcome = "not looked at"
-        self.beacon: beacon.Beacon | None = None
+        self.presence: master_presence.Presence | None = None
         self.has_changed = False
         self._key = key
 
     def look(self) -> None:
-        last, self.beacon, self.has_changed = self.beacon, None, False
+        last, self.presence, self.has_changed = self.presence, None, False
         try:
-            self.beacon = beacon.read(self.root, self._key)
+            self.presence = master_presence.read(self.root, self._key)
         except OSError as error:
-            missing = letters.is_missing(error)
+            missing = mailbox.is_missing(error)
             self.outcome = "no master has mailboxes there" if missing else str(error.strerror)
             return
-        self.has_changed = self.beacon != last
-        if self.beacon is None:
+        self.has_changed = self.presence != last
+        if self.presence is None:
             self.outcome = "something that is not an mwpy master's beacon is there"
-        elif not self.beacon.has_our_key:
+        elif not self.presence.has_our_key:
             self.outcome = "the key is wrong, or is another run's"
-        elif self.beacon.has_ended:
+        elif self.presence.has_ended:
             self.outcome = "its master has ended"
         else:
             self.outcome = "its master shows no sign of life"
 
 
 class _Connection:
-    def __init__(
-        self, place: _Place, start: str, key: bytes, complaints: letters.Complaints
-    ) -> None:
-        self.place, self.start, self.mailbox = place, start, letters.random_name()
+    def __init__(self, place: _Place, start: str, key: bytes, warnings: mailbox.Warnings) -> None:
+        self.place, self.start, self.mailbox = place, start, mailbox.random_name()
         folder = place.root / start
-        self.pace = letters.Pace(_POLL_SHARE, _SLOWEST_POLL_SECONDS)
-        inbox, seal = folder / letters.INBOX, letters.Seal(key, start, letters.TO_MASTER)
-        self.writer = letters.Writer(seal, lambda _: inbox, complaints)
-        seal = letters.Seal(key, start, letters.TO_WORKER)
-        self.reader = letters.Reader(
-            seal, folder / self.mailbox, self.mailbox, complaints, self.pace
+        self.polling = mailbox.PollSchedule(_POLL_SHARE, _SLOWEST_POLL_SECONDS)
+        inbox, signer = folder / mailbox.INBOX, mailbox.Signer(key, start, mailbox.TO_MASTER)
+        self.writer = mailbox.Writer(signer, lambda _: inbox, warnings)
+        signer = mailbox.Signer(key, start, mailbox.TO_WORKER)
+        self.reader = mailbox.Reader(
+            signer, folder / self.mailbox, self.mailbox, warnings, self.polling
         )
 
 
@@ -62,12 +60,12 @@ class FileLink:
         self.connections = 0
         self.connected = self.refused = self.dismissed = False
         self._key = bytes.fromhex(contact["key"])
-        if len(self._key) != letters.KEY_BYTES:
+        if len(self._key) != mailbox.KEY_BYTES:
             raise ValueError("the key is malformed")
         # The run directory may be mounted at another path, or connect.json be a copy.
-        roots = dict.fromkeys([nearby.absolute() / letters.FOLDER, Path(contact["folder"])])
+        roots = dict.fromkeys([nearby.absolute() / mailbox.FOLDER, Path(contact["folder"])])
         self._places = [_Place(root, self._key) for root in roots]
-        self._complaints = letters.Complaints()
+        self._warnings = mailbox.Warnings()
         self._live: _Connection | None = None
         self._last_place: _Place | None = None
         self._look_at = self._heard_at = -math.inf
@@ -86,24 +84,24 @@ class FileLink:
         elif now >= self._look_at:
             self._look_at = now + _LOOK_SECONDS
             self._look(now)
-        self.connected = self._live is not None and now - self._heard_at < _PULSELESS_SECONDS
+        self.connected = self._live is not None and now - self._heard_at < _SILENCE_SECONDS
         if self._live and self.connected:
             self._live.writer.retry()
         return frames
 
     def send(self, frame: bytes) -> None:
         if live := self._live:
-            live.pace.on_frame(frame)
+            live.polling.on_frame(frame)
             # A master without a pulse may only be slow to show it, but must not be buried in files.
             (live.writer.post if self.connected else live.writer.keep)(live.mailbox, frame)
 
-    def complaints(self) -> list[str]:
-        return self._complaints.take()
+    def warnings(self) -> list[str]:
+        return self._warnings.take()
 
     def master_seems_busy(self) -> bool:
         return False  # A busy master has a pulse.
 
-    def account(self) -> str:
+    def describe_attempts(self) -> str:
         return "\n".join(f"  {place.root}: {place.outcome}" for place in self._places)
 
     def close(self, linger_seconds: float) -> None:
@@ -121,10 +119,10 @@ class FileLink:
         try:
             return [frame for _, frame in self._live.reader.collect()]
         except OSError as error:
-            if letters.is_missing(error):  # Swept away, or the master has ended or been replaced.
+            if mailbox.is_missing(error):  # Swept away, or the master has ended or been replaced.
                 self._live, self._look_at = None, -math.inf
             else:
-                self._complaints.add("cannot read messages", f"{error.filename}: {error.strerror}")
+                self._warnings.add("cannot read messages", f"{error.filename}: {error.strerror}")
         return []
 
     def _look(self, now: float) -> None:
@@ -132,7 +130,7 @@ class FileLink:
         places = [live.place] if live and self.connected else self._places
         for place in places:
             place.look()
-        seen = [(place, place.beacon) for place in places if place.beacon]
+        seen = [(place, place.presence) for place in places if place.presence]
         ours = [(place, found) for place, found in seen if found.has_our_key]
         running = [(place, found.start) for place, found in ours if not found.has_ended]
         # A copy of a run directory has a beacon too, but no pulse.
@@ -145,11 +143,11 @@ class FileLink:
         elif running and live is None:
             self._connect(*running[0])
         elif seen and not ours and not self.connections:
-            self._knock(seen[0][0], seen[0][1].start)
+            self._report_wrong_key(seen[0][0], seen[0][1].start)
 
     def _connect(self, place: _Place, start: str) -> None:
         self._hang_up()
-        connection = _Connection(place, start, self._key, self._complaints)
+        connection = _Connection(place, start, self._key, self._warnings)
         try:
             connection.reader.folder.mkdir(0o700)
         except OSError as error:
@@ -158,10 +156,10 @@ class FileLink:
         self._live, self._last_place = connection, place
         self.connections += 1
 
-    def _knock(self, place: _Place, start: str) -> None:
+    def _report_wrong_key(self, place: _Place, start: str) -> None:
         """Leave a letter under the wrong key, so that the master shows the reason too."""
         if not self.refused:
-            stranger = _Connection(place, start, self._key, self._complaints)
+            stranger = _Connection(place, start, self._key, self._warnings)
             stranger.writer.post(stranger.mailbox, b"")
         self.refused = True
 

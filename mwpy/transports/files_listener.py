@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from mwpy.errors import StoreError
-from mwpy.transports import beacon, letters, pulse
+from mwpy.transports import heartbeat_process, mailbox, master_presence
 
 _POLL_SHARE, _SLOWEST_POLL_SECONDS = 1 / 16, 0.05
 _SWEEP_SECONDS = 10.0
@@ -19,21 +19,21 @@ _SWEEP_SECONDS = 10.0
 
 class FileListener:
     def __init__(self, run_dir: Path, saved: dict[str, Any]) -> None:
-        self._root = run_dir.absolute() / letters.FOLDER
-        self._key = bytes.fromhex(saved["key"]) if saved else secrets.token_bytes(letters.KEY_BYTES)
-        self._complaints = letters.Complaints()
-        self._pace = letters.Pace(_POLL_SHARE, _SLOWEST_POLL_SECONDS)
+        self._root = run_dir.absolute() / mailbox.FOLDER
+        self._key = bytes.fromhex(saved["key"]) if saved else secrets.token_bytes(mailbox.KEY_BYTES)
+        self._warnings = mailbox.Warnings()
+        self._polling = mailbox.PollSchedule(_POLL_SHARE, _SLOWEST_POLL_SECONDS)
         try:
             self._begin()
         except OSError as error:
             raise StoreError(f"cannot make {self._root}: {error.strerror}") from None
-        self._pulse = subprocess.Popen(
+        self._heartbeat = subprocess.Popen(
             [
                 sys.executable,
                 "-I",
                 "-S",
-                pulse.__file__,
-                self._root / beacon.NAME,
+                heartbeat_process.__file__,
+                self._root / master_presence.NAME,
                 str(os.getpid()),
             ],
             stdin=subprocess.PIPE,
@@ -55,10 +55,10 @@ class FileListener:
                 if time.monotonic() >= self._sweep_at:
                     self._sweep()
                 if found := self._reader.collect():
-                    return [(mailbox.encode(), frame) for mailbox, frame in found]
+                    return [(name.encode(), frame) for name, frame in found]
             except OSError as error:
-                self._complaints.add("cannot read messages", f"{error.filename}: {error.strerror}")
-                if letters.is_missing(error):  # Someone has tidied up, and letters may be lost.
+                self._warnings.add("cannot read messages", f"{error.filename}: {error.strerror}")
+                if mailbox.is_missing(error):  # Someone has tidied up, and letters may be lost.
                     with contextlib.suppress(OSError):
                         self._begin()
             if (seconds := deadline - time.monotonic()) <= 0:
@@ -71,38 +71,40 @@ class FileListener:
     def send(self, peer: bytes, frame: bytes) -> bool:
         self._unused_seconds[peer.decode()] = 0.0
         self._writer.post(peer.decode(), frame)
-        self._pace.on_frame(frame)
+        self._polling.on_frame(frame)
         return True
 
     def forget(self, peer: bytes) -> None:
         return  # It gets no more heartbeats, so its mailbox will be swept.
 
-    def complaints(self) -> list[str]:
-        return self._complaints.take()
+    def warnings(self) -> list[str]:
+        return self._warnings.take()
 
     def close(self, linger_seconds: float) -> None:
         deadline = time.monotonic() + linger_seconds
         while time.monotonic() < deadline and any(map(self._has_unread, self._unused_seconds)):
             self._writer.retry()
             time.sleep(0.02)
-        with self._pulse:
-            self._pulse.kill()
+        with self._heartbeat:
+            self._heartbeat.kill()
         with contextlib.suppress(OSError):
-            beacon.put_out(self._root, self._key, self._start)  # For whoever missed a release.
+            master_presence.announce_end(
+                self._root, self._key, self._start
+            )  # For whoever missed a release.
         with contextlib.suppress(OSError):
             self._clear()
 
     def _begin(self) -> None:
         """Make a new start. Every worker leaves its mailbox, and connects anew."""
-        self._start = start = letters.random_name()
+        self._start = start = mailbox.random_name()
         self._folder = self._root / start
-        seal = letters.Seal(self._key, start, letters.TO_WORKER)
-        self._writer = letters.Writer(seal, self._folder.joinpath, self._complaints)
-        seal, inbox = (
-            letters.Seal(self._key, start, letters.TO_MASTER),
-            self._folder / letters.INBOX,
+        signer = mailbox.Signer(self._key, start, mailbox.TO_WORKER)
+        self._writer = mailbox.Writer(signer, self._folder.joinpath, self._warnings)
+        signer, inbox = (
+            mailbox.Signer(self._key, start, mailbox.TO_MASTER),
+            self._folder / mailbox.INBOX,
         )
-        self._reader = letters.Reader(seal, inbox, None, self._complaints, self._pace)
+        self._reader = mailbox.Reader(signer, inbox, None, self._warnings, self._polling)
         # Counted in sweeps, so that a long hook does not age the mailboxes.
         self._unused_seconds: dict[str, float] = {}
         self._sweep_at = time.monotonic() + _SWEEP_SECONDS
@@ -111,36 +113,36 @@ class FileListener:
         self._clear()
         self._folder.mkdir(0o700)
         inbox.mkdir(0o700)
-        beacon.light(self._root, self._key, start)
+        master_presence.announce(self._root, self._key, start)
 
-    def _has_unread(self, mailbox: str) -> bool:
+    def _has_unread(self, name: str) -> bool:
         with contextlib.suppress(OSError):
-            return bool(os.listdir(self._folder / mailbox)) or mailbox in self._writer.unsent
+            return bool(os.listdir(self._folder / name)) or name in self._writer.unsent
         return False
 
     def _clear(self) -> None:
         """Remove the folders of all starts, and nothing that is not ours."""
-        for name in filter(letters.RANDOM_NAME.fullmatch, os.listdir(self._root)):
+        for name in filter(mailbox.RANDOM_NAME.fullmatch, os.listdir(self._root)):
             with contextlib.suppress(OSError):  # Renamed first, so that no worker adds to it.
-                doomed = (self._root / name).rename(self._root / letters.random_name())
+                doomed = (self._root / name).rename(self._root / mailbox.random_name())
                 shutil.rmtree(doomed, ignore_errors=True)
 
     def _sweep(self) -> None:
         """Remove the mailboxes that nothing was sent to for long. Members get heartbeats."""
         self._sweep_at = time.monotonic() + _SWEEP_SECONDS
-        for mailbox in filter(letters.RANDOM_NAME.fullmatch, os.listdir(self._folder)):
-            self._unused_seconds.setdefault(mailbox, 0.0)
-        for mailbox, seconds in list(self._unused_seconds.items()):
-            self._unused_seconds[mailbox] += _SWEEP_SECONDS
-            if seconds >= letters.LATE_SECONDS:
-                del self._unused_seconds[mailbox]
-                self._writer.unsent.pop(mailbox, None)
-                shutil.rmtree(self._folder / mailbox, ignore_errors=True)
-        if not self._beacon_is_lit():
-            beacon.light(self._root, self._key, self._start)
+        for name in filter(mailbox.RANDOM_NAME.fullmatch, os.listdir(self._folder)):
+            self._unused_seconds.setdefault(name, 0.0)
+        for name, seconds in list(self._unused_seconds.items()):
+            self._unused_seconds[name] += _SWEEP_SECONDS
+            if seconds >= mailbox.LATE_SECONDS:
+                del self._unused_seconds[name]
+                self._writer.unsent.pop(name, None)
+                shutil.rmtree(self._folder / name, ignore_errors=True)
+        if not self._is_announced():
+            master_presence.announce(self._root, self._key, self._start)
 
-    def _beacon_is_lit(self) -> bool:
+    def _is_announced(self) -> bool:
         with contextlib.suppress(OSError):
-            found = beacon.read(self._root, self._key)
+            found = master_presence.read(self._root, self._key)
             return found is not None and found.start == self._start and found.has_our_key
         return False

@@ -29,13 +29,13 @@ class InlineLink:
     def send(self, frame: bytes) -> None:
         self.to_master.append(frame)
 
-    def complaints(self) -> list[str]:
+    def warnings(self) -> list[str]:
         return []
 
     def master_seems_busy(self) -> bool:
         return False
 
-    def account(self) -> str:
+    def describe_attempts(self) -> str:
         return ""
 
     def close(self, linger_seconds: float) -> None:
@@ -70,7 +70,7 @@ class InlineListener:
     def forget(self, peer: bytes) -> None:
         return
 
-    def complaints(self) -> list[str]:
+    def warnings(self) -> list[str]:
         return []
 
     def close(self, linger_seconds: float) -> None:

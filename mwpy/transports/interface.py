@@ -32,7 +32,7 @@ class Listener(Protocol):
     def forget(self, peer: bytes) -> None:
         """The peer is no longer a member. What was sent to it should still arrive."""
 
-    def complaints(self) -> list[str]:
+    def warnings(self) -> list[str]:
         """Refusals since the last call, for the user."""
 
     def close(self, linger_seconds: float) -> None: ...
@@ -57,13 +57,13 @@ class Link(Protocol):
     def send(self, frame: bytes) -> None:
         """Without a connection the frame is dropped."""
 
-    def complaints(self) -> list[str]:
+    def warnings(self) -> list[str]:
         """Trouble since the last call, for the user."""
 
     def master_seems_busy(self) -> bool:
         """Whether a master may be there, too busy to admit it. This alone can take a moment."""
 
-    def account(self) -> str:
+    def describe_attempts(self) -> str:
         """What was tried and what came of it, one line a place."""
 
     def close(self, linger_seconds: float) -> None: ...

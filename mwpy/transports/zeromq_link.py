@@ -39,7 +39,7 @@ def _speaks_zeromq(address: str) -> bool:
         return False
 
 
-class _Dial:
+class _Endpoint:
     """One address. Each connection gets a new socket, so no frame of the last one is sent on it."""
 
     def __init__(self, address: str) -> None:
@@ -89,21 +89,23 @@ class ZmqLink:
         self.refused = self.dismissed = False
         self._contact = contact
         self._context: zmq.Context[Any] = zmq.Context()
-        self._dials = [_Dial(address) for address in contact["addresses"]]
-        self._live: _Dial | None = None
+        self._endpoints = [_Endpoint(address) for address in contact["addresses"]]
+        self._live: _Endpoint | None = None
         try:
-            for dial in self._dials:
-                dial.open(self._context, contact)
+            for endpoint in self._endpoints:
+                endpoint.open(self._context, contact)
         except (zmq.ZMQError, AttributeError) as error:
             self._context.destroy(0)
             raise ValueError(f"a key or an address is malformed ({error})") from None
 
     def descriptors(self) -> list[int]:
-        return [descriptor for dial in self._dials for descriptor in dial.descriptors]
+        return [descriptor for endpoint in self._endpoints for descriptor in endpoint.descriptors]
 
     def idle_seconds(self) -> float:
         # A ZeroMQ descriptor signals only changes, so the sockets must be asked before a wait.
-        if any(_readable(socket) for dial in self._dials for socket in dial.sockets or ()):
+        if any(
+            _readable(socket) for endpoint in self._endpoints for socket in endpoint.sockets or ()
+        ):
             return 0.0
         return math.inf if self._live else _REDIAL_SECONDS
 
@@ -114,8 +116,8 @@ class ZmqLink:
             while len(frames) < _FRAMES_A_CALL and _readable(socket):
                 frames.append(socket.recv())
         if not frames:  # What a closed connection delivered comes before news of its closing.
-            for dial in self._dials:
-                frames += self._tend(dial)
+            for endpoint in self._endpoints:
+                frames += self._tend(endpoint)
         return frames
 
     def send(self, frame: bytes) -> None:
@@ -125,64 +127,73 @@ class ZmqLink:
             except zmq.Again:
                 return  # The connection has just closed.
 
-    def complaints(self) -> list[str]:
+    def warnings(self) -> list[str]:
         return []
 
     def master_seems_busy(self) -> bool:
-        return any(dial.kept_waiting and _speaks_zeromq(dial.address) for dial in self._dials)
+        return any(
+            endpoint.kept_waiting and _speaks_zeromq(endpoint.address)
+            for endpoint in self._endpoints
+        )
 
-    def account(self) -> str:
-        return "\n".join(f"  {dial.address}: {dial.outcome}" for dial in self._dials)
+    def describe_attempts(self) -> str:
+        return "\n".join(
+            f"  {endpoint.address}: {endpoint.outcome}" for endpoint in self._endpoints
+        )
 
     def close(self, linger_seconds: float) -> None:
-        for dial in self._dials:
-            if dial is self._live and dial.sockets:
+        for endpoint in self._endpoints:
+            if endpoint is self._live and endpoint.sockets:
                 # Lingering on a connection that has gone would only wait for it to come back.
-                self._tend(dial)
-            dial.close(linger_seconds if dial is self._live else 0.0)
+                self._tend(endpoint)
+            endpoint.close(linger_seconds if endpoint is self._live else 0.0)
         self._context.term()
 
-    def _tend(self, dial: _Dial) -> list[bytes]:
+    def _tend(self, endpoint: _Endpoint) -> list[bytes]:
         """Act on an address's events. Returns the last frames of a connection that has closed."""
         frames = []
         now = time.monotonic()
-        if dial.sockets is None and self._live is None and now >= dial.redial_at:
-            dial.open(self._context, self._contact)
-        while dial.sockets and _readable(dial.sockets[1]):
-            event = recv_monitor_message(dial.sockets[1])["event"]
+        if endpoint.sockets is None and self._live is None and now >= endpoint.redial_at:
+            endpoint.open(self._context, self._contact)
+        while endpoint.sockets and _readable(endpoint.sockets[1]):
+            event = recv_monitor_message(endpoint.sockets[1])["event"]
             if event == zmq.Event.CONNECTED:
-                dial.answered_at, dial.accepted = now, True
-                if not dial.refusals:  # Or a new try would hide the reason for a moment.
-                    dial.outcome = "connected, but no handshake"
+                endpoint.answered_at, endpoint.accepted = now, True
+                if not endpoint.refusals:  # Or a new try would hide the reason for a moment.
+                    endpoint.outcome = "connected, but no handshake"
             elif event == zmq.Event.CONNECT_RETRIED:
-                dial.accepted, dial.outcome = False, "no connection"
+                endpoint.accepted, endpoint.outcome = False, "no connection"
             elif event == zmq.Event.HANDSHAKE_SUCCEEDED:
-                self._adopt(dial)
+                self._adopt(endpoint)
             elif event in _FAILED or event == zmq.Event.DISCONNECTED:
-                while dial is self._live and _readable(dial.sockets[0]):
-                    frames.append(dial.sockets[0].recv())
-                self._drop(dial, event, now)
+                while endpoint is self._live and _readable(endpoint.sockets[0]):
+                    frames.append(endpoint.sockets[0].recv())
+                self._drop(endpoint, event, now)
         return frames
 
-    def _adopt(self, dial: _Dial) -> None:
-        for other in self._dials:
-            if other is not dial:
+    def _adopt(self, endpoint: _Endpoint) -> None:
+        for other in self._endpoints:
+            if other is not endpoint:
                 other.close()
-        dial.refusals, dial.outcome = 0, "connected"
-        self._live, self.connected = dial, True
+        endpoint.refusals, endpoint.outcome = 0, "connected"
+        self._live, self.connected = endpoint, True
         self.connections += 1
 
-    def _drop(self, dial: _Dial, event: int, now: float) -> None:
-        dial.close()
-        if dial is self._live:
-            self._live, self.connected, dial.outcome = None, False, "the connection closed"
+    def _drop(self, endpoint: _Endpoint, event: int, now: float) -> None:
+        endpoint.close()
+        if endpoint is self._live:
+            self._live, self.connected, endpoint.outcome = None, False, "the connection closed"
         elif event == zmq.Event.HANDSHAKE_FAILED_AUTH:  # From the master itself, so it is final.
-            self.refused, dial.outcome = True, _FAILED[event]
-        elif now - dial.answered_at >= _PROMPT_SECONDS:  # A busy master lets handshakes time out.
-            dial.refusals, dial.outcome = 0, "connected, but no handshake"
+            self.refused, endpoint.outcome = True, _FAILED[event]
+        elif (
+            now - endpoint.answered_at >= _PROMPT_SECONDS
+        ):  # A busy master lets handshakes time out.
+            endpoint.refusals, endpoint.outcome = 0, "connected, but no handshake"
         else:
-            dial.outcome = _FAILED.get(event, _FAILED[zmq.Event.HANDSHAKE_FAILED_NO_DETAIL])
-            dial.refusals += 1
+            endpoint.outcome = _FAILED.get(event, _FAILED[zmq.Event.HANDSHAKE_FAILED_NO_DETAIL])
+            endpoint.refusals += 1
             # A key that has worked is right: a tunnel hangs up like this while its master is down.
             if not self.connections:
-                self.refused |= all(each.refusals >= _REFUSALS_TO_GIVE_UP for each in self._dials)
+                self.refused |= all(
+                    each.refusals >= _REFUSALS_TO_GIVE_UP for each in self._endpoints
+                )

@@ -12,7 +12,7 @@ import zmq
 from zmq.utils import z85
 from zmq.utils.monitor import recv_monitor_message
 
-from mwpy import posix
+from mwpy.common import posix
 from mwpy.errors import UsageError
 from mwpy.transports import addresses
 from mwpy.transports.interface import MAX_SEALED_BYTES
@@ -50,15 +50,15 @@ class ZmqListener:
     def __init__(self, address: str | None, saved: dict[str, Any]) -> None:
         self._host, port = addresses.split_address(address or addresses.LOOPBACK)
         self._keys: dict[str, str] = saved.get("keys") or _new_keys()
-        self._complaints: list[str] = []
+        self._warnings: list[str] = []
         posix.allow_many_open_files()
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         self._context.setsockopt(zmq.LINGER, 0)
         # A full monitor socket would block libzmq's thread, and with it every connection.
         self._context.setsockopt(zmq.RCVHWM, 0)
         # libzmq asks this socket about each client's key, and admits nobody without an answer.
-        self._gate = self._context.socket(zmq.REP)
-        self._gate.bind("inproc://zeromq.zap.01")
+        self._authenticator = self._context.socket(zmq.REP)
+        self._authenticator.bind("inproc://zeromq.zap.01")
         self._socket = self._context.socket(zmq.ROUTER)
         self._socket.curve_server = True
         self._socket.curve_secretkey = self._keys["master_secret"].encode()
@@ -73,11 +73,11 @@ class ZmqListener:
         self._monitor = self._socket.get_monitor_socket(
             zmq.Event.ACCEPTED | zmq.Event.HANDSHAKE_FAILED_PROTOCOL
         )
-        self._bell, self._bell_rope = socket.socketpair()
-        self._bell_rope.setblocking(False)
+        self._wakeup_reader, self._wakeup_writer = socket.socketpair()
+        self._wakeup_writer.setblocking(False)
         self._poller = zmq.Poller()
-        self._poller.register(self._bell.fileno(), zmq.POLLIN)
-        for each in (self._socket, self._gate, self._monitor):
+        self._poller.register(self._wakeup_reader.fileno(), zmq.POLLIN)
+        for each in (self._socket, self._authenticator, self._monitor):
             self._poller.register(each, zmq.POLLIN)
         try:
             self._port = self._bind(port, saved.get("port", 0))
@@ -101,17 +101,17 @@ class ZmqListener:
         for ready, _ in self._poller.poll(math.ceil(1000 * timeout_seconds)):
             if ready is self._socket:
                 self._read_frames(received)
-            elif ready is self._gate:
-                self._answer_gate()
+            elif ready is self._authenticator:
+                self._authenticate()
             elif isinstance(ready, int):
-                self._bell.recv(4096)
+                self._wakeup_reader.recv(4096)
             else:
                 self._read_events()
         return received
 
     def wake(self) -> None:
         with contextlib.suppress(OSError):  # It is ringing already, or closed.
-            self._bell_rope.send(b"!")
+            self._wakeup_writer.send(b"!")
 
     def send(self, peer: bytes, frame: bytes) -> bool:
         try:
@@ -126,16 +126,16 @@ class ZmqListener:
     def forget(self, peer: bytes) -> None:
         return
 
-    def complaints(self) -> list[str]:
-        complaints, self._complaints = self._complaints, []
-        return complaints
+    def warnings(self) -> list[str]:
+        warnings, self._warnings = self._warnings, []
+        return warnings
 
     def close(self, linger_seconds: float) -> None:
         self._socket.disable_monitor()
         self._socket.close(int(1000 * linger_seconds))
         self._context.destroy()
-        self._bell_rope.close()
-        self._bell.close()
+        self._wakeup_writer.close()
+        self._wakeup_reader.close()
 
     def _read_frames(self, received: list[tuple[bytes, bytes]]) -> None:
         router = self._socket
@@ -153,29 +153,29 @@ class ZmqListener:
                 if event["event"] == zmq.Event.ACCEPTED:
                     self._keep_spare_files(event["value"])
                 elif reason := _REASONS.get(event["value"]):
-                    self._complaints.append(f"refused a connection: {reason}")
+                    self._warnings.append(f"refused a connection: {reason}")
 
     def _keep_spare_files(self, descriptor: int) -> None:
         """libzmq accepts until no file can be opened, which would fail a checkpoint or a hook."""
         limit = os.sysconf("SC_OPEN_MAX")
         if descriptor >= limit - min(limit // 4, _SPARE_FILES):  # The lowest free one is given out.
             _hang_up(descriptor)
-            self._complaints.append(
+            self._warnings.append(
                 f"refused a connection: the master is near its limit of {limit:,} open files; "
                 "raise `ulimit -Hn`, or start fewer workers with more --cores each"
             )
 
-    def _answer_gate(self) -> None:
+    def _authenticate(self) -> None:
         with contextlib.suppress(zmq.Again):
             for _ in range(_FRAMES_A_CALL):
-                version, request, _, address, _, _, *key = self._gate.recv_multipart(_NOW)
+                version, request, _, address, _, _, *key = self._authenticator.recv_multipart(_NOW)
                 known = hmac.compare_digest(b"".join(key), z85.decode(self._keys["worker_public"]))
                 if not known:
-                    self._complaints.append(
+                    self._warnings.append(
                         f"refused a connection from {address.decode(errors='replace')}: "
                         "it has the wrong worker key"
                     )
-                self._gate.send_multipart(
+                self._authenticator.send_multipart(
                     [version, request, b"200" if known else b"400", b"", b"", b""]
                 )
 
@@ -191,7 +191,7 @@ class ZmqListener:
                 if taken and last_port and time.monotonic() < deadline:
                     time.sleep(0.05)  # The last master may still be dying.
                 elif taken and last_port and not port:
-                    self._complaints.append(
+                    self._warnings.append(
                         f"port {last_port} is taken, so workers need the new connect.json"
                     )
                     last_port = 0

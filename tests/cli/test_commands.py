@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from mwpy.cli.main import main
-from mwpy.units import parse_size
+from mwpy.common.units import parse_size
 from tests.support.processes import REPOSITORY
 from tests.support.scripted import SCRIPTED
 

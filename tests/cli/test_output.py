@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from mwpy.cli.worker import _attribute
-from mwpy.runtime.outcome import without_proof
+from mwpy.outcome import without_proof
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,7 +8,7 @@ import mwpy
 from mwpy.cli.main import main
 from mwpy.launchers import condor_files, slurm_files
 from mwpy.launchers.site import KEYS, Site, overlay, read_settings
-from mwpy.launchers.slot import describe_slot
+from mwpy.node.slot import describe_slot
 from tests.support.processes import REPOSITORY
 from tests.support.scripted import SCRIPTED
 

@@ -6,25 +6,25 @@ import random
 
 import pytest
 
-from mwpy.core import chatter
-from mwpy.core.messages import Hello, Output
-from mwpy.core.policy import Policy
-from mwpy.monitor import files, hints, journal, lanes, recorder
+from mwpy.monitor import file_recorder, files, hints, lanes, recorder
 from mwpy.monitor.lanes import Span
 from mwpy.monitor.machines import Machine as Usage
 from mwpy.monitor.recorder import Recorder
-from mwpy.simulation.endless import Chore, EndlessChores
+from mwpy.node import output
+from mwpy.protocol.messages import Hello, Output
+from mwpy.scheduler import Policy
+from mwpy.simulation.endless import EndlessTasks, TimedTask
 from mwpy.simulation.machine import Machine
 from mwpy.simulation.network import Network
-from mwpy.simulation.server import Pace, Server
+from mwpy.simulation.server import MasterCosts, VirtualServer
 from mwpy.simulation.timeline import Timeline
 from mwpy.version import VERSION
-from tests.core.rig import Rig
+from tests.scheduler.rig import Rig
 
 
-class EvenChores(EndlessChores):
+class EvenTasks(EndlessTasks):
     def _next(self):
-        return Chore(self.seconds)
+        return TimedTask(self.seconds)
 
 
 class World:
@@ -33,8 +33,8 @@ class World:
     def __init__(self, backlog=100):
         self.timeline, rng = Timeline(), random.Random(0)
         network, argv = Network(self.timeline, rng, 0.0), ["1", str(backlog)]
-        policy, pace = Policy(), Pace(tick_seconds=0.25)
-        self.server = Server(self.timeline, network, rng, EvenChores, argv, policy, pace)
+        policy, costs = Policy(), MasterCosts(tick_seconds=0.25)
+        self.server = VirtualServer(self.timeline, network, rng, EvenTasks, argv, policy, costs)
         self.server.on_tick = self.observe
         self.saved = {"history": {}, "machines": []}
         self.start()
@@ -174,7 +174,7 @@ def test_the_time_left_follows_the_present_phase():
 
 
 def test_a_worker_passes_on_whole_lines_and_counts_those_over_its_limit():
-    talk = chatter.Chatter()
+    talk = output.OutputThrottle()
     talk.on_text(0, "one\ntw")
     talk.on_text(1, "x" * 10**6, last=True)
     talk.on_text(0, "o\n")
@@ -184,7 +184,7 @@ def test_a_worker_passes_on_whole_lines_and_counts_those_over_its_limit():
         talk.on_text(0, ("y" * 100 + "\n") * 5000)
         sent += talk.take()
         talk.on_tick(1.0)
-    talk.confess()
+    talk.report_dropped()
     sent += talk.take()
     lines = sum(len(each.lines) for each in sent)
     assert lines == pytest.approx((64_000 + 8 * 2000) / 100, rel=0.02)
@@ -194,7 +194,7 @@ def test_a_worker_passes_on_whole_lines_and_counts_those_over_its_limit():
 def test_the_master_limits_the_log_whatever_workers_send(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "MAX_LOG_BYTES", 600_000)
     rig = Rig()
-    log = journal.Journal(tmp_path, rig.scheduler, 0.0, {})
+    log = file_recorder.FileRecorder(tmp_path, rig.scheduler, 0.0, {})
     worker = rig.join("w", host="far\naway")
     for _ in range(30):
         worker.send(Output(3, ["z" * 1000] * 100, 0))

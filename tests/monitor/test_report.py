@@ -14,9 +14,9 @@ import pytest
 
 import mwpy
 from mwpy.cli.main import main
-from mwpy.monitor.text import printable
-from mwpy.runtime import inline_worker
-from mwpy.runtime.supervisor import make_hello
+from mwpy.common.printing import printable
+from mwpy.node import inline
+from mwpy.node.supervisor import make_hello
 from tests.monitor import app
 from tests.monitor.app import AWKWARD, Awkward
 from tests.support.scripted import Scripted
@@ -43,7 +43,7 @@ def run_dir(tmp_path_factory):
     hello = make_hello("inline", 1, {"host": AWKWARD, "site": "_$\\frac$<b>\u6f22"})
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        patch.setattr(inline_worker, "make_hello", lambda *_: hello)
+        patch.setattr(inline, "make_hello", lambda *_: hello)
         patch.setattr(Awkward, "act_on_failed_task", lambda *_: None, raising=False)
         argv = ["fail", "gil:0.05*3", f"quick:{AWKWARD}", "yield"]
         mwpy.run(Awkward, argv, transport="inline", run_dir="run", time_limit=0.8)

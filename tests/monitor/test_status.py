@@ -149,8 +149,8 @@ def test_the_live_view_shows_text_and_outlives_its_terminal(shell, status, monke
     try:
         shell.worker("--tag", "site=[/i]\x1bc", "--tag", "host=far")
         wait_until(lambda: shows_the_site() and starts(1))
-        watcher = shell.mwpy("status", "run", "--watch", "--json")
-        wait_until(lambda: watcher.stdout)
+        observer = shell.mwpy("status", "run", "--watch", "--json")
+        wait_until(lambda: observer.stdout)
         os.close(ours)
         Path("go").touch()
         master.wait(60)
@@ -159,8 +159,8 @@ def test_the_live_view_shows_text_and_outlives_its_terminal(shell, status, monke
     assert master.returncode == 0
     assert f"{SHOWN} ".encode() in seen
     assert b"\x1b[2J" not in seen
-    assert watcher.wait() == 0
-    states = [json.loads(line)["state"] for line in watcher.stdout.splitlines()]
+    assert observer.wait() == 0
+    states = [json.loads(line)["state"] for line in observer.stdout.splitlines()]
     assert (states[0], states[-1]) == ("live", "finished")
     log = Path("run/monitor/workers.log").read_text()
     for line in f"printed {SHOWN}", "WARNING solver: logged", "from C \ufffd":
@@ -185,7 +185,7 @@ def test_a_full_pipe_does_not_stall_the_run(status):
 
 def test_neither_mwpy_nor_a_worker_loads_the_drawing_libraries():
     program = (
-        "import sys, mwpy, mwpy.cli.main, mwpy.runtime.executor\n"
+        "import sys, mwpy, mwpy.cli.main, mwpy.node.child\n"
         "print({'rich', 'matplotlib', 'numpy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program]) == b"set()\n"

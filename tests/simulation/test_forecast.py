@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from mwpy.cli.simulate import simulate_command
-from mwpy.core.frontier import Frontier
 from mwpy.errors import UsageError
+from mwpy.scheduler.open_tasks import OpenTasks
 from mwpy.simulation.forecast import Scenario, forecast
 
 
@@ -98,7 +98,7 @@ def test_bad_input_is_refused(words, complaint):
 def test_a_failed_trial_names_its_seed_and_replays(capsys, monkeypatch):
     assert simulate_command(["--check", "2", "--seed", "7", "--json"]) == 0
     assert json.loads(capsys.readouterr().out) == {"seeds": 2, "failed": []}
-    monkeypatch.setattr(Frontier, "close", lambda self, id_: self.held.get(id_))
+    monkeypatch.setattr(OpenTasks, "close", lambda self, id_: self.in_memory.get(id_))
     assert simulate_command(["--check", "1", "--seed", "7"]) == 1
     complaint = capsys.readouterr().err
     assert "mwpy simulate --replay 7" in complaint

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from mwpy.core import frontier, scheduler
+from mwpy.scheduler import Scheduler, open_tasks
 from mwpy.search import SearchMaster
 from mwpy.simulation.trial import FAULTS, WORKLOADS, run_trial, workload_of
 
@@ -14,7 +14,7 @@ from mwpy.simulation.trial import FAULTS, WORKLOADS, run_trial, workload_of
 def test_300_seeds_keep_every_promise_and_meet_every_fault():
     verdicts = [run_trial(seed) for seed in range(300)]
     for verdict in verdicts:
-        assert not verdict.failure, verdict.complaint
+        assert not verdict.failure, verdict.explanation
     assert {verdict.workload for verdict in verdicts} == set(WORKLOADS)
     events = sum((verdict.events for verdict in verdicts), Counter())
     expected = [*FAULTS, "master down", "duplicated", "deleted", "given up", "lost cutoff"]
@@ -34,16 +34,16 @@ def test_a_seed_repeats_frame_for_frame_in_another_process():
 
 
 def reuse_task_ids_after_a_restart(monkeypatch):
-    begin = frontier.Frontier.__init__
+    begin = open_tasks.OpenTasks.__init__
     monkeypatch.setattr(
-        frontier.Frontier,
+        open_tasks.OpenTasks,
         "__init__",
-        lambda self, shelf, memory, epoch, serial: begin(self, shelf, memory, 0, serial),
+        lambda self, store, memory, epoch, serial: begin(self, store, memory, 0, serial),
     )
 
 
 def leave_closed_tasks_in_the_checkpoint(monkeypatch):
-    close = frontier.Frontier.close
+    close = open_tasks.OpenTasks.close
 
     def close_in_memory_only(self, id_):
         leased = id_ in self.out
@@ -52,7 +52,7 @@ def leave_closed_tasks_in_the_checkpoint(monkeypatch):
             self._changed.pop()
         return entry
 
-    monkeypatch.setattr(frontier.Frontier, "close", close_in_memory_only)
+    monkeypatch.setattr(open_tasks.OpenTasks, "close", close_in_memory_only)
 
 
 def trust_a_cutoff_that_a_crash_lost(monkeypatch):
@@ -67,19 +67,21 @@ def trust_a_cutoff_that_a_crash_lost(monkeypatch):
 
 def leave_running_tasks_out_of_the_bound(monkeypatch):
     def least_bounds(self):
-        return [entry[frontier.BOUND] for entry in self.queued()] + self._pages.least_cold_bounds()
+        return [
+            entry[open_tasks.BOUND] for entry in self.queued()
+        ] + self._pages.least_cold_bounds()
 
-    monkeypatch.setattr(frontier.Frontier, "least_bounds", least_bounds)
+    monkeypatch.setattr(open_tasks.OpenTasks, "least_bounds", least_bounds)
 
 
 def wait_for_a_batch_that_never_arrived(monkeypatch):
-    on_ready = scheduler.Scheduler._on_ready
+    on_ready = Scheduler._on_ready
 
-    def claiming_all(self, member, ready, now):
-        granted = {number: sorted(lease.ids) for number, lease in member.leases.items()}
-        on_ready(self, member, ready._replace(claims=granted | ready.claims), now)
+    def claiming_all(self, worker, ready, now):
+        granted = {number: sorted(lease.ids) for number, lease in worker.leases.items()}
+        on_ready(self, worker, ready._replace(claims=granted | ready.claims), now)
 
-    monkeypatch.setattr(scheduler.Scheduler, "_on_ready", claiming_all)
+    monkeypatch.setattr(Scheduler, "_on_ready", claiming_all)
 
 
 @pytest.mark.parametrize(
@@ -99,6 +101,6 @@ def test_a_planted_bug_is_caught(plant, workloads, monkeypatch):
     caught = next((each for each in map(run_trial, seeds) if each.failure), None)
     assert caught is not None
     assert "Violation: " in caught.failure
-    assert f"mwpy simulate --replay {caught.seed}" in caught.complaint
+    assert f"mwpy simulate --replay {caught.seed}" in caught.explanation
     monkeypatch.undo()
     assert not run_trial(caught.seed).failure

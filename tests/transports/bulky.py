@@ -6,7 +6,7 @@ import zlib
 import numpy
 
 import mwpy
-from mwpy import codec
+from mwpy.protocol import codec
 
 
 def make(kind):
@@ -32,7 +32,7 @@ def summary(value):
 
 
 @dataclasses.dataclass
-class Cargo(mwpy.Task):
+class BundleContents(mwpy.Task):
     kind: str
     load: object = None
 
@@ -59,7 +59,7 @@ class Porter(mwpy.Worker):
 
 
 class Bulky(mwpy.Master):
-    task_class, worker_class = Cargo, Porter
+    task_class, worker_class = BundleContents, Porter
 
     def get_userinfo(self, argv):
         self.kinds = [word for word in argv if "=" not in word]
@@ -67,15 +67,15 @@ class Bulky(mwpy.Master):
         self.arrived = {}
 
     def setup_initial_tasks(self):
-        yield from map(Cargo, self.kinds)
+        yield from map(BundleContents, self.kinds)
         if "work" in self.own:
-            yield Cargo("work", make(self.own["work"]))
+            yield BundleContents("work", make(self.own["work"]))
 
     def pack_worker_init_data(self):
         return make(self.own.get("init"))
 
     def benchmark_task(self):
-        return Cargo("benchmark", make(self.own.get("benchmark")))
+        return BundleContents("benchmark", make(self.own.get("benchmark")))
 
     def act_on_completed_task(self, task):
         self.arrived[task.kind] = summary(task.load)

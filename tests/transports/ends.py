@@ -15,9 +15,9 @@ class Ends:
         self.contact = as_stored(self.listener.contact())
         self.at_master = []  # Pairs of peer and frame.
         self.at_worker = {}  # The frames of each link.
-        self.complaints = []
+        self.warnings = []
 
-    def dial(self, **changes):
+    def endpoint(self, **changes):
         if self.name == "inline":
             link = self.listener.link
         else:
@@ -27,7 +27,7 @@ class Ends:
 
     def join(self):
         """A connected link, and the peer that the master knows it as."""
-        link = self.dial()
+        link = self.endpoint()
         self.until(lambda: link.connected)
         return link, self.peer_of(link)
 
@@ -50,7 +50,7 @@ class Ends:
     def turn(self):
         if self.listener is not None:
             self.at_master += self.listener.receive(0.0)
-            self.complaints += self.listener.complaints()
+            self.warnings += self.listener.warnings()
         for link, frames in self.at_worker.items():
             frames += link.receive()
 

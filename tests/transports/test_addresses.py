@@ -9,7 +9,7 @@ import pytest
 
 from mwpy import transports
 from mwpy.errors import UsageError
-from mwpy.runtime.supervisor import Supervisor, make_hello
+from mwpy.node.supervisor import Supervisor, make_hello
 from mwpy.transports import zeromq_listener
 from mwpy.transports.addresses import split_address
 from mwpy.version import PROTOCOL_VERSION
@@ -71,10 +71,12 @@ def test_a_worker_finds_the_live_folder_or_lists_all_that_it_tried(shell):
 @pytest.mark.parametrize("transport", ["zeromq"])
 def test_a_busy_master_is_told_from_a_mute_port_and_from_another_run(ends, dead_addresses):
     with contextlib.closing(Ends("zeromq", ends.run_dir)) as other:
-        strange = ends.dial(addresses=[*dead_addresses, *other.contact["addresses"]])
-        wait_until(lambda: (other.turn(), strange.receive(), "hung up" in strange.account())[-1])
+        strange = ends.endpoint(addresses=[*dead_addresses, *other.contact["addresses"]])
+        wait_until(
+            lambda: (other.turn(), strange.receive(), "hung up" in strange.describe_attempts())[-1]
+        )
         assert not strange.master_seems_busy()
-    link = ends.dial()  # The listener is not turned, as in a long hook.
+    link = ends.endpoint()  # The listener is not turned, as in a long hook.
     wait_until(lambda: (link.receive(), link.master_seems_busy())[-1])
     assert not link.connected
     ends.until(lambda: link.connected)
@@ -105,7 +107,7 @@ def test_a_master_whose_port_was_taken_moves_and_says_so(ends, monkeypatch):
     holder = ends.listener
     ends.listener = transports.listen("zeromq", ends.run_dir, None, holder.saved())
     holder.close(0.0)
-    (complaint,) = ends.listener.complaints()
+    (complaint,) = ends.listener.warnings()
     assert "is taken" in complaint
     assert transports.has_moved(ends.contact, ends.listener.contact())
 

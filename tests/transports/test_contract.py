@@ -30,7 +30,7 @@ def exchange(ends, link, peer, frames):
 def test_frames_of_every_allowed_size_arrive_whole(ends):
     link, peer = ends.join()
     exchange(ends, link, peer, [os.urandom(size) for size in (0, 1, 255, 2**16, MAX_FRAME_BYTES)])
-    assert (link.connections, ends.complaints, link.complaints()) == (1, [], [])
+    assert (link.connections, ends.warnings, link.warnings()) == (1, [], [])
 
 
 @every_transport
@@ -94,7 +94,7 @@ def test_a_worker_that_has_gone_does_not_hold_up_the_others(ends):
         ends.listener.send(gone_peer, b"into the void")
         ends.turn()
     exchange(ends, link, peer, [b"still here"])
-    assert ends.complaints == []
+    assert ends.warnings == []
 
 
 @remote_transports
@@ -110,11 +110,11 @@ def test_a_restarted_master_is_found_again(ends):
 @remote_transports
 def test_a_wrong_key_is_refused_with_a_reason_at_both_ends(ends):
     for changes, at_master, at_worker in wrong_keys(ends.name):
-        stranger = ends.dial(**changes)
-        while not (stranger.refused and at_master in "".join(ends.complaints)):
+        stranger = ends.endpoint(**changes)
+        while not (stranger.refused and at_master in "".join(ends.warnings)):
             stranger.send(b"let me in")
             ends.at_master += ends.listener.receive(0.01)
             ends.turn()
-        assert at_worker in stranger.account()
+        assert at_worker in stranger.describe_attempts()
         assert (stranger.connections, ends.at_worker[stranger], ends.at_master) == (0, [], [])
         ends.hang_up(stranger)

@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 from mwpy import transports
-from mwpy.core import wire
-from mwpy.core.messages import Batch, MasterBeat, Report, WorkerBeat
-from mwpy.transports import files_link, files_listener, letters
+from mwpy.protocol.messages import Batch, MasterBeat, Report, WorkerBeat
+from mwpy.protocol.session import Session
+from mwpy.transports import files_link, files_listener, mailbox
 from tests.support.processes import is_alive, wait_until
 from tests.support.scripted import SCRIPTED, starts
 from tests.transports import echo
@@ -76,11 +76,11 @@ def test_workers_outlive_the_master_and_the_run_leaves_only_the_beacon(shell):
 
 
 def test_the_pulse_goes_on_while_the_master_is_stuck_and_ends_with_it(shell, ends, monkeypatch):
-    monkeypatch.setattr(files_link, "_PULSELESS_SECONDS", 0.25)
+    monkeypatch.setattr(files_link, "_SILENCE_SECONDS", 0.25)
     ends.end_master()
     master = shell.start(sys.executable, echo.__file__, "master", "files", shell.folder)
     wait_until(Path("contact.json").exists)
-    link = ends.dial(**json.loads(Path("contact.json").read_text()))
+    link = ends.endpoint(**json.loads(Path("contact.json").read_text()))
     master.popen.send_signal(signal.SIGSTOP)
     for expected in (True, False, True):
         ends.until(lambda expected=expected: link.connected == expected)
@@ -99,20 +99,20 @@ def test_a_letter_whose_content_is_late_is_waited_for(ends):
     for visible in (b"", content[:-1], bytes(len(content))):
         letter.write_bytes(visible)
         turn_for_a_while(ends)
-    assert (ends.at_master, ends.complaints) == ([], [])
+    assert (ends.at_master, ends.warnings) == ([], [])
     letter.write_bytes(content)
     assert ends.until(lambda: ends.at_master) == [(peer, b"slow")]
 
 
 def test_an_altered_letter_and_an_abandoned_draft_are_removed_in_the_end(ends, monkeypatch):
-    monkeypatch.setattr(letters, "LATE_SECONDS", 0.05)
+    monkeypatch.setattr(mailbox, "LATE_SECONDS", 0.05)
     link, _ = ends.join()
     letter, content = intercept(ends, link, b"total: 1")
     letter.write_bytes(content.replace(b"total: 1", b"total: 9"))
     letter.with_name(f".{letter.name}").write_bytes(content)
     ends.until(lambda: not os.listdir(letter.parent))
     assert ends.at_master == []
-    assert [text.partition(":")[0] for text in ends.complaints] == ["ignored a damaged message"]
+    assert [text.partition(":")[0] for text in ends.warnings] == ["ignored a damaged message"]
 
 
 def test_a_letter_is_good_only_where_it_was_sent(ends):
@@ -139,14 +139,14 @@ def test_frames_wait_out_a_full_disk(ends, monkeypatch):
     link, peer = ends.join()
     before = files_in(ends.run_dir)
     with monkeypatch.context() as patch:
-        patch.setattr(os, "rename", no_room)
+        patch.setattr(os, "replace", no_room)
         for frame in (b"first", b"second"):
             link.send(frame)
             ends.listener.send(peer, frame)
         turn_for_a_while(ends)
     assert files_in(ends.run_dir) == before
-    for complaints in (ends.complaints, link.complaints()):
-        assert ["No space left" in text for text in complaints] == [True]
+    for warnings in (ends.warnings, link.warnings()):
+        assert ["No space left" in text for text in warnings] == [True]
     ends.until(lambda: len(ends.at_master) == len(ends.at_worker[link]) == 2)
     assert ends.at_worker[link] == [frame for _, frame in ends.at_master] == [b"first", b"second"]
 
@@ -154,7 +154,7 @@ def test_frames_wait_out_a_full_disk(ends, monkeypatch):
 @pytest.fixture
 def quick_sweeps(monkeypatch):
     monkeypatch.setattr(files_listener, "_SWEEP_SECONDS", 0.01)
-    monkeypatch.setattr(letters, "LATE_SECONDS", 0.2)
+    monkeypatch.setattr(mailbox, "LATE_SECONDS", 0.2)
 
 
 def test_the_mailboxes_of_dead_workers_are_swept_and_a_member_s_is_kept(quick_sweeps, ends):
@@ -190,10 +190,10 @@ def test_a_master_that_ends_dismisses_its_own_workers_and_not_later_ones(ends):
     link, _ = ends.join()
     ends.restart()  # The worker sleeps through this one.
     ends.end_master()
-    late = ends.dial()
+    late = ends.endpoint()
     ends.until(lambda: link.dismissed)
     assert (late.dismissed, late.connections) == (False, 0)
-    assert "its master has ended" in late.account()
+    assert "its master has ended" in late.describe_attempts()
 
 
 def test_only_the_owner_can_read_the_mailboxes(ends):
@@ -206,15 +206,15 @@ def test_only_the_owner_can_read_the_mailboxes(ends):
 
 def test_polling_can_tell_heartbeats_from_work_by_their_size():
     def size(message):
-        return len(wire.Channel(1).frames(message)[0])
+        return len(Session(1).frames(message)[0])
 
     beats = MasterBeat(2**63, 1.5), WorkerBeat(1.5)
     work = Batch(0, [0], [b"0"], 1.5, 1.5), Report(0, [], [], 1.5, 1.5, True)
-    assert max(map(size, beats)) <= letters.HEARTBEAT_BYTES < min(map(size, work))
+    assert max(map(size, beats)) <= mailbox.HEARTBEAT_BYTES < min(map(size, work))
 
 
 def test_a_copy_of_the_run_directory_does_not_keep_a_worker_from_the_master(ends, monkeypatch):
-    monkeypatch.setattr(files_link, "_PULSELESS_SECONDS", 0.2)
+    monkeypatch.setattr(files_link, "_SILENCE_SECONDS", 0.2)
     shutil.copytree(ends.run_dir / "mailboxes", "copy/mailboxes")
     link = transports.connect(ends.contact, Path("copy"))
     ends.at_worker[link] = []

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy
 import pytest
 
-from mwpy import codec
+from mwpy.protocol import codec
 from tests.support.processes import wait_until
 from tests.transports import bulky, echo
 from tests.transports.ends import REMOTE
@@ -51,8 +51,8 @@ def test_a_result_past_a_limit_fails_its_task_alone_and_by_name(shell):
 @pytest.mark.parametrize(
     ("word", "culprit", "reason"),
     [
-        ("work=oversized", "pack_work of Cargo with work ['work', ", "over the limit"),
-        ("work=overdeep", "pack_work of Cargo with work ['work', ", "nested more than"),
+        ("work=oversized", "pack_work of BundleContents with work ['work', ", "over the limit"),
+        ("work=overdeep", "pack_work of BundleContents with work ['work', ", "nested more than"),
         ("init=oversized", "pack_worker_init_data", "over the limit"),
         ("benchmark=medium", "benchmark_task", "over the limit"),
     ],
@@ -77,7 +77,7 @@ def test_a_stopped_reader_loses_nothing(shell, ends, stalled):
         ends.end_master()
         reader = shell.start(sys.executable, echo.__file__, stalled, ends.name, shell.folder)
         wait_until(contact_file.exists)
-        link = ends.dial(**json.loads(contact_file.read_text()))
+        link = ends.endpoint(**json.loads(contact_file.read_text()))
         ends.until(lambda: link.connected)
         send, returned = link.send, ends.at_worker[link]
     reader.popen.send_signal(signal.SIGSTOP)

@@ -11,10 +11,11 @@ import pytest
 import zmq
 
 from mwpy import transports, version
-from mwpy.core import wire
-from mwpy.core.messages import Ready
-from mwpy.runtime.supervisor import make_hello
-from mwpy.transports import letters
+from mwpy.node.supervisor import make_hello
+from mwpy.protocol import wire
+from mwpy.protocol.messages import Ready
+from mwpy.protocol.session import Session
+from mwpy.transports import mailbox
 from mwpy.transports.addresses import split_address
 from tests.support.processes import wait_until
 from tests.transports.ends import REMOTE, wrong_keys
@@ -82,7 +83,7 @@ def test_junk_and_keyless_peers_do_not_disturb_the_run(shell, transport):
 def frames_of_a_worker():
     """What would be answered, with a welcome and an order to rejoin, if it were let through."""
     hello = wire.greeting_frame(make_hello("stranger", 1, {})._replace(attempt=1))
-    return [hello, *wire.Channel(1).frames(Ready(1.0, {}))]
+    return [hello, *Session(1).frames(Ready(1.0, {}))]
 
 
 def pester_port(contact, master, cleanup):
@@ -116,24 +117,24 @@ def pester_port(contact, master, cleanup):
 def pester_mailboxes(contact, master):
     root = Path(contact["folder"])
     (inbox,) = root.glob("*/inbox")
-    (mailbox,) = set(inbox.parent.iterdir()) - {inbox}
-    for folder in (inbox, mailbox, inbox.parent, root):
+    (workers_box,) = set(inbox.parent.iterdir()) - {inbox}
+    for folder in (inbox, workers_box, inbox.parent, root):
         (folder / "notes.txt").write_text("junk")
         (folder / os.fsdecode(b"\xff\n\x1b[2J")).touch()
         (folder / "subfolder").mkdir()
         (folder / "link").symlink_to(root.parent / "run.json")
         (folder / ("0" * 16)).symlink_to(root.parent)
         os.mkfifo(folder / "pipe")
-    own = inbox.parent / letters.random_name()
+    own = inbox.parent / mailbox.random_name()
     own.mkdir()
-    seal = letters.Seal(bytes(32), inbox.parent.name, letters.TO_MASTER)
-    writer = letters.Writer(seal, lambda _: inbox, letters.Complaints())
+    signer = mailbox.Signer(bytes(32), inbox.parent.name, mailbox.TO_MASTER)
+    writer = mailbox.Writer(signer, lambda _: inbox, mailbox.Warnings())
     for frame in frames_of_a_worker():
         writer.post(own.name, frame)
-        writer.post(mailbox.name, frame)
+        writer.post(workers_box.name, frame)
     master.wait_for_error_text("ignored junk in a mailbox")
     master.wait_for_error_text("its sender has the wrong key")
-    for folder in (inbox, mailbox):
+    for folder in (inbox, workers_box):
         wait_until(lambda folder=folder: os.listdir(folder) == ["subfolder"], "junk to be removed")
     assert os.listdir(own) == []
 

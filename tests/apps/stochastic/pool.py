@@ -2,7 +2,7 @@
 
 import random
 
-from mwpy import codec
+from mwpy.protocol import codec
 from mwpy_apps.stochastic.hooks import ClusterSolver, Stochastic
 
 

@@ -1,1 +1,0 @@
-"""Scheduling as state machines: events in, commands out. No socket, file or clock."""

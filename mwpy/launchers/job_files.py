@@ -1,0 +1,142 @@
+"""The folder that a job carries, so that it needs no shared file system.
+
+It holds `start.sh`, `connect.json`, `files.tar.gz` (mwpy, the app's code and the user's files),
+and perhaps an environment. Every launcher gets these into a scratch folder and runs `start.sh`.
+"""
+
+import json
+import os
+import shlex
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from mwpy.common.files import replacing, write_file
+from mwpy.errors import UsageError
+from mwpy.launchers.environment import build_pex
+from mwpy.launchers.interface import JOB_ATTRIBUTE
+from mwpy.launchers.site import BUILT_ENVIRONMENT, Site
+from mwpy.shipping.bundle import CODE_FOLDER, FRAMEWORK_FOLDER, BundleContents, write_archive
+from mwpy.shipping.digest import short_digest
+
+_PYTHON_FOLDER = "mwpy-python"
+START, CONNECT, FILES, ENVIRONMENT = "start.sh", "connect.json", "files.tar.gz", "environment"
+_OWN_NAMES = CODE_FOLDER, FRAMEWORK_FOLDER, _PYTHON_FOLDER, START, CONNECT, FILES, ENVIRONMENT
+
+# For schedulers that give a job no folder of its own. The worker removes it, or else the shell.
+ENTER_SCRATCH = [
+    'MWPY_SCRATCH=$(mktemp -d "${TMPDIR:-/tmp}/mwpy-XXXXXXXX")',
+    "export MWPY_SCRATCH",
+    """trap 'rm -rf "$MWPY_SCRATCH"' EXIT""",
+    'cd "$MWPY_SCRATCH"',
+]
+
+_REMEDY = (
+    "Send Python's packages with --job-environment pex, send a conda-pack archive with "
+    "--job-environment FILE, name another interpreter with --job-python, or use --job-image."
+)
+_MAIN = f"""\
+import sys
+sys.path[:] = filter(None, sys.path)
+import atexit, os, shutil
+if os.environ.get("MWPY_SCRATCH") == os.environ.get("PWD", ""):
+    atexit.register(shutil.rmtree, os.environ.pop("MWPY_SCRATCH"), True)
+try:
+    assert sys.version_info >= (3, 11), "mwpy needs Python 3.11 or newer"
+    import zmq
+    from mwpy.cli.main import main
+except (AssertionError, ImportError) as error:
+    sys.exit("mwpy: %s cannot run a worker: %s. %s" % (sys.executable, error, "{_REMEDY}"))
+sys.exit(main())
+"""
+_START = """\
+#!/bin/sh
+# Starts one mwpy worker from the files beside it. Its arguments are options of `mwpy worker`.
+set -e
+export PATH="${{PATH:-/usr/local/bin:/usr/bin:/bin}}"
+tar -xmzof {files}
+export PYTHONPATH="$PWD/{framework}${{PYTHONPATH:+:$PYTHONPATH}}"
+# Unlike processors must not share compiled kernels.
+processor=$(grep -m1 -E '^(flags|Features)' /proc/cpuinfo 2>/dev/null | cksum | tr -dc 0-9)
+export NUMBA_CACHE_DIR="${{NUMBA_CACHE_DIR:-$PWD/.numba}}/$processor"
+require() {{
+    command -v "$1" >/dev/null && return
+    printf 'mwpy: %s has no %s. %s\\n' "$(uname -n)" "$1" "$2" >&2
+    exit 127
+}}
+{prepare}
+# With exec, the signal that announces an eviction reaches the worker.
+exec {command} "$@"
+"""
+
+
+def job_folder(jobs_folder: Path, kind: str, site: Site) -> Path:
+    """Other settings get another folder, since queued jobs may still need the last."""
+    return jobs_folder / f"{kind}-{short_digest(json.dumps(vars(site)).encode())[:8]}"
+
+
+def worker_options(site: Site, job_id: str = "") -> list[str]:
+    tags = [*site.tags, f"{JOB_ATTRIBUTE}={job_id}"] if job_id else site.tags
+    return ["--grace", str(site.grace), *(f"--tag={tag}" for tag in tags)]
+
+
+def write_job_files(
+    jobs_folder: Path, contents: BundleContents, kind: str, site: Site, say: Callable[[str], None]
+) -> Path:
+    folder = job_folder(jobs_folder, kind, site)
+    members = dict(contents.code)
+    for file in map(Path, site.files):
+        if file.name in (*members, *_OWN_NAMES):
+            raise UsageError(f"a job cannot carry {file}: its name is taken")
+        members[file.name] = file
+    try:
+        (folder / "logs").mkdir(parents=True, exist_ok=True)
+        with replacing(folder / FILES) as draft:  # A job may be reading the old one.
+            draft.touch(0o600)
+            write_archive(draft, members)
+        write_file(folder / CONNECT, json.dumps(contents.connect).encode())
+        write_file(folder / START, _start_script(kind, site).encode(), mode=0o755)
+        if site.environment:
+            built = site.environment == BUILT_ENVIRONMENT
+            archive = build_pex(say) if built else Path(site.environment)
+            (folder / ENVIRONMENT).unlink(missing_ok=True)
+            (folder / ENVIRONMENT).symlink_to(archive.resolve(strict=True))
+    except OSError as error:
+        raise UsageError(f"cannot prepare the jobs' files: {error}") from None
+    return folder
+
+
+def _start_script(kind: str, site: Site) -> str:
+    unpack, python = "", f'"$PWD/{_PYTHON_FOLDER}/bin/python"'
+    if site.environment == BUILT_ENVIRONMENT or site.environment.endswith(".pex"):
+        base = _quote_path(site.python or "python{}.{}".format(*sys.version_info))
+        unpack = (
+            f"require {base} 'A pex needs it. Name it with --job-python, or use conda-pack.'\n"
+            f'PEX_ROOT="$PWD/.pex" PEX_TOOLS=1 {base} {ENVIRONMENT} venv --collisions-ok '
+            f"{_PYTHON_FOLDER}\n"
+        )
+    elif site.environment:
+        unpack = (
+            f"mkdir {_PYTHON_FOLDER}\ntar -xof {ENVIRONMENT} -C {_PYTHON_FOLDER}\n"
+            f'PATH="$PWD/{_PYTHON_FOLDER}/bin:$PATH"\n'
+        )
+    else:
+        python = _quote_path(site.python or ("python3" if site.image else sys.executable))
+    check = f"require {python} {shlex.quote(_REMEDY)}"
+    if site.image and kind != "condor":  # HTCondor enters the container by itself.
+        check = "require apptainer 'An image needs it.'"
+        python = f'apptainer exec --bind "$PWD" {shlex.quote(site.image)} {python}'
+    return _START.format(
+        files=FILES,
+        framework=FRAMEWORK_FOLDER,
+        prepare=unpack + check,
+        command=f"{python} -u -c {shlex.quote(_MAIN)} worker {CONNECT}",
+    )
+
+
+def _quote_path(path: str) -> str:
+    """A tilde is the job's home. HTCondor gives a job none, so there it is the master's."""
+    if not path.startswith("~/"):
+        return shlex.quote(path)
+    home = f'"${{HOME:-$(printf %s {shlex.quote(os.path.expanduser("~"))})}}"'
+    return home + shlex.quote(path[1:])

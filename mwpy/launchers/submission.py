@@ -1,0 +1,95 @@
+"""A note of the jobs that a run may have with one scheduler, for whoever comes after a crash.
+
+A job keeps the settings, the address and the keys that it was submitted with. So a master adopts
+the jobs in a queue only if the note says that they are those it would submit itself.
+"""
+
+import contextlib
+import dataclasses
+import json
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mwpy.common.files import write_file
+from mwpy.launchers.interface import OVER, Job, Launcher, LaunchError
+from mwpy.launchers.site import Site
+from mwpy.shipping.digest import short_digest
+
+
+def run_tag(run_dir: Path | str) -> str:
+    """From the path alone, so that it is known before the run begins and no copy shares it."""
+    return short_digest(os.fsencode(os.path.realpath(run_dir)))[:12]
+
+
+@dataclass(frozen=True)
+class Submission:
+    """What jobs are submitted with."""
+
+    run_dir: str
+    site: Site
+    connect_digest: str
+
+    def text(self) -> str:
+        return json.dumps(dataclasses.asdict(self))
+
+
+class SubmissionRecord:
+    """`wanted` is None if no job is to be submitted. `make` gives a launcher for an submission."""
+
+    def __init__(
+        self,
+        file: Path,
+        wanted: Submission | None,
+        make: Callable[[Submission], Launcher],
+        say: Callable[[str], None],
+    ) -> None:
+        self._file = file
+        self._make = make
+        self._say = say
+        self._noted = _read(file)
+        self.submission = wanted or self._noted
+
+    def take_over(self, queued: Sequence[Job]) -> bool:
+        """End the jobs that cannot be adopted, and write the record. True if the queue changed."""
+        assert self.submission is not None
+        if self._is_current():
+            return False
+        # With no note, they are of a run that had this path and was moved or deleted.
+        stale = self._noted is not None or any(job.state not in OVER for job in queued)
+        if stale:
+            self._cancel(self._noted or self.submission)
+        try:
+            write_file(self._file, self.submission.text().encode())
+        except OSError as error:
+            raise LaunchError(f"cannot write {self._file}: {error.strerror}") from None
+        self._noted = self.submission
+        return stale
+
+    def close(self) -> None:
+        """The present submission's jobs have been cancelled."""
+        if self._noted is not None and not self._is_current():
+            self._cancel(self._noted)
+        with contextlib.suppress(OSError):
+            self._file.unlink()
+
+    def _is_current(self) -> bool:
+        return bool(
+            self._noted and self.submission and self._noted.text() == self.submission.text()
+        )
+
+    def _cancel(self, submission: Submission) -> None:
+        try:
+            self._make(submission).cancel_all()
+        except LaunchError as error:  # Its login node may be the very setting that was mended.
+            self._say(f"an earlier master's jobs may be left in their queue: {error}")
+
+
+def _read(file: Path) -> Submission | None:
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        fields = json.loads(file.read_bytes())
+        original = Path(fields["run_dir"], file.parent.name, file.name)
+        if not original.exists() or original.samefile(file):  # A copy has no say over the jobs.
+            return Submission(fields["run_dir"], Site(**fields["site"]), fields["connect_digest"])
+    return None

@@ -1,0 +1,120 @@
+"""The child process: it loads the app, and runs what its supervisor sends."""
+
+import faulthandler
+import io
+import json
+import logging
+import mmap
+import os
+import signal
+import socket
+import struct
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+from mwpy.common import posix
+from mwpy.common.tracebacks import user_traceback
+from mwpy.node.runner import CELLS, INTERRUPTED, PUBLICATIONS, BatchRunner
+from mwpy.protocol import messages
+from mwpy.protocol.wire import decode_message, encode_message
+from mwpy.shipping.app import App, code_digests
+
+LENGTH = struct.Struct("<Q")
+CELL_BYTES = 8 * CELLS
+_REPORT_SECONDS = 0.25
+
+
+class Child:
+    def __init__(self, pipe: socket.socket, cells: Any) -> None:
+        self._pipe = pipe
+        self._reader = pipe.makefile("rb")
+        self._cells = cells
+        self._sending = threading.Lock()
+        self._catching_up = threading.Lock()
+
+    def serve(self) -> None:
+        try:
+            self._start()
+        except BaseException as error:
+            self._send(messages.Broken(user_traceback(error)))
+            self._reader.read()  # The supervisor decides what follows.
+            return
+        threading.Thread(target=self._report_while_tasks_run, daemon=True).start()
+        while True:
+            message = self._receive()
+            if isinstance(message, messages.Batch):
+                self._runner.run(message)
+            elif isinstance(message, messages.Published):
+                self._runner.published.update(message)
+
+    def _start(self) -> None:
+        load = self._receive()
+        assert isinstance(load, messages.Load)
+        fields = json.loads(load.app)
+        nearby = Path(fields.pop("nearby"))
+        app = App(**fields)
+        master_class = app.load(nearby)
+        self._runner = BatchRunner(master_class, self._cells, self._send, self._catch_up)
+        self._send(messages.Loaded(code_digests(app, master_class)))
+        start = self._receive()
+        assert isinstance(start, messages.Start)
+        self._send(self._runner.start(start))
+
+    def _report_while_tasks_run(self) -> None:
+        """Keep quick results from waiting on a long task in their batch."""
+        while True:
+            time.sleep(_REPORT_SECONDS)
+            self._runner.report(final=False)
+
+    def _catch_up(self) -> None:
+        published = self._runner.published
+        while published.updates < self._cells[PUBLICATIONS]:
+            with self._catching_up:
+                if published.updates < self._cells[PUBLICATIONS]:
+                    message = self._receive()  # Nothing else is sent to a busy child.
+                    assert isinstance(message, messages.Published)
+                    published.update(message)
+
+    def _send(self, message: messages.Message) -> None:
+        packed = encode_message(message)
+        try:
+            with self._sending:
+                self._pipe.sendall(LENGTH.pack(len(packed)) + packed)
+        except OSError:
+            os._exit(1)
+
+    def _receive(self) -> messages.Message:
+        header = self._reader.read(LENGTH.size)
+        if len(header) < LENGTH.size:
+            raise SystemExit
+        return decode_message(self._reader.read(LENGTH.unpack(header)[0]))
+
+
+def _prepare_output() -> None:
+    """Both streams are a pipe to the supervisor, which passes each line on as it comes."""
+    for stream in sys.stdout, sys.stderr:
+        assert isinstance(stream, io.TextIOWrapper)
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
+    # For an app that sets up no handler. Its loggers' own levels still apply.
+    assert logging.lastResort is not None
+    logging.lastResort.setLevel(logging.NOTSET)
+    logging.lastResort.setFormatter(logging.Formatter("%(levelname)s %(name)s: %(message)s"))
+
+
+def main() -> None:
+    parent_pid, pipe, shared, crash_log = map(int, sys.argv[1:])
+    del sys.argv[1:]
+    posix.die_with_parent(parent_pid)
+    for descriptor in (pipe, shared, crash_log):
+        os.set_inheritable(descriptor, False)
+    faulthandler.enable(crash_log, all_threads=False)
+    cells = memoryview(mmap.mmap(shared, CELL_BYTES)).cast("q")
+    # Slurm and terminals signal every process of a job. The supervisor decides when this one ends.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: cells.__setitem__(INTERRUPTED, 1))
+    posix.let_forks_be_terminated()
+    _prepare_output()
+    Child(socket.socket(fileno=pipe), cells).serve()

@@ -1,0 +1,148 @@
+"""A supervisor's handle on one child. It never blocks, so heartbeats never wait on a task."""
+
+import codecs
+import contextlib
+import mmap
+import os
+import secrets
+import socket
+import subprocess
+from collections import deque
+
+import psutil
+
+from mwpy.common import posix
+from mwpy.common.interpreter import python_command
+from mwpy.node.child import CELL_BYTES, LENGTH
+from mwpy.node.runner import INTERRUPTED, POSITION, PUBLICATIONS
+from mwpy.protocol import messages
+from mwpy.protocol.wire import decode_message, encode_message
+
+_READ_BYTES = 2**17
+_MARK = "MWPY_CHILD"  # The programs that a task starts inherit this variable.
+_ONE_THREAD = dict.fromkeys(
+    ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"], "1"
+)
+
+
+class ChildHandle:
+    def __init__(self) -> None:
+        self.pipe, theirs = socket.socketpair()
+        self.pipe.setblocking(False)
+        self.closed = False
+        self._crash_log = posix.memory_file()
+        self._unsent: deque[memoryview] = deque()
+        self._unread = bytearray()
+        self._mark = secrets.token_hex(8)
+        self.output, printed = os.pipe()  # What it prints, on either stream.
+        os.set_blocking(self.output, False)
+        self.output_ended = False
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        with theirs, posix.memory_file() as shared, open(printed, "wb"):
+            shared.truncate(CELL_BYTES)
+            self._cells = memoryview(mmap.mmap(shared.fileno(), CELL_BYTES)).cast("q")
+            descriptors = theirs.fileno(), shared.fileno(), self._crash_log.fileno()
+            self._process = posix.spawn_with(
+                python_command("mwpy.node.child", os.getpid(), *descriptors),
+                descriptors,
+                stdin=subprocess.DEVNULL,
+                stdout=printed,
+                stderr=printed,
+                env=_ONE_THREAD | os.environ | {_MARK: self._mark},
+            )
+
+    @property
+    def position(self) -> int:
+        return self._cells[POSITION]
+
+    @property
+    def wants_to_write(self) -> bool:
+        return bool(self._unsent)
+
+    def has_exited(self) -> bool:
+        return self._process.poll() is not None
+
+    def interrupt(self) -> None:
+        self._cells[INTERRUPTED] = 1
+
+    def send(self, message: messages.Message) -> None:
+        if isinstance(message, messages.Batch):
+            self._cells[POSITION] = self._cells[INTERRUPTED] = 0
+        packed = encode_message(message)
+        self._unsent.append(memoryview(LENGTH.pack(len(packed)) + packed))
+        self.write()
+        if isinstance(message, messages.Published):
+            self._cells[PUBLICATIONS] += 1
+
+    def write(self) -> None:
+        try:
+            while self._unsent:
+                self._unsent[0] = self._unsent[0][self.pipe.send(self._unsent[0]) :]
+                if not self._unsent[0]:
+                    self._unsent.popleft()
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._unsent.clear()  # It has died, which reading will show.
+
+    def read(self) -> list[messages.Message]:
+        try:
+            for _ in range(64):
+                chunk = self.pipe.recv(_READ_BYTES)
+                self._unread += chunk
+                self.closed = not chunk
+                if len(chunk) < _READ_BYTES:
+                    break
+        except BlockingIOError:
+            pass
+        except OSError:
+            self.closed = True
+        received = []
+        while len(self._unread) >= LENGTH.size:
+            end = LENGTH.size + LENGTH.unpack_from(self._unread)[0]
+            if len(self._unread) < end:
+                break
+            received.append(decode_message(self._unread[LENGTH.size : end]))
+            del self._unread[:end]
+        return received
+
+    def read_output(self) -> str:
+        try:
+            chunk = os.read(self.output, _READ_BYTES)
+        except BlockingIOError:
+            return ""
+        self.output_ended = not chunk
+        return self._decoder.decode(chunk)
+
+    def ask_to_exit(self) -> None:
+        with contextlib.suppress(OSError):
+            self.pipe.shutdown(socket.SHUT_WR)
+
+    def end(self, wait_seconds: float = 0.0) -> tuple[str, str]:
+        """Kill it and its descendants, after a wait. Returns how it ended, and its last stack."""
+        descendants = []
+        if not self.has_exited():
+            with contextlib.suppress(psutil.Error):
+                descendants = psutil.Process(self._process.pid).children(recursive=True)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(wait_seconds)
+        self._process.kill()
+        code = self._process.wait()
+        for descendant in descendants + (self._orphans() if code else []):
+            with contextlib.suppress(psutil.Error):
+                posix.kill_group_led_by(descendant.pid)
+                descendant.kill()
+        how = posix.describe_exit(code)
+        with self.pipe, self._crash_log:
+            self._crash_log.seek(0)
+            return how, self._crash_log.read(20_000).decode(errors="replace").rstrip()
+
+    def _orphans(self) -> list[psutil.Process]:
+        """After a crash, what its tasks started is no longer among its descendants."""
+        found = []
+        for pid in filter(posix.is_in_my_session, psutil.pids()):
+            with contextlib.suppress(psutil.Error):
+                process = psutil.Process(pid)
+                if process.environ().get(_MARK) == self._mark:
+                    found.append(process)
+        return found

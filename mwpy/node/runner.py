@@ -1,0 +1,159 @@
+"""Runs an app's worker hooks on batches, in a child process or inline."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, MutableSequence
+from typing import Any
+
+from mwpy.common.tracebacks import shorten, user_traceback
+from mwpy.errors import AppError, CodecError
+from mwpy.node.benchmark import benchmark_seconds
+from mwpy.protocol import codec
+from mwpy.protocol.messages import (
+    MAX_BATCH_BYTES,
+    Batch,
+    Failure,
+    Message,
+    Notice,
+    Published,
+    Report,
+    Start,
+    Started,
+)
+from mwpy.worker import WorkerContext
+
+# The cells that a child shares with its supervisor. ShadowableProperty one costs no system call.
+POSITION = 0  # Of the running task in its batch, so that a crash is charged to that task alone.
+INTERRUPTED = 1  # The running task should yield, and no other should start.
+PUBLICATIONS = 2  # How many `Published` messages the supervisor has sent.
+CELLS = 3
+
+
+def _cpu_seconds() -> float:
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
+
+
+class PublishedValues(Mapping[str, Any]):
+    """Brought up to date as it is read, and unpacked only then."""
+
+    def __init__(self, catch_up: Callable[[], None]) -> None:
+        self.updates = 0
+        self._catch_up = catch_up
+        self._packed: dict[str, bytes] = {}
+        self._values: dict[str, Any] = {}
+
+    def update(self, message: Published) -> None:
+        if message.replace_all:
+            self._packed, self._values = {}, {}
+        self._packed = self._packed | message.values
+        for name in message.values:
+            self._values.pop(name, None)
+        self.updates += 1
+
+    def __getitem__(self, name: str) -> Any:
+        self._catch_up()
+        if name not in self._values:
+            self._values[name] = codec.decode(self._packed[name])
+        return self._values[name]
+
+    def __iter__(self) -> Iterator[str]:
+        self._catch_up()
+        return iter(self._packed)
+
+    def __len__(self) -> int:
+        self._catch_up()
+        return len(self._packed)
+
+
+class BatchRunner(WorkerContext):
+    published: PublishedValues
+
+    def __init__(
+        self,
+        master_class: Any,
+        cells: MutableSequence[int],
+        send: Callable[[Message], None],
+        catch_up: Callable[[], None],
+    ) -> None:
+        self.published = PublishedValues(catch_up)
+        self._master_class = master_class
+        self._cells = cells
+        self._send = send
+        self._encode = codec.Encoder().encode
+        self._yield_at = float("inf")
+        self._reporting = threading.RLock()
+        self._finished: list[tuple[int, bytes]] = []
+        self._lease = 0
+        self._reported_at = self._reported_cpu = 0.0
+
+    def should_yield(self) -> bool:
+        return self._cells[INTERRUPTED] != 0 or time.monotonic() > self._yield_at
+
+    def notify(self, value: Any) -> None:
+        self._send(Notice(codec.encode(value)))
+
+    def start(self, start: Start) -> Started:
+        self._worker = self._master_class.worker_class()
+        self._worker._mwpy = self
+        self._worker.unpack_worker_init_data(codec.decode(start.init))
+        if not start.benchmark:
+            return Started(0.0)
+        if start.benchmark_work is None:
+            return Started(benchmark_seconds())
+        task = object.__new__(self._master_class.task_class)
+        task.unpack_work(codec.decode(start.benchmark_work))
+        started = time.monotonic()
+        self._worker.execute_task(task)
+        return Started(time.monotonic() - started)
+
+    def run(self, batch: Batch) -> None:
+        cells, finished, clock = self._cells, self._finished, time.monotonic
+        task_class, execute = self._master_class.task_class, self._worker.execute_task
+        encode, decode, blank = self._encode, codec.decode, object.__new__
+        self._lease, self._reported_at, self._reported_cpu = batch.lease, clock(), _cpu_seconds()
+        cutoff_at, grain_seconds = self._reported_at + batch.cutoff_seconds, batch.grain_seconds
+        unreported_bytes = 0
+        for position, (id_, work) in enumerate(zip(batch.ids, batch.works, strict=True)):
+            # Written before the flag is read; the supervisor sets the flag, then reads this.
+            cells[POSITION] = position
+            now = clock()
+            if position and (cells[INTERRUPTED] or now > cutoff_at):
+                break
+            self._yield_at = now + grain_seconds
+            try:
+                task = blank(task_class)
+                task.unpack_work(decode(work))
+                execute(task)
+                result = task.pack_result()
+                try:
+                    packed = encode(result)
+                except CodecError as error:
+                    raise AppError(f"pack_result: {error}") from None
+            except (Exception, SystemExit) as error:
+                self.on_task_error(id_, error)
+                continue
+            finished.append((id_, packed))
+            unreported_bytes += len(packed)
+            if unreported_bytes > MAX_BATCH_BYTES:
+                unreported_bytes = 0
+                self.report(final=False)
+        self.report(final=True)
+
+    def on_task_error(self, id_: int, error: BaseException) -> None:
+        message = shorten(f"{type(error).__name__}: {error}", 500)
+        self._send(Failure(self._lease, id_, "exception", message, user_traceback(error)))
+
+    def report(self, *, final: bool) -> None:
+        """Send the finished results. Safe from another thread, while a long task runs."""
+        with self._reporting:
+            taken = self._finished[:]
+            del self._finished[: len(taken)]
+            if not taken and not final:
+                return
+            now, cpu = time.monotonic(), _cpu_seconds()
+            wall_seconds, cpu_seconds = now - self._reported_at, max(cpu - self._reported_cpu, 0.0)
+            self._reported_at, self._reported_cpu = now, cpu
+            ids, results = [id_ for id_, _ in taken], [packed for _, packed in taken]
+            self._send(Report(self._lease, ids, results, wall_seconds, cpu_seconds, final))

@@ -1,0 +1,53 @@
+"""What a worker learns of its machine from the scheduler that started it."""
+
+import contextlib
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from mwpy.protocol.messages import Attribute
+
+_MIB = 2**20
+_LITERAL = re.compile(r'^(\w+) = (?:"([^"\\]*)"|(-?\d{1,18}(?:\.\d+)?)|(true|false))$', re.M | re.I)
+_COPIED = "arch", "opsys", "microarch", "kflops", "mips"
+_SITE_NAMES = "glidein_site", "glidein_resourcename", "uiddomain"
+
+
+def describe_slot(environment: Mapping[str, str]) -> dict[str, Attribute]:
+    """The attributes that the scheduler states. Outside any, there are none."""
+    with contextlib.suppress(KeyError, OSError):  # First: a glide-in's slot is within Slurm's job.
+        return _from_ad(Path(environment["_CONDOR_MACHINE_AD"]).read_text(errors="replace"))
+    return _from_slurm(environment) if "SLURM_JOB_ID" in environment else {}
+
+
+def _from_ad(text: str) -> dict[str, Attribute]:
+    ad: dict[str, Attribute] = {}
+    for name, string, number, truth in _LITERAL.findall(text):  # Expressions are passed over.
+        ad[name.lower()] = float(number) if number else truth.lower() == "true" if truth else string
+    found = {name: ad[name] for name in _COPIED if name in ad}
+    found |= {name: True for name, value in ad.items() if name[:4] == "has_" and value is True}
+    found |= dict.fromkeys(re.findall(r"[^,\s]+", str(ad.get("mwpytags", ""))), True)
+    found["site"] = next((ad[name] for name in _SITE_NAMES if name in ad), "condor")
+    return found | _sizes(ad.get("cpus"), ad.get("memory"), ad.get("gpus"))
+
+
+def _from_slurm(environment: Mapping[str, str]) -> dict[str, Attribute]:
+    def number(name: str) -> int:
+        text = environment.get(f"SLURM_{name}", "")
+        return int(text) if text.isdecimal() else 0
+
+    cores = number("CPUS_PER_TASK") or number("CPUS_ON_NODE")
+    mebibytes = number("MEM_PER_NODE") or cores * number("MEM_PER_CPU")
+    found: dict[str, Attribute] = {"site": environment.get("SLURM_CLUSTER_NAME", "slurm")}
+    if partition := environment.get("SLURM_JOB_PARTITION"):
+        found["partition"] = partition
+    return found | _sizes(cores, mebibytes, number("GPUS_ON_NODE"))
+
+
+def _sizes(cores: object, mebibytes: object, gpus: object) -> dict[str, Attribute]:
+    given = {"cores": (cores, 1), "memory": (mebibytes, _MIB), "gpu": (gpus, 1)}
+    return {
+        name: int(value * unit)
+        for name, (value, unit) in given.items()
+        if isinstance(value, int | float) and value >= 1
+    }

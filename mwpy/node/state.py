@@ -1,0 +1,331 @@
+"""The worker's state machine: it feeds children from the master's batches, and outlives both.
+
+Methods named `on_*` take events. The output collects in `commands` and `session.frames`.
+"""
+
+import enum
+from collections import deque
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from mwpy.common.token_bucket import TokenBucket
+from mwpy.node.master_session import MasterSession
+from mwpy.node.output import OutputThrottle
+from mwpy.protocol import messages
+from mwpy.protocol.messages import Batch, Failure, Hello, Message, Report
+
+NOTICES_A_SECOND = 1000
+_STALL_SECONDS = 2.0  # A longer gap between ticks is a suspension.
+_GOODBYE_SECONDS = 2.0
+_CANCEL_GRACE_SECONDS = 2.0
+_MAX_FAILED_STARTS = 3
+
+
+class Spawn(NamedTuple):
+    """Start a child in this slot, ending the one that is there."""
+
+    slot: int
+
+
+class SendToChild(NamedTuple):
+    slot: int
+    message: Message
+
+
+class Interrupt(NamedTuple):
+    """Make the running task yield and the batch end, then call `on_interrupted`."""
+
+    slot: int
+
+
+class Exit(NamedTuple):
+    error: str
+
+
+Command = Spawn | SendToChild | Interrupt | Exit
+
+
+@dataclass(slots=True)
+class _Assignment:
+    batch: Batch
+    received_at: float
+    settled: set[int] = field(default_factory=set)
+    kill_at: float | None = None
+
+    def unsettled(self) -> list[int]:
+        return [id_ for id_ in self.batch.ids if id_ not in self.settled]
+
+
+class _Stage(enum.Enum):
+    LOADING = enum.auto()
+    LOADED = enum.auto()
+    STARTING = enum.auto()
+    SERVING = enum.auto()
+
+
+@dataclass(slots=True)
+class _Slot:
+    spawned_at: float
+    stage: _Stage = _Stage.LOADING
+    assigned: _Assignment | None = None
+    startup_seconds: float = 0.0
+
+
+class WorkerState:
+    def __init__(self, hello: Hello, master_timeout: float, now: float) -> None:
+        self.commands: list[Command] = [Spawn(slot) for slot in range(hello.cores)]
+        self.session = MasterSession()
+        self.welcomed = False
+        self._hello = hello
+        self._output = OutputThrottle()
+        self._master_timeout = master_timeout
+        self._slots = [_Slot(now) for _ in range(hello.cores)]
+        self._queued: deque[_Assignment] = deque()
+        self._crashes: dict[int, tuple[_Assignment, Failure]] = {}
+        self._code: dict[str, str] | None = None
+        self._welcome: messages.Welcome | None = None
+        self._init = bytearray()
+        self._published: dict[str, bytes] = {}
+        self._benchmark_seconds: float | None = None
+        self._ready_session = -1
+        self._failed_starts = 0
+        self._notice_limit = TokenBucket(NOTICES_A_SECOND, burst=NOTICES_A_SECOND)
+        self._ticked_at = now
+        self._masterless_seconds = 0.0
+        self._leave_by: float | None = None
+        self._exit_by: float | None = None
+        self._error = ""
+
+    def on_connected(self) -> None:
+        """The transport has a new connection, and what was in the old one may be lost."""
+        self.session.greet()
+
+    def on_frame(self, frame: bytes, now: float) -> None:
+        for message in self.session.on_frame(frame):
+            match message:
+                case Batch():
+                    self._queued.append(_Assignment(message, now))
+                case messages.Published(values, replace_all):
+                    self._published = values if replace_all else self._published | values
+                    for index, slot in enumerate(self._slots):
+                        if slot.stage in (_Stage.STARTING, _Stage.SERVING):
+                            self.commands.append(SendToChild(index, message))
+                case messages.Preempt(lease):
+                    self._recall(lease, now, kill=False)
+                case messages.Cancel(lease):
+                    self._recall(lease, now, kill=True)
+                case messages.Welcome():
+                    self._on_welcome(message, now)
+                case messages.InitChunk(content):
+                    self._init += content
+                    self._fetch_init()
+                case messages.Release() if self._exit_by is not None:
+                    self._exit()
+                case messages.Release(grace_seconds):
+                    self.on_evicted(grace_seconds, now)
+                case messages.Refusal(reason):
+                    self._error = f"refused by the master: {reason}"
+                    self._exit()
+        self._advance(now)
+
+    def on_evicted(self, grace_seconds: float, now: float) -> None:
+        if self._leave_by is None:
+            self.session.send(messages.Leaving())
+            self.commands += [Interrupt(i) for i, slot in enumerate(self._slots) if slot.assigned]
+            self._leave_by = now + grace_seconds
+        self._leave_by = min(self._leave_by, now + grace_seconds)
+        self._advance(now)
+
+    def on_tick(self, now: float, connected: bool) -> None:
+        """`connected` says whether the transport has its own proof that the master lives."""
+        seconds, self._ticked_at = now - self._ticked_at, now
+        stall_seconds = max(_STALL_SECONDS, 2 * self.session.heartbeat_seconds)
+        suspended_seconds = seconds if seconds > stall_seconds else 0.0
+        seconds -= suspended_seconds
+        self.session.on_tick(seconds, suspended_seconds)
+        self._output.on_tick(seconds)
+        self._pass_on_output()
+        self._notice_limit.refill(seconds)
+        disconnected_seconds = 0.0 if connected else self._masterless_seconds + seconds
+        self._masterless_seconds = min(disconnected_seconds, self.session.silent_seconds)
+        if self._masterless_seconds > self._master_timeout:
+            self._error = f"no word from the master for {self._master_timeout:g} seconds"
+            self._exit()
+        for index, slot in enumerate(self._slots):
+            if slot.assigned and slot.assigned.kill_at is not None and now >= slot.assigned.kill_at:
+                self._end(slot.assigned, now)
+                self._respawn(index, now)
+        self._advance(now)
+
+    def on_child_message(self, index: int, message: Message, now: float) -> None:
+        slot = self._slots[index]
+        match message:
+            case Report() if slot.assigned:
+                seconds = now - slot.assigned.received_at
+                self.session.report(message._replace(lease_seconds=seconds))
+                if message.final:
+                    slot.assigned = None
+                else:
+                    slot.assigned.settled.update(message.ids)
+            case Failure() if slot.assigned:
+                slot.assigned.settled.add(message.id)
+                self._report_failure(message)
+            case messages.Notice() if self._notice_limit.tokens >= 1:
+                self._notice_limit.tokens -= 1
+                self.session.send(message)
+            case messages.Loaded(code):
+                self._on_loaded(slot, code, now)
+            case messages.Started(benchmark_seconds):
+                slot.stage, slot.startup_seconds = _Stage.SERVING, now - slot.spawned_at
+                self._failed_starts = 0
+                if index == 0 and self._benchmark_seconds is None:
+                    self._benchmark_seconds = benchmark_seconds
+                if index in self._crashes:
+                    assigned, failure = self._crashes.pop(index)
+                    self._report_failure(failure)
+                    self._end(assigned, now)
+            case messages.Broken(error):
+                self._fail(error, now)
+        self._advance(now)
+
+    def on_printed(self, index: int, text: str, *, last: bool = False) -> None:
+        self._output.on_text(index, text, last=last)
+        self._pass_on_output()
+
+    def _pass_on_output(self) -> None:
+        if self.session.current is not None:
+            for output in self._output.take():
+                self.session.send(output)
+
+    def on_interrupted(self, index: int, position: int) -> None:
+        """The child is at this position in its batch, and will go no further."""
+        assigned = self._slots[index].assigned
+        if assigned and (unstarted := assigned.batch.ids[position + 1 :]):
+            assigned.settled.update(unstarted)
+            self.session.send(messages.Returned(assigned.batch.lease, unstarted))
+
+    def on_child_died(
+        self, index: int, position: int, how: str, traceback: str, now: float
+    ) -> None:
+        slot = self._slots[index]
+        if slot.stage is not _Stage.SERVING:
+            self._failed_starts += 1
+            if self._failed_starts >= _MAX_FAILED_STARTS:
+                self._fail(f"a child process {how} as it started\n{traceback}".rstrip(), now)
+        elif slot.assigned:
+            # Blame waits for the next child: if the whole machine is going, it is never sent.
+            id_ = slot.assigned.batch.ids[position]
+            failure = Failure(
+                slot.assigned.batch.lease, id_, "crash", f"its process {how}", traceback
+            )
+            self._crashes[index] = slot.assigned, failure
+        self._respawn(index, now)
+        self._advance(now)
+
+    def _on_loaded(self, slot: _Slot, code: dict[str, str], now: float) -> None:
+        slot.stage = _Stage.LOADED
+        if self._code is None:
+            self._code = code
+            self.session.greet(self._hello._replace(code=code))
+        elif code != self._code:
+            self._fail("the app's code has changed on disk since this worker started", now)
+
+    def _on_welcome(self, welcome: messages.Welcome, now: float) -> None:
+        if self._welcome and welcome.init_digest != self._welcome.init_digest:
+            self._fail("the master now has other init data", now)
+            return
+        self._welcome, self.welcomed = welcome, True
+        self._fetch_init()
+
+    def _fetch_init(self) -> None:
+        if self._welcome and len(self._init) < self._welcome.init_bytes:
+            self.session.send(messages.Fetch(len(self._init)))
+
+    def _advance(self, now: float) -> None:
+        if self._exit_by is not None:
+            if now >= self._exit_by:
+                self._exit()
+        elif self._leave_by is not None:
+            self._wind_down(now)
+        else:
+            for index, slot in enumerate(self._slots):
+                if slot.stage is _Stage.LOADED:
+                    self._start(index, slot)
+                elif self._queued and slot.stage is _Stage.SERVING and slot.assigned is None:
+                    slot.assigned = self._queued.popleft()
+                    self.commands.append(SendToChild(index, slot.assigned.batch))
+            self._declare_ready()
+
+    def _start(self, index: int, slot: _Slot) -> None:
+        if self._welcome and len(self._init) == self._welcome.init_bytes:
+            slot.stage = _Stage.STARTING
+            benchmark = index == 0 and self._benchmark_seconds is None
+            start = messages.Start(bytes(self._init), benchmark, self._welcome.benchmark_work)
+            self.commands.append(SendToChild(index, start))
+            for name, value in self._published.items():
+                self.commands.append(SendToChild(index, messages.Published({name: value}, False)))
+
+    def _declare_ready(self) -> None:
+        session = self.session.current
+        if session is None or session.id == self._ready_session:
+            return
+        if self._benchmark_seconds is None:
+            return
+        self._ready_session = session.id
+        assignments = [slot.assigned for slot in self._slots if slot.assigned]
+        assignments += [*self._queued, *(assigned for assigned, _ in self._crashes.values())]
+        claims = {assigned.batch.lease: assigned.unsettled() for assigned in assignments}
+        self.session.send(messages.Ready(self._benchmark_seconds, claims))
+
+    def _recall(self, lease: int, now: float, *, kill: bool) -> None:
+        for assigned in [assigned for assigned in self._queued if assigned.batch.lease == lease]:
+            self._queued.remove(assigned)
+            self._end(assigned, now)
+        for index, slot in enumerate(self._slots):
+            if slot.assigned and slot.assigned.batch.lease == lease:
+                self.commands.append(Interrupt(index))
+                if kill:  # Unless waiting would be cheaper than a new child.
+                    slot.assigned.kill_at = now + max(_CANCEL_GRACE_SECONDS, slot.startup_seconds)
+
+    def _end(self, assigned: _Assignment, now: float) -> None:
+        seconds = now - assigned.received_at
+        self.session.report(
+            Report(assigned.batch.lease, [], [], 0.0, 0.0, True, lease_seconds=seconds)
+        )
+
+    def _report_failure(self, failure: Failure) -> None:
+        if self._leave_by is None:  # An eviction's signal may have reached the task's children.
+            self.session.send(failure)
+
+    def _respawn(self, index: int, now: float) -> None:
+        self._slots[index] = _Slot(now)
+        if self._leave_by is None:
+            self.commands.append(Spawn(index))
+
+    def _fail(self, error: str, now: float) -> None:
+        if self._error:
+            return
+        self._error = error
+        if self._code is None:  # The master's refusal shows the reason at both ends.
+            self._code = {}
+            self.session.greet(self._hello._replace(load_error=error))
+            self._exit_by = now + 5 * _GOODBYE_SECONDS
+        else:
+            self.on_evicted(0.0, now)
+
+    def _wind_down(self, now: float) -> None:
+        assert self._leave_by is not None
+        while self._queued:
+            self._end(self._queued.popleft(), now)
+        if now < self._leave_by and any(slot.assigned for slot in self._slots):
+            return
+        if self.session.current is None:
+            self._exit()
+        else:
+            self._output.report_dropped()
+            self._pass_on_output()
+            self.session.send(messages.Goodbye(self._error))
+            self._exit_by = now + _GOODBYE_SECONDS
+
+    def _exit(self) -> None:
+        self.commands.append(Exit(self._error))

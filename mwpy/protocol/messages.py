@@ -1,0 +1,205 @@
+"""What the master, a supervisor and its child processes say to one another.
+
+A worker greets with `Hello` until it hears `Welcome`, which opens a session. In the session it
+offers the reports that the master lacks, fetches the init data if it has none, and says `Ready`
+with the batches it still holds. Only then is it given work. Whenever either side loses track, the
+worker greets again, so no other message needs a retry.
+"""
+
+from typing import Any, NamedTuple
+
+Attribute = bool | int | float | str
+MAX_BATCH_BYTES = 4 * 2**20  # A batch or a report ends with the task that takes it past this.
+
+# Outside a session.
+
+
+class Hello(NamedTuple):
+    worker: str
+    attempt: int
+    release: str
+    cores: int
+    attributes: dict[str, Attribute]
+    code: dict[str, str]  # A digest of each file of the app that the worker loaded.
+    load_error: str
+
+
+class Welcome(NamedTuple):
+    attempt: int
+    session: int
+    reports_received: int
+    init_digest: str
+    init_bytes: int
+    benchmark_work: bytes | None
+    heartbeat_seconds: float
+    silence_seconds: float
+
+
+class Rejoin(NamedTuple):
+    """The master does not know this session."""
+
+    session: int
+
+
+class Refusal(NamedTuple):
+    reason: str
+
+
+# From the master.
+
+
+class InitChunk(NamedTuple):
+    content: bytes
+
+
+class Published(NamedTuple):
+    values: dict[str, bytes]
+    replace_all: bool
+
+
+class Batch(NamedTuple):
+    lease: int
+    ids: list[int]
+    works: list[bytes]
+    grain_seconds: float  # When each task should yield.
+    cutoff_seconds: float  # When to stop starting tasks, should they prove long.
+
+
+class Preempt(NamedTuple):
+    """Others are idle: hand back this batch's unstarted tasks, and have the running one yield."""
+
+    lease: int
+
+
+class Cancel(NamedTuple):
+    lease: int
+
+
+class MasterBeat(NamedTuple):
+    reports_committed: int
+    heartbeat_seconds: float
+
+
+class Release(NamedTuple):
+    """Hand back what can be had within the grace, and exit."""
+
+    grace_seconds: float
+
+
+# From a worker.
+
+
+class Fetch(NamedTuple):
+    offset: int
+
+
+class Ready(NamedTuple):
+    benchmark_seconds: float
+    claims: dict[int, list[int]]  # The unreported tasks of each lease.
+
+
+class Report(NamedTuple):
+    lease: int
+    ids: list[int]
+    results: list[bytes]
+    wall_seconds: float
+    cpu_seconds: float
+    final: bool  # The lease ends, and its unreported tasks go back to the queue.
+    number: int = 0
+    lease_seconds: float = 0.0  # Since the worker got the batch.
+
+
+class Returned(NamedTuple):
+    lease: int
+    ids: list[int]
+
+
+class Failure(NamedTuple):
+    lease: int
+    id: int
+    kind: str
+    message: str
+    traceback: str
+
+
+class Notice(NamedTuple):
+    value: bytes
+
+
+class WorkerBeat(NamedTuple):
+    suspended_seconds: float  # Since the last beat.
+
+
+class Leaving(NamedTuple):
+    """Send no more work."""
+
+
+class Goodbye(NamedTuple):
+    error: str
+
+
+class Output(NamedTuple):
+    """What a child process has printed or logged."""
+
+    slot: int
+    lines: list[str]
+    dropped: int  # Lines before these, of any child, that were over the rate limit.
+
+
+# Between a supervisor and its children, besides Published, Batch, Report, Failure and Notice.
+
+
+class Load(NamedTuple):
+    app: str  # As JSON.
+
+
+class Loaded(NamedTuple):
+    code: dict[str, str]
+
+
+class Start(NamedTuple):
+    init: bytes
+    benchmark: bool
+    benchmark_work: bytes | None
+
+
+class Started(NamedTuple):
+    benchmark_seconds: float
+
+
+class Broken(NamedTuple):
+    error: str
+
+
+# A message's number on the wire. A number is never changed or used again.
+NUMBERS: dict[type[Any], int] = {
+    Hello: 0,
+    Welcome: 1,
+    Rejoin: 2,
+    Refusal: 3,
+    InitChunk: 4,
+    Published: 5,
+    Batch: 6,
+    Preempt: 7,
+    Cancel: 8,
+    MasterBeat: 9,
+    Release: 10,
+    Fetch: 11,
+    Ready: 12,
+    Report: 13,
+    Returned: 14,
+    Failure: 15,
+    Notice: 16,
+    WorkerBeat: 17,
+    Leaving: 18,
+    Goodbye: 19,
+    Load: 20,
+    Loaded: 21,
+    Start: 22,
+    Started: 23,
+    Broken: 24,
+    Output: 25,
+}
+
+# Any of the above. A receiver tells them apart with `match`.
+Message = tuple[Any, ...]

@@ -1,1 +1,0 @@
-"""The code that calls hooks, and the loops that do I/O for the core."""

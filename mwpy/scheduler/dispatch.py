@@ -1,0 +1,132 @@
+"""Who gets which task: leasing waiting work, and finding more for idle workers."""
+
+from dataclasses import dataclass, field
+from itertools import islice
+
+from mwpy.protocol.messages import MAX_BATCH_BYTES, Batch, Cancel, Preempt
+from mwpy.scheduler.broadcast import Broadcaster
+from mwpy.scheduler.grain import GrainSize
+from mwpy.scheduler.leases import Leases
+from mwpy.scheduler.open_tasks import OpenTasks
+from mwpy.scheduler.placement import Conditions, Placement
+from mwpy.scheduler.policy import Policy
+from mwpy.scheduler.pool import Lease, Pool, WorkerRecord
+from mwpy.scheduler.queue import ID, PLACEMENT, WORK, Entry
+from mwpy.scheduler.stats import RunStats
+from mwpy.scheduler.worker_sessions import WorkerSessions
+
+_STRAGGLER_OVER_TYPICAL = 4
+_MAX_LEASES_A_TICK = 250
+
+
+@dataclass
+class Dispatcher:
+    """Matches waiting tasks to workers: the best task first, to the fastest worker that may run it.
+
+    Only tasks that are measured to be short ever wait on a worker behind others.
+    """
+
+    _policy: Policy
+    _tasks: OpenTasks
+    _pool: Pool
+    _leases: Leases
+    _sessions: WorkerSessions
+    _broadcaster: Broadcaster
+    _grain: GrainSize
+    _stats: RunStats
+    _unmet: set[Conditions] = field(default_factory=set)
+
+    def lease_waiting_tasks(self, now: float) -> None:
+        while self._pool.has_room and self._tasks.waiting:
+            worker, placement = self._match()
+            if worker is None:
+                return
+            count = self._grain.batch_size(self._tasks.waiting, self._pool.cores)
+            if placement is not None and (placement.alone or not placement.duplicable):
+                count = 1  # A crash would run its finished neighbours again.
+                worker.exclusive = placement.alone
+            self._send(worker, self._tasks.take(placement, count, MAX_BATCH_BYTES), now)
+
+    def rebalance(self, now: float) -> None:
+        """Find work for the workers that `lease_waiting_tasks` left idle."""
+        if count := min(self._pool.idle_cores, _MAX_LEASES_A_TICK):
+            self._preempt(count, now)
+            self._duplicate_stragglers(count, now)
+        elif count := min(self._tasks.waiting, _MAX_LEASES_A_TICK):
+            for lease in list(islice(self._leases.duplicates, count)):
+                if lease in self._leases.duplicates:
+                    self.cancel(lease)  # New work beats a second copy of old work.
+
+    def cancel(self, lease: Lease) -> None:
+        """Tell a worker to drop a lease. Its core stays taken until the worker says it is free."""
+        self._leases.requeue(self._leases.release(lease, sorted(lease.ids)))
+        self._leases.unlist(lease)
+        if lease.worker.ready:
+            self._sessions.send(lease.worker, Cancel(lease.number))
+
+    def newly_unmet_requirements(self) -> list[Conditions]:
+        """What waiting tasks require and no worker has, unless the last call returned it too."""
+        wanted = {each.requires for each in self._tasks.placements() if each and each.requires}
+        known = self._unmet
+        self._unmet = {each for each in wanted if not self._pool.anyone_meets(Placement(each))}
+        return sorted(self._unmet - known, key=str)
+
+    def _match(self) -> tuple[WorkerRecord | None, Placement | None]:
+        if not self._pool.idle_cores and not self._grain.prefetching:
+            return None, None
+        placements = self._tasks.placements()
+        for placement in placements:
+            has_preference = placement is not None and placement.prefers
+            if has_preference and (worker := self._pool.best_idle(placement, preferred=True)):
+                return worker, placement
+        for placement in placements:
+            if worker := self._pool.best_idle(placement):
+                return worker, placement
+        if self._grain.prefetching and None in placements:
+            return self._pool.prefetchable_worker(), None
+        return None, None
+
+    def _send(
+        self, worker: WorkerRecord, entries: list[Entry], now: float, *, duplicate: bool = False
+    ) -> None:
+        self._broadcaster.catch_up(worker)
+        ids = [entry[ID] for entry in entries]
+        lease = self._leases.grant(worker, ids, now, duplicate=duplicate)
+        works = [entry[WORK] for entry in entries]
+        cutoff_seconds = 2 * self._grain.batch_seconds
+        self._sessions.send(
+            worker, Batch(lease.number, ids, works, self._grain.slice_seconds, cutoff_seconds)
+        )
+
+    def _preempt(self, count: int, now: float) -> None:
+        for lease in list(islice(self._leases.unpreempted, count)):
+            if now - lease.started_at < self._grain.short_slice_seconds:
+                return
+            self._leases.note_preempted(lease, now)
+            if lease.worker.ready:
+                self._sessions.send(lease.worker, Preempt(lease.number))
+
+    def _duplicate_stragglers(self, count: int, now: float) -> None:
+        if not self._grain.measured:
+            return
+        too_long = max(
+            self._policy.straggler_seconds, _STRAGGLER_OVER_TYPICAL * self._grain.task_seconds
+        )
+        for lease in list(islice(self._leases.preempted, count)):
+            assert lease.preempted_at is not None
+            if now - lease.preempted_at < too_long or not self._pool.idle_cores:
+                return
+            del self._leases.preempted[lease]
+            ids = sorted(lease.ids - self._leases.other_holders.keys())
+            entries = [self._tasks.in_memory[id_] for id_ in ids]
+            placement = (entries and entries[0][PLACEMENT]) or Placement()
+            if not entries or not placement.duplicable or lease.worker.exclusive:
+                continue
+            histories = filter(None, map(self._leases.histories.get, ids))
+            failed_on = [name for history in histories for name in history.failed_on]
+            elsewhere = placement._replace(avoids=frozenset([lease.worker.id, *failed_on]))
+            if helper := self._pool.best_idle(elsewhere):
+                self._send(helper, entries, now, duplicate=True)
+                self._stats.tasks_duplicated += len(entries)
+            else:
+                self._leases.note_preempted(lease, now)

@@ -1,0 +1,46 @@
+"""What must be true of the scheduler between any two events."""
+
+from mwpy.errors import require
+from mwpy.scheduler.leases import Leases
+from mwpy.scheduler.open_tasks import OpenTasks
+from mwpy.scheduler.pool import Pool
+from mwpy.scheduler.queue import ID
+from mwpy.scheduler.worker_sessions import WorkerSessions
+
+
+def check(
+    tasks: OpenTasks, leases: Leases, pool: Pool, sessions: WorkerSessions, given_up: set[int]
+) -> None:
+    workers = sessions.workers.values()
+    granted = [lease for worker in workers for lease in worker.leases.values()]
+
+    leased = sorted((id_, lease.number) for lease in granted for id_ in lease.ids)
+    indexed = [(id_, lease.number) for id_, lease in leases.holder.items()]
+    indexed += [(id_, each.number) for id_, rest in leases.other_holders.items() for each in rest]
+    require(leased == sorted(indexed), "the index of holders matches the workers' leases")
+    listed = [*leases.unpreempted, *leases.preempted, *leases.duplicates]
+    require(set(listed) <= set(granted), "only live leases are listed")
+    require(len(set(listed)) == len(listed), "a lease is listed once")
+
+    require(given_up.isdisjoint(leases.holder), "no given-up task is leased")
+    require(
+        tasks.out == given_up.union(leases.holder),
+        "every task that is out is leased or given up",
+    )
+    require(tasks.out <= tasks.in_memory.keys(), "tasks that are out are in memory")
+    queued = sorted(entry[ID] for entry in tasks.queued())
+    require(sorted(tasks.in_memory.keys() - tasks.out) == queued, "a waiting task is queued once")
+
+    admitted = [worker for worker in workers if worker.rank is not None]
+    require(set(admitted) == set(pool.workers.values()), "the pool is the admitted workers")
+    require(pool.cores == sum(worker.cores for worker in admitted), "the pool's cores add up")
+    available = [each for each in admitted if each.ready and not (each.leaving or each.exclusive)]
+    idle = {worker: worker.cores - len(worker.leases) for worker in available}
+    idle = {worker: cores for worker, cores in idle.items() if cores > 0}
+    require(pool.idle_cores == sum(idle.values()), "the idle cores add up")
+    fastest = min(idle, key=lambda worker: worker.rank or (), default=None)
+    require(pool.best_idle(None) is fastest, "the fastest idle worker is served first")
+    require(
+        all(id_ in leases.other_holders for lease in leases.duplicates for id_ in lease.ids),
+        "a duplicate holds nothing alone",
+    )

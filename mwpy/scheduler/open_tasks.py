@@ -1,0 +1,252 @@
+"""Every open task, in key order, with the worst keys on disk when memory is short.
+
+A task is *open* from `add` until `close`, and `close` succeeds once: that is what makes a result
+take effect once. An open task *waits*, or is *out* (leased, or set aside as given up).
+
+Queues are cleaned lazily: an entry counts only while it is the very one `in_memory`, and not out.
+"""
+
+import heapq
+from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+from mwpy.scheduler.pages import ENTRY_OVERHEAD_BYTES, BlobStore, Page, Pages
+from mwpy.scheduler.placement import Placement
+from mwpy.scheduler.queue import BOUND, ID, PLACEMENT, WORK, Entry, Queue
+
+# An id is a serial number times a step, plus the epoch, which is random for each start of the
+# master. A task born after the last checkpoint thus shares its id with none born after the restart.
+EPOCH_BITS = 24
+ID_STEP: int = 2**EPOCH_BITS + 1  # Odd: ids that shared their low bits would collide in every dict.
+_CHANGE_BYTES = 1000  # Of the budget for each change tracked, which then take about a fifth of it.
+
+
+class OpenTasks:
+    def __init__(self, store: BlobStore, memory_bytes: int, epoch: int, serial: int = 0) -> None:
+        self.in_memory: dict[int, Entry] = {}  # The open tasks that are in memory.
+        self.out: set[int] = set()
+        self.abandoned_bounds: list[Any] = []  # The least bound of tasks closed without a result.
+        self._next_id = serial * ID_STEP + epoch
+        self._queues: dict[Placement | None, Queue] = {}
+        self._pages = Pages(store, memory_bytes // 32)
+        self._changed: list[int] = []
+        self._changes_allowed = self._changes_kept = min(memory_bytes // _CHANGE_BYTES, 2**19)
+        self._bounds: list[tuple[Any, int]] | None = None  # A heap, once someone asks for it.
+        self._budget_bytes = self._spill_at_bytes = memory_bytes
+        self._memory_bytes = 0
+
+    @property
+    def serial(self) -> int:
+        return self._next_id // ID_STEP
+
+    @property
+    def open(self) -> int:
+        return len(self.in_memory) + self._pages.cold_tasks
+
+    @property
+    def waiting(self) -> int:
+        return len(self.in_memory) + self._pages.cold_tasks - len(self.out)
+
+    @property
+    def pressure(self) -> float:
+        return (self._memory_bytes + self._pages.cold_bytes) / self._budget_bytes
+
+    def add(self, key: Any, work: bytes, bound: Any, placement: Placement | None) -> int:
+        id_ = self._next_id
+        entry = (key, id_, work, bound, placement)
+        (self._queues.get(placement) or self._queue(placement)).push(entry)
+        if self._bounds is not None:
+            self._note_bound(bound, id_)
+        self._next_id = id_ + ID_STEP
+        self.in_memory[id_] = entry
+        self._changed.append(id_)
+        self._memory_bytes += len(work) + ENTRY_OVERHEAD_BYTES
+        if self._memory_bytes > self._spill_at_bytes:
+            self._spill()
+        return id_
+
+    def close(self, id_: int) -> Entry | None:
+        """Close a task in memory and return it, or return None if it is not open there."""
+        entry = self.in_memory.pop(id_, None)
+        if entry is not None:
+            self.out.discard(id_)
+            self._changed.append(id_)
+            self._memory_bytes -= len(entry[WORK]) + ENTRY_OVERHEAD_BYTES
+        return entry
+
+    def withdraw(self, id_: int) -> bool:
+        """Close a task if it waits, wherever that is."""
+        return id_ not in self.out and bool(self.claim([id_])) and self.close(id_) is not None
+
+    def queued(self) -> Iterable[Entry]:
+        """The tasks that wait in memory."""
+        return (entry for queue in self._queues.values() for entry in self._waiting_in(queue))
+
+    def works(self) -> Iterator[bytes]:
+        """The work of every open task, wherever it is."""
+        return (entry[WORK] for entry in chain(self.in_memory.values(), self._pages.cold_entries()))
+
+    def placements(self) -> list[Placement | None]:
+        """The placements that have a waiting task, the one with the best task first."""
+        if len(self._queues) == 1 and None in self._queues and not self._pages.cold:
+            return [None] if len(self.in_memory) > len(self.out) else []
+        candidates = dict.fromkeys([*self._queues, *self._pages.cold_placements()])
+        heads = [(head, place) for place in candidates if (head := self._head(place)) is not None]
+        if len(heads) > 1:
+            heads.sort(key=lambda pair: pair[0][:2])
+        return [placement for _, placement in heads]
+
+    def take(self, placement: Placement | None, count: int, work_bytes: int) -> list[Entry]:
+        """Take out a placement's best tasks: `count`, or fewer once they fill `work_bytes`."""
+        taken: list[Entry] = []
+        in_memory, out = self.in_memory, self.out
+        for entry in self._drain(placement) if self._pages.cold else self._queue(placement).drain():
+            id_ = entry[ID]
+            if in_memory.get(id_) is entry and id_ not in out:
+                out.add(id_)
+                taken.append(entry)
+                count -= 1
+                work_bytes -= len(entry[WORK])
+                if count <= 0 or work_bytes <= 0:
+                    break
+        if self._memory_bytes > self._spill_at_bytes:
+            self._spill()
+        if len(self._changed) > self._changes_allowed:
+            self.compact_changes()
+        return taken
+
+    def claim(self, ids: Collection[int]) -> list[int]:
+        """Take out those of the given tasks that are open, wherever they are, and return them."""
+        if self._pages.cold and (missing := set(ids).difference(self.in_memory)):
+            for page in self._pages.cold_pages_holding(missing):
+                self._warm(page)
+        open_ids = list(filter(self.in_memory.__contains__, ids))
+        self.out.update(open_ids)
+        return open_ids
+
+    def put_back(self, id_: int, placement: Placement | None) -> None:
+        """Let a task that is out wait again, in the given placement's queue."""
+        self.out.remove(id_)
+        # A copy, since `claim` may have left the original in another queue.
+        key, _, work, bound, own_placement = self.in_memory[id_]
+        self.in_memory[id_] = entry = key, id_, work, bound, own_placement
+        self._queue(placement).push(entry)
+
+    def least_bounds(self) -> list[Any]:
+        """A few bounds, of which the least is the least of all. Empty if there is no task."""
+        if self._bounds is None:
+            self._bounds = [(entry[BOUND], id_) for id_, entry in self.in_memory.items()]
+            heapq.heapify(self._bounds)
+        while self._bounds and self._bounds[0][1] not in self.in_memory:
+            heapq.heappop(self._bounds)
+        in_memory = [bound for bound, _ in self._bounds[:1]]
+        return in_memory + self._pages.least_cold_bounds() + self.abandoned_bounds
+
+    def delete_worse_than(self, bound: Any) -> int:
+        before = self.open
+        for id_ in [id_ for id_, entry in self.in_memory.items() if entry[BOUND] > bound]:
+            if id_ not in self.out:
+                self.close(id_)
+        for page in list(self._pages.cold.values()):
+            if page.greatest_bound > bound:
+                entries = self._pages.remove(page, read=not page.least_bound > bound)
+                self._pages.write_cold(entry for entry in entries if not entry[BOUND] > bound)
+        if self.open < before:
+            self._rebuild_queues()
+        return before - self.open
+
+    def reorder(self, rank: Callable[[bytes], tuple[Any, Any]]) -> None:
+        """Give every open task the key and bound that `rank` finds from its work."""
+
+        def ranked(entry: Entry) -> Entry:
+            _, id_, work, _, placement = entry
+            key, bound = rank(work)
+            return key, id_, work, bound, placement
+
+        new = {id_: ranked(entry) for id_, entry in self.in_memory.items()}
+        for placement, old in self._queues.items():
+            self._queues[placement] = Queue(sorted(new[each[ID]] for each in self._waiting_in(old)))
+        self.in_memory.update(new)
+        self._changed.extend(self.in_memory)
+        self._bounds = None
+        self._pages.rewrite_cold(ranked, self._budget_bytes // 4)
+
+    def save(self) -> None:
+        """Put the changes since the last save in the store."""
+        if self._changed:
+            unsaved = self._pages.dissolve(self.in_memory, self._changed)
+            self._changed = []
+            self._pages.write_warm([self.in_memory[id_] for id_ in unsaved])
+
+    def compact_changes(self) -> None:
+        """Stop tracking closed tasks. The next save may be far off, or never come."""
+        self._changed = self._pages.dissolve(self.in_memory, self._changed)
+        self._changes_allowed = 2 * len(self._changed) + self._changes_kept
+
+    def _queue(self, placement: Placement | None) -> Queue:
+        return self._queues.get(placement) or self._queues.setdefault(placement, Queue())
+
+    def _head(self, placement: Placement | None) -> Entry | None:
+        """A placement's best waiting task, read from disk if need be."""
+        queue = self._queue(placement)
+        while True:
+            head = queue.peek()
+            if head is not None and (
+                self.in_memory.get(head[ID]) is not head or head[ID] in self.out
+            ):
+                next(queue.drain())
+                continue
+            page = self._pages.first_cold(placement)
+            if page is not None and (head is None or page.first < head[:2]):
+                self._warm(page)
+                continue
+            if head is None and placement is not None:
+                del self._queues[placement]
+            return head
+
+    def _drain(self, placement: Placement | None) -> Iterator[Entry]:
+        while self._head(placement) is not None:
+            yield next(self._queues[placement].drain())
+
+    def _warm(self, page: Page) -> None:
+        push = self._queue(page.placement).push
+        for entry in self._pages.warm(page):
+            self.in_memory[entry[ID]] = entry
+            push(entry)
+            if self._bounds is not None:
+                self._note_bound(entry[BOUND], entry[ID])
+        self._memory_bytes += page.memory_bytes
+
+    def _note_bound(self, bound: Any, id_: int) -> None:
+        assert self._bounds is not None
+        heapq.heappush(self._bounds, (bound, id_))
+        if len(self._bounds) > 2 * len(self.in_memory) + 1024:
+            self._bounds = None
+
+    def _waiting_in(self, queue: Queue) -> Iterable[Entry]:
+        in_memory, out = self.in_memory, self.out
+        return (each for each in queue if in_memory.get(each[ID]) is each and each[ID] not in out)
+
+    def _rebuild_queues(self) -> None:
+        for placement, old in self._queues.items():
+            self._queues[placement] = Queue(sorted(self._waiting_in(old)))
+
+    def _spill(self) -> None:
+        """Move the worst keys to disk, until half the memory is free."""
+        ordered = sorted(
+            entry
+            for placement, queue in self._queues.items()
+            for entry in self._waiting_in(queue)
+            if entry[PLACEMENT] == placement  # Not retries: the disk would forget their placement.
+        )
+        spilled = []
+        while len(ordered) > 1 and self._memory_bytes > self._budget_bytes // 2:
+            spilled.append(ordered.pop())
+            self.close(spilled[-1][ID])
+        self._changed = self._pages.dissolve(self.in_memory, self._changed)
+        self._pages.write_cold(spilled)
+        self._rebuild_queues()
+        self._bounds = None
+        # Running tasks cannot be spilled, and may fill the memory by themselves.
+        self._spill_at_bytes = max(self._budget_bytes, self._memory_bytes + self._budget_bytes // 4)

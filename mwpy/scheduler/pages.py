@@ -1,0 +1,220 @@
+"""Open tasks on disk, as immutable pages of up to 1,024 tasks in key order.
+
+One mechanism serves both the checkpoint and the overflow from memory. A page is *warm* when its
+tasks are in memory too, and *cold* when they are not. A save writes the tasks born since the last
+one, together with what is left of the warm pages that lost a task. Tasks leave from the front of
+the order, so those pages are few, and the cost follows the changes and not the queue.
+"""
+
+import bisect
+import heapq
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import repeat
+from operator import itemgetter
+from typing import Any, Protocol
+
+from mwpy.protocol import codec
+from mwpy.scheduler.placement import Placement
+from mwpy.scheduler.queue import ID, PLACEMENT, WORK, Entry
+
+PAGE_TASKS = 1024
+PAGE_BYTES = 256 * 2**10
+ENTRY_OVERHEAD_BYTES = 400  # What Python spends on a task beside its packed work.
+
+_HEAD, _BODY = "page-head", "page"
+
+
+class BlobStore(Protocol):
+    """Numbered blobs whose changes become durable together, at the next checkpoint."""
+
+    def put(self, kind: str, number: int, content: bytes) -> None: ...
+    def get(self, kind: str, number: int) -> bytes: ...
+    def delete(self, kind: str, number: int) -> None: ...
+    def numbers(self, kind: str) -> list[int]: ...
+
+
+@dataclass(slots=True)
+class Page:
+    number: int
+    placement: Placement | None
+    first: tuple[Any, int]  # The key and id of its first task.
+    count: int
+    memory_bytes: int
+    least_bound: Any
+    greatest_bound: Any
+    least_id: int
+    greatest_id: int
+    sorted_ids: "array[int] | None" = None  # Read only when a cold page is searched.
+
+
+class Pages:
+    def __init__(self, store: BlobStore, page_bytes: int) -> None:
+        self._store = store
+        self._page_bytes = min(page_bytes, PAGE_BYTES)
+        self.cold: dict[int, Page] = {}
+        self.cold_tasks = 0
+        self.cold_bytes = 0
+        self._cold_order: dict[Placement | None, list[tuple[tuple[Any, int], int]]] = {}
+        self._cold_bounds: list[tuple[Any, int]] = []
+        self._warm: dict[int, list[int]] = {}
+        self._page_of: dict[int, int] = {}
+        self._short: set[int] = set()
+        stored = store.numbers(_HEAD)
+        self._last_number = max(stored, default=0)
+        for number in stored:
+            placement, *fields = codec.decode(store.get(_HEAD, number))
+            self._index_cold(Page(number, placement and Placement(*placement), *fields))
+
+    def cold_placements(self) -> Iterable[Placement | None]:
+        return self._cold_order
+
+    def cold_entries(self) -> Iterator[Entry]:
+        return (entry for page in self.cold.values() for entry in self._read(page))
+
+    def first_cold(self, placement: Placement | None) -> Page | None:
+        order = self._cold_order.get(placement)
+        while order and order[0][1] not in self.cold:
+            heapq.heappop(order)
+        if order:
+            return self.cold[order[0][1]]
+        self._cold_order.pop(placement, None)
+        return None
+
+    def least_cold_bounds(self) -> list[Any]:
+        """The least bound on disk, as a list of one or none."""
+        while self._cold_bounds and self._cold_bounds[0][1] not in self.cold:
+            heapq.heappop(self._cold_bounds)
+        return [bound for bound, _ in self._cold_bounds[:1]]
+
+    def cold_pages_holding(self, ids: Iterable[int]) -> Iterator[Page]:
+        wanted = sorted(ids)
+        for page in list(self.cold.values()):
+            start = bisect.bisect_left(wanted, page.least_id)
+            candidates = wanted[start : bisect.bisect_right(wanted, page.greatest_id)]
+            if not candidates:
+                continue
+            if page.sorted_ids is None:
+                page.sorted_ids = array("Q", sorted(entry[ID] for entry in self._read(page)))
+            has = page.sorted_ids
+            if any(has[bisect.bisect_left(has, id_)] == id_ for id_ in candidates):
+                yield page
+
+    def warm(self, page: Page) -> list[Entry]:
+        """Read a cold page, whose tasks the caller now keeps in memory."""
+        entries = self._read(page)
+        self._unindex_cold(page)
+        self._note_warm(page.number, entries)
+        return entries
+
+    def remove(self, page: Page, *, read: bool) -> list[Entry]:
+        """Delete a cold page, and return its tasks if `read`."""
+        entries = self._read(page) if read else []
+        self._unindex_cold(page)
+        self._delete(page.number)
+        return entries
+
+    def write_cold(self, entries: Iterable[Entry]) -> None:
+        for page, _ in self._write(entries):
+            self._index_cold(page)
+
+    def write_warm(self, entries: Iterable[Entry]) -> None:
+        for page, members in self._write(entries):
+            self._note_warm(page.number, members)
+
+    def dissolve(self, in_memory: Mapping[int, Entry], changed: Iterable[int]) -> list[int]:
+        """Delete the warm pages with a changed id, and return the open ids left without a page."""
+        loose = set(changed)
+        # Short pages go too, or a long run would gather one for each checkpoint.
+        stale = {self._page_of[id_] for id_ in loose & self._page_of.keys()} | self._short
+        self._short = set()
+        for number in sorted(stale):
+            members = self._warm.pop(number)
+            loose.update(members)
+            for id_ in members:
+                del self._page_of[id_]
+            self._delete(number)
+        return sorted(loose & in_memory.keys())
+
+    def rewrite_cold(self, change: Callable[[Entry], Entry], memory_bytes: int) -> None:
+        """Replace every cold task, sorting as many at a time as fit in `memory_bytes`."""
+        pages, size = list(self.cold.values()), 0
+        entries: list[Entry] = []
+        # Old and new keys may not be comparable, so they must never share a heap.
+        self._cold_order, self._cold_bounds, self.cold = {}, [], {}
+        self.cold_tasks = self.cold_bytes = 0
+        for page in pages:
+            entries.extend(map(change, self._read(page)))
+            self._delete(page.number)
+            size += page.memory_bytes
+            if size > memory_bytes:
+                self.write_cold(entries)
+                entries, size = [], 0
+        self.write_cold(entries)
+
+    def _write(self, entries: Iterable[Entry]) -> Iterator[tuple[Page, list[Entry]]]:
+        groups: dict[Placement | None, list[Entry]] = {}
+        for entry in sorted(entries):
+            groups.setdefault(entry[PLACEMENT], []).append(entry)
+        for placement, group in groups.items():
+            start = 0
+            while start < len(group):
+                run = group[start : start + PAGE_TASKS]
+                while len(run) > 1 and self._work_bytes(run) > self._page_bytes:
+                    del run[(len(run) + 1) // 2 :]
+                start += len(run)
+                yield self._write_page(placement, run), run
+
+    def _write_page(self, placement: Placement | None, entries: list[Entry]) -> Page:
+        # Not zip(*entries): its iterator for each entry sets off the garbage collector.
+        keys, ids, works, bounds = (list(map(itemgetter(each), entries)) for each in range(4))
+        memory_bytes = sum(map(len, works)) + ENTRY_OVERHEAD_BYTES * len(ids)
+        head = (keys[0], ids[0]), len(ids), memory_bytes, min(bounds), max(bounds)
+        page = Page(self._last_number + 1, placement, *head, min(ids), max(ids))
+        self._last_number = page.number
+        stored = [placement and placement[:3], *head, page.least_id, page.greatest_id]
+        self._store.put(_HEAD, page.number, codec.encode(stored))
+        self._store.put(_BODY, page.number, codec.encode([keys, ids, works, bounds], limit=False))
+        return page
+
+    @staticmethod
+    def _work_bytes(entries: list[Entry]) -> int:
+        return sum([len(entry[WORK]) for entry in entries])
+
+    def _read(self, page: Page) -> list[Entry]:
+        keys, ids, works, bounds = codec.decode(self._store.get(_BODY, page.number))
+        return list(zip(keys, ids, works, bounds, repeat(page.placement)))
+
+    def _delete(self, number: int) -> None:
+        self._store.delete(_HEAD, number)
+        self._store.delete(_BODY, number)
+
+    def _note_warm(self, number: int, entries: list[Entry]) -> None:
+        self._warm[number] = members = [entry[ID] for entry in entries]
+        self._page_of.update(zip(members, repeat(number)))
+        if len(entries) < PAGE_TASKS // 4 and self._work_bytes(entries) < self._page_bytes // 4:
+            self._short.add(number)
+
+    def _index_cold(self, page: Page) -> None:
+        self.cold[page.number] = page
+        self.cold_tasks += page.count
+        self.cold_bytes += page.memory_bytes
+        heapq.heappush(self._cold_order.setdefault(page.placement, []), (page.first, page.number))
+        heapq.heappush(self._cold_bounds, (page.least_bound, page.number))
+        if len(self._cold_bounds) > 2 * len(self.cold) + 64:
+            self._reindex()
+
+    def _unindex_cold(self, page: Page) -> None:
+        del self.cold[page.number]
+        self.cold_tasks -= page.count
+        self.cold_bytes -= page.memory_bytes
+
+    def _reindex(self) -> None:
+        """Rebuild the heaps without the pages that are gone."""
+        self._cold_bounds = sorted((page.least_bound, page.number) for page in self.cold.values())
+        self._cold_order = {}
+        for page in self.cold.values():
+            self._cold_order.setdefault(page.placement, []).append((page.first, page.number))
+        for order in self._cold_order.values():
+            order.sort()

@@ -1,0 +1,24 @@
+"""The numbers that govern scheduling."""
+
+from dataclasses import dataclass
+
+# Deaths of workers that a task was on. Evictions are not counted at all.
+DEATHS_BEFORE_RUNNING_ALONE = 20
+DEATHS_BEFORE_GIVING_UP = 30
+
+_HEARTBEATS_A_SECOND = 500
+
+
+@dataclass(frozen=True)
+class Policy:
+    silence_seconds: float = 60.0
+    grain_seconds: float = 2.0
+    tries: int = 3
+    task_memory_bytes: int = 256 * 2**20
+    batching: bool = True
+    straggler_seconds: float = 3.0  # A task younger than this is never duplicated.
+    rejoin_seconds: float = 3.0  # How long a restarted master waits for its workers' claims.
+
+    def heartbeat_seconds(self, supervisors: int) -> float:
+        """One a second, or fewer in a large pool, but always four before a worker is dropped."""
+        return min(max(1.0, supervisors / _HEARTBEATS_A_SECOND), self.silence_seconds / 4)

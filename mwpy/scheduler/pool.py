@@ -1,0 +1,182 @@
+"""The workers that the master knows, and which of them can take work."""
+
+import heapq
+from collections import OrderedDict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+from mwpy.protocol.messages import Attribute
+from mwpy.protocol.session import Session
+from mwpy.scheduler.placement import Conditions, Placement, meets
+
+
+@dataclass(slots=True, eq=False)
+class WorkerRecord:
+    """One supervisor, with all its cores."""
+
+    id: str
+    cores: int
+    attributes: dict[str, Attribute]
+    peer: bytes
+    session: Session
+    attempt: int
+    silent_at: float  # On the clock of `WorkerSessions`, which stands still while the master does.
+    reports_received: int = 0
+    reports_committed: int = 0
+    ready: bool = False  # In this session.
+    leaving: bool = False
+    score: float = 1.0
+    rank: tuple[float, int] | None = None  # Fastest first. Set once it is part of the pool.
+    accounted_until: float = 0.0
+    unspent_seconds: float = 0.0  # Uptime of its cores that no task or suspension has claimed.
+    leases: dict[int, "Lease"] = field(default_factory=dict)
+    preempted_leases: int = 0  # Nothing is prefetched behind these.
+    exclusive: bool = False
+    idle_cores: int = 0  # Those that may be given work.
+
+    @property
+    def name(self) -> str:
+        return f"{self.id} on {self.attributes.get('host', 'an unknown host')}"
+
+
+@dataclass(slots=True, eq=False)
+class Lease:
+    """A batch of tasks on one worker. It fills a core until the worker ends it."""
+
+    number: int
+    worker: WorkerRecord
+    ids: set[int]  # Those still open and unreported.
+    started_at: float
+    duplicate: bool = False
+    adopted: bool = False
+    preempted_at: float | None = None
+
+
+class _IdleIndex:
+    """The workers that meet some conditions, with the idle ones in a lazily cleaned heap."""
+
+    def __init__(self, wanted: Conditions, whole: bool, workers: Iterable[WorkerRecord]) -> None:
+        self.ids: set[str] = set()
+        self.used = True
+        self._wanted = wanted
+        self._whole = whole  # Whether a worker is idle only when all its cores are.
+        self._heap: list[tuple[tuple[float, int] | None, WorkerRecord]] = []
+        self._heaped: set[WorkerRecord] = set()
+        for worker in workers:
+            self.add(worker)
+            self.note_idle(worker)
+
+    def add(self, worker: WorkerRecord) -> None:
+        if meets(worker.attributes, self._wanted):
+            self.ids.add(worker.id)
+
+    def remove(self, worker: WorkerRecord) -> None:
+        self.ids.discard(worker.id)
+        if len(self._heap) > 2 * len(self.ids) + 16:
+            self._heaped = set(filter(self._is_idle, self._heaped))
+            self._heap = sorted((each.rank, each) for each in self._heaped)
+
+    def note_idle(self, worker: WorkerRecord) -> None:
+        if worker not in self._heaped and worker.id in self.ids and self._is_idle(worker):
+            self._heaped.add(worker)
+            heapq.heappush(self._heap, (worker.rank, worker))
+
+    def fastest_idle(self, avoids: Collection[str] = ()) -> WorkerRecord | None:
+        heap, skipped, found = self._heap, [], None
+        while heap and found is None:
+            worker = heap[0][1]
+            if not self._is_idle(worker):
+                self._heaped.remove(heapq.heappop(heap)[1])
+            elif worker.id in avoids:
+                skipped.append(heapq.heappop(heap))
+            else:
+                found = worker
+        for item in skipped:
+            heapq.heappush(heap, item)
+        return found
+
+    def _is_idle(self, worker: WorkerRecord) -> bool:
+        return worker.idle_cores > 0 and not (self._whole and worker.leases)
+
+
+class Pool:
+    """The first task with new conditions costs one pass over the workers. Nothing else does."""
+
+    def __init__(self) -> None:
+        self.cores = 0
+        self.idle_cores = 0
+        self.workers: dict[str, WorkerRecord] = {}
+        self.joins = 0
+        self._everyone = _IdleIndex((), False, ())
+        self._indexes: dict[tuple[Conditions, bool], _IdleIndex] = {((), False): self._everyone}
+        # No idle core, but room for a prefetched batch. A plain dict's first item is not O(1).
+        self._prefetchable: OrderedDict[str, WorkerRecord] = OrderedDict()
+
+    @property
+    def has_room(self) -> bool:
+        return bool(self.idle_cores or self._prefetchable)
+
+    def prefetchable_worker(self) -> WorkerRecord | None:
+        return next(iter(self._prefetchable.values()), None)
+
+    def add(self, worker: WorkerRecord) -> None:
+        self.joins += 1
+        worker.rank = (-worker.score, self.joins)
+        self.workers[worker.id] = worker
+        self.cores += worker.cores
+        for index in self._indexes.values():
+            index.add(worker)
+
+    def remove(self, worker: WorkerRecord) -> None:
+        worker.ready = False
+        self.refresh(worker)
+        del self.workers[worker.id]
+        self.cores -= worker.cores
+        for index in self._indexes.values():
+            index.remove(worker)
+
+    def refresh(self, worker: WorkerRecord) -> None:
+        """List a worker as its leases and flags now say."""
+        available = worker.ready and not worker.leaving and not worker.exclusive
+        free_cores = worker.cores - len(worker.leases)
+        idle_cores = free_cores if available and free_cores > 0 else 0
+        self.idle_cores += idle_cores - worker.idle_cores
+        worker.idle_cores = idle_cores
+        if idle_cores:
+            for index in self._indexes.values():
+                index.note_idle(worker)
+        if available and worker.preempted_leases - worker.cores < free_cores <= 0:
+            self._prefetchable[worker.id] = worker
+        else:
+            self._prefetchable.pop(worker.id, None)
+
+    def best_idle(
+        self, placement: Placement | None, *, preferred: bool = False
+    ) -> WorkerRecord | None:
+        """The fastest idle worker that the placement allows, and prefers too if `preferred`."""
+        if not self.idle_cores:
+            return None
+        if placement is None:
+            return self._everyone.fastest_idle()
+        wanted = placement.requires + placement.prefers if preferred else placement.requires
+        # Avoided workers will do when there is no other.
+        avoids = placement.avoids if placement.avoids and self.anyone_meets(placement) else ()
+        return self._index(wanted, placement.alone).fastest_idle(avoids)
+
+    def anyone_meets(self, placement: Placement) -> bool:
+        ids = self._index(placement.requires, False).ids
+        return len(ids) > len(ids & placement.avoids)
+
+    def drop_unused_indexes(self) -> None:
+        """Forget the conditions that no task has asked for since the last call."""
+        self._everyone.used = True
+        self._indexes = {key: each for key, each in self._indexes.items() if each.used}
+        for index in self._indexes.values():
+            index.used = False
+
+    def _index(self, wanted: Conditions, whole: bool) -> _IdleIndex:
+        if (wanted, whole) not in self._indexes:
+            self._indexes[wanted, whole] = _IdleIndex(wanted, whole, self.workers.values())
+        index = self._indexes[wanted, whole]
+        index.used = True
+        return index

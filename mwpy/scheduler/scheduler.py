@@ -1,0 +1,466 @@
+"""The scheduler: which task is open, who holds it, and what happens when either changes.
+
+The rules:
+
+- A result or a claimed lease is accepted exactly when its task is open, whoever was given the
+  task. The first result closes it, in `complete`, and the other leases on it are cancelled.
+- An open task is always waiting, leased, being applied or given up, so none is lost.
+- Only an exception or a crash counts against a task's tries. Eviction, silence and suspension
+  do not; a task that sees very many unannounced deaths is run alone, and then given up.
+- A worker may forget a report once a checkpoint covers it. Safety does not rest on that: the
+  task of a forgotten report is merely run again.
+"""
+
+import dataclasses
+from collections import deque
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from mwpy.errors import TaskError, require
+from mwpy.protocol import messages
+from mwpy.scheduler import invariants
+from mwpy.scheduler.broadcast import Broadcaster
+from mwpy.scheduler.commands import Apply, Command, GiveUp, Notify, Say, Suspect
+from mwpy.scheduler.dispatch import Dispatcher
+from mwpy.scheduler.grain import GrainSize
+from mwpy.scheduler.leases import Leases
+from mwpy.scheduler.observer import Departure, Observer, Survey
+from mwpy.scheduler.open_tasks import OpenTasks
+from mwpy.scheduler.pages import BlobStore
+from mwpy.scheduler.placement import Placement
+from mwpy.scheduler.policy import DEATHS_BEFORE_GIVING_UP, DEATHS_BEFORE_RUNNING_ALONE, Policy
+from mwpy.scheduler.pool import Lease, Pool, WorkerRecord
+from mwpy.scheduler.queue import BOUND, WORK
+from mwpy.scheduler.stats import RunStats
+from mwpy.scheduler.worker_sessions import WorkerInit, WorkerSessions
+
+_TIDY_SECONDS = 10.0
+_LONGEST_SECONDS = 1e8  # A worker's word is taken up to here, so that no sum or ratio overflows.
+
+
+@dataclass
+class Snapshot:
+    """The scheduler's state at a checkpoint, beside the pages of open tasks."""
+
+    serial: int = 0
+    abandoned_bounds: list[Any] = field(default_factory=list)
+    stats: RunStats = field(default_factory=RunStats)
+    reference_seconds: float = 0.0  # The benchmark's time at a score of 1.
+    workers: list[str] = field(default_factory=list)  # Those that a resumed master waits for.
+
+
+class Scheduler:
+    """Takes events in the methods named `on_*`, and answers with commands.
+
+    After each event the caller carries out `take_commands` until none is left, then calls
+    `dispatch` and does so again. At that point `check_invariants` holds.
+    """
+
+    def __init__(
+        self, policy: Policy, store: BlobStore, epoch: int, saved: Snapshot, now: float
+    ) -> None:
+        self.stats = dataclasses.replace(saved.stats)
+        self.observer = Observer()
+        self.reference_seconds = saved.reference_seconds
+        self._policy = policy
+        self._commands: list[Command] = []
+        self._unread: deque[tuple[WorkerRecord, messages.Message, float]] = deque()
+        self._tasks = tasks = OpenTasks(store, policy.task_memory_bytes, epoch, saved.serial)
+        tasks.abandoned_bounds = saved.abandoned_bounds
+        self._pool = pool = Pool()
+        self._leases = leases = Leases(tasks, pool, epoch)
+        self._sessions = sessions = WorkerSessions(policy, epoch, self._commands)
+        self._broadcaster = Broadcaster(sessions, now)
+        self._grain = GrainSize(policy)
+        self._dispatcher = Dispatcher(
+            policy, tasks, pool, leases, sessions, self._broadcaster, self._grain, self.stats
+        )
+        self._given_up: set[int] = set()
+        self._uncommitted: dict[str, WorkerRecord] = {}
+        self._ticked_at = self.accounted_at = self._tidied_at = now
+        self._release: messages.Release | None = None
+        self._closed = False
+        # The last master's workers may be running its tasks. Leasing waits a moment for claims.
+        self._awaited = set(saved.workers)
+        self._lease_from = now + policy.rejoin_seconds
+
+    # Tasks.
+
+    def add(self, key: Any, work: bytes, bound: Any, placement: Placement | None) -> int:
+        """Open a task, and return its id."""
+        return self._tasks.add(key, work, bound, placement)
+
+    def complete(self, task_id: int) -> bytes | None:
+        """Close a task that has a result, and return its work, or None if it is closed already.
+
+        The caller applies a result only when this returns work, which it does once for a task.
+        """
+        entry = self._tasks.close(task_id)
+        if entry is None:
+            return None
+        self._last_completed = entry
+        self.stats.tasks_completed += 1
+        return entry[WORK]
+
+    def on_apply_failed(self) -> None:
+        """The result of the task last completed did not take effect, so its bound must stay."""
+        self.stats.tasks_completed -= 1
+        self.keep_bounds([self._last_completed[BOUND]])
+
+    def abandon(self, task_id: int) -> None:
+        """Close a task that was given up. Its bound stays for good."""
+        self._given_up.remove(task_id)
+        self.keep_bounds([self._tasks.in_memory[task_id][BOUND]])
+        self._tasks.close(task_id)
+        self.stats.tasks_failed += 1
+
+    def keep_bounds(self, bounds: list[Any]) -> None:
+        """Keep `best_bound` from ever rising above the least of these."""
+        self._tasks.abandoned_bounds = sorted(self._tasks.abandoned_bounds + bounds)[:1]
+
+    def withdraw(self, task_id: int) -> bool:
+        """Close a task if it still waits."""
+        withdrawn = self._tasks.withdraw(task_id)
+        self.stats.tasks_deleted += withdrawn
+        return withdrawn
+
+    def delete_worse_than(self, bound: Any) -> int:
+        deleted = self._tasks.delete_worse_than(bound)
+        self.stats.tasks_deleted += deleted
+        return deleted
+
+    def reorder(self, rank: Callable[[bytes], tuple[Any, Any]]) -> None:
+        """Give every open task the key and bound that `rank` finds from its work."""
+        self._tasks.reorder(rank)
+
+    def publish(self, name: str, value: bytes) -> None:
+        self._broadcaster.publish(name, value)
+
+    # Questions.
+
+    def pool_size(self) -> int:
+        """The cores of the workers that have joined."""
+        return self._pool.cores
+
+    def joined_workers(self) -> Collection[WorkerRecord]:
+        return self._pool.workers.values()
+
+    def has_sessions(self) -> bool:
+        return bool(self._sessions.workers)
+
+    def tasks_added(self) -> int:
+        return self._tasks.serial
+
+    def tasks_open(self) -> int:
+        return self._tasks.open
+
+    def tasks_waiting(self) -> int:
+        return self._tasks.waiting
+
+    def tasks_given_up(self) -> int:
+        """Those that are still open."""
+        return len(self._given_up)
+
+    def is_running(self, task_id: int) -> bool:
+        return task_id in self._leases.holder
+
+    def open_works(self) -> Iterator[bytes]:
+        return self._tasks.works()
+
+    def least_bounds(self) -> list[Any]:
+        """A few bounds, of which the least is the least of all. Empty if there is no task."""
+        return self._tasks.least_bounds()
+
+    def memory_pressure(self) -> float:
+        return self._tasks.pressure
+
+    def figures(self) -> dict[str, Any]:
+        """The statistics as users see them, in which a task that is given up has failed."""
+        failed = self.stats.tasks_failed + len(self._given_up)
+        return self.stats.figures() | {"tasks_failed": failed}
+
+    def survey(self) -> Survey:
+        """This visits every worker, so ask seldom."""
+        cores, threshold = [], self._sessions.silence_threshold()
+        for worker in self._sessions.workers.values():
+            if worker.rank is None:
+                cores.append((worker, "joining", worker.cores))
+            elif worker.silent_at < threshold:
+                cores.append((worker, "silent", worker.cores))
+            elif worker.leaving:
+                cores.append((worker, "leaving", worker.cores))
+            else:
+                busy = min(len(worker.leases), worker.cores)
+                cores += (worker, "busy", busy), (worker, "idle", worker.cores - busy)
+        grain = self._grain.slice_seconds, self._grain.task_seconds
+        return Survey(cores, self._pool.idle_cores, len(self._leases.holder), *grain)
+
+    def check_invariants(self) -> None:
+        invariants.check(self._tasks, self._leases, self._pool, self._sessions, self._given_up)
+        require(self.stats.workers_max >= self._pool.cores, "the peak is at least the pool")
+
+    # The run.
+
+    def open(self, init: WorkerInit, now: float) -> None:
+        """Start taking workers."""
+        self._sessions.open(init)
+        self._ticked_at = now
+        self._lease_from = now + self._policy.rejoin_seconds
+
+    def take_commands(self) -> list[Command]:
+        """A message is read only when the commands of the one before it have been taken."""
+        while self._unread and not self._commands:
+            worker, message, now = self._unread.popleft()
+            if self._sessions.workers.get(worker.id) is worker:
+                (self._on_last_message if self._closed else self._on_message)(worker, message, now)
+        commands = self._commands.copy()
+        self._commands.clear()
+        return commands
+
+    def dispatch(self, now: float) -> None:
+        """Pass on what has been published and added."""
+        self._broadcaster.spread(now)
+        if self._may_lease(now):
+            self._dispatcher.lease_waiting_tasks(now)
+
+    def snapshot(self, now: float) -> Snapshot:
+        """Put the open tasks in the store, and return the rest of a checkpoint."""
+        self._tasks.save()
+        self.account(now)
+        ending = self._release or (self._given_up and self._tasks.open == len(self._given_up))
+        workers = [] if ending else [*self._pool.workers, *self._awaited]
+        tasks, stats = self._tasks, dataclasses.replace(self.stats)
+        return Snapshot(
+            tasks.serial, tasks.abandoned_bounds, stats, self.reference_seconds, workers
+        )
+
+    def account(self, now: float) -> None:
+        """Bring the times in the statistics up to now."""
+        seconds, self.accounted_at = now - self.accounted_at, now
+        self.stats.wall_seconds += seconds
+        self.stats.worker_up_seconds += seconds * self.pool_size()
+
+    def release_workers(self, grace_seconds: float) -> None:
+        """Lease nothing more, and tell workers to hand back what they have and leave."""
+        self._release = messages.Release(grace_seconds)
+        for worker in self._sessions.workers.values():
+            if worker.session.received:
+                self._sessions.send(worker, self._release)
+
+    def close(self) -> None:
+        """Release the workers at once. From now on the tasks and statistics stay as they are."""
+        self._closed = True
+        self._commands.clear()
+        self.release_workers(0.0)
+
+    # Events.
+
+    def on_frame(self, peer: bytes, frame: bytes, now: float) -> None:
+        worker, received = self._sessions.on_frame(peer, frame)
+        if worker is not None:
+            self._unread += [(worker, message, now) for message in received]
+
+    def on_unreachable(self, peer: bytes) -> None:
+        """The transport could not carry out a `Send`."""
+        self._sessions.on_unreachable(peer)
+
+    def on_worker_died(self, worker_id: str, now: float) -> None:
+        """A launcher saw the worker's process end."""
+        self._awaited.discard(worker_id)
+        if worker := self._sessions.workers.get(worker_id):
+            self._on_worker_lost(worker, now)
+
+    def on_committed(self) -> None:
+        """The last snapshot is on disk, so workers may forget the reports that it covers."""
+        for worker in self._uncommitted.values():
+            worker.reports_committed = worker.reports_received
+        self._uncommitted.clear()
+
+    def on_tick(self, now: float, master_load: float) -> None:
+        seconds, self._ticked_at = now - self._ticked_at, now
+        for silent_worker in self._sessions.on_tick(seconds):
+            self._on_worker_lost(silent_worker, now)
+        self._grain.on_tick(seconds, master_load, self._pool.cores)
+        if self._may_lease(now):
+            self._dispatcher.lease_waiting_tasks(now)
+            self._dispatcher.rebalance(now)
+        if now - self._tidied_at > _TIDY_SECONDS:
+            self._tidied_at = now
+            for each in map(dict, self._dispatcher.newly_unmet_requirements()):
+                self._commands.append(Say(f"tasks wait for a worker with {each}, and none has it"))
+            self._pool.drop_unused_indexes()
+            self._leases.forget_histories_of_absent_tasks()
+
+    def _on_message(self, worker: WorkerRecord, message: messages.Message, now: float) -> None:
+        match message:
+            case messages.Report():
+                self._on_report(worker, message, now)
+            case messages.WorkerBeat(suspended_seconds):
+                seconds = self._spend(worker, suspended_seconds * worker.cores, now)
+                self.stats.worker_suspended_seconds += seconds
+            case messages.Notice(value):
+                self._commands.append(Notify(value))
+            case messages.Returned(number, ids) if number in worker.leases:
+                self._leases.requeue(self._leases.release(worker.leases[number], ids))
+            case messages.Failure():
+                self._on_failure(worker, message)
+            case messages.Hello():
+                worker.ready = False
+                self._broadcaster.unsubscribe(worker)
+                self._pool.refresh(worker)
+            case messages.Ready():
+                self._on_ready(worker, message, now)
+            case messages.Output():
+                self.observer.on_output(worker, message, now)
+            case messages.Leaving():
+                worker.leaving = True
+                self._pool.refresh(worker)
+            case messages.Goodbye(error):
+                if error:
+                    self._commands.append(Say(f"worker {worker.name} failed:\n{error}"))
+                worker.leaving = True
+                self._sessions.send(worker, messages.Release(0.0))
+                self._on_worker_lost(worker, now)
+
+    def _on_last_message(self, worker: WorkerRecord, message: messages.Message, now: float) -> None:
+        if isinstance(message, messages.Output):
+            self.observer.on_output(worker, message, now)
+        if isinstance(message, messages.WorkerBeat | messages.Goodbye):
+            self._sessions.send(worker, messages.Release(0.0))  # A new session starts with a beat.
+        if isinstance(message, messages.Goodbye):
+            self._sessions.remove(worker)
+
+    def _may_lease(self, now: float) -> bool:
+        if self._awaited and now >= self._lease_from:
+            self._awaited = set()
+        return not self._awaited and self._release is None
+
+    def _on_ready(self, worker: WorkerRecord, ready: messages.Ready, now: float) -> None:
+        """A session has begun: make the leases agree with what the worker says it holds."""
+        if worker.rank is None:
+            self._admit(worker, ready.benchmark_seconds, now)
+        worker.ready = True
+        self._broadcaster.subscribe(worker)
+        for lease in list(worker.leases.values()):
+            # What the worker does not claim was lost on the way, in one direction or the other.
+            if lease.number in ready.claims:
+                unclaimed = sorted(lease.ids.difference(ready.claims[lease.number]))
+                self._reschedule(self._leases.release(lease, unclaimed))
+            else:
+                self._reschedule(self._leases.end(lease))
+        for number, ids in ready.claims.items():
+            lease = worker.leases.get(number) or self._adopt(worker, number, ids, now)
+            if not lease.ids:
+                self._dispatcher.cancel(lease)
+            elif lease.preempted_at is not None:  # The last session may have lost the message.
+                self._sessions.send(worker, messages.Preempt(number))
+        self._pool.refresh(worker)
+        if self._release:
+            self._sessions.send(worker, self._release)
+
+    def _admit(self, worker: WorkerRecord, benchmark_seconds: float, now: float) -> None:
+        self.account(now)
+        benchmark_seconds = min(max(benchmark_seconds, 1e-9), _LONGEST_SECONDS)
+        self.reference_seconds = self.reference_seconds or benchmark_seconds
+        worker.score = self.reference_seconds / benchmark_seconds
+        worker.accounted_until = now
+        self._pool.add(worker)
+        self.observer.on_joined(worker, now)
+        if worker.id in self._awaited:
+            self._awaited.remove(worker.id)
+        else:
+            self.stats.workers_seen += worker.cores
+        self.stats.workers_max = max(self.stats.workers_max, self._pool.cores)
+
+    def _adopt(self, worker: WorkerRecord, number: int, ids: list[int], now: float) -> Lease:
+        open_ids = self._tasks.claim([id_ for id_ in ids if id_ not in self._given_up])
+        for id_ in self._leases.histories.keys() & open_ids:
+            history = self._leases.histories[id_]
+            history.deaths = max(history.deaths - 1, 0)  # That was no death after all.
+        return self._leases.adopt(worker, number, open_ids, now)
+
+    def _on_report(self, worker: WorkerRecord, report: messages.Report, now: float) -> None:
+        """A result for a task that is not open, such as a second copy, is dropped here."""
+        worker.reports_received = report.number
+        self._uncommitted[worker.id] = worker
+        lease = worker.leases.get(report.lease)
+        open_ids = self._tasks.claim(report.ids)
+        if open_ids:
+            self._given_up.difference_update(open_ids if self._given_up else ())
+            for emptied in self._leases.settle(lease, open_ids):
+                self._dispatcher.cancel(emptied)
+            self._grain.on_tasks_timed(len(report.ids), min(report.wall_seconds, _LONGEST_SECONDS))
+            self._commands.append(Apply(report.ids, report.results))
+        if lease or open_ids:  # Otherwise an earlier master has counted this work.
+            seconds = self._spend(worker, report.wall_seconds, now)
+            self.stats.worker_task_seconds += seconds
+            self.observer.on_report(worker, lease, report, seconds, now)
+            cpu_seconds = min(report.cpu_seconds, _LONGEST_SECONDS)
+            self.stats.worker_cpu_seconds += cpu_seconds
+            self.stats.normalized_cpu_seconds += cpu_seconds * worker.score
+        if lease and report.final:
+            if not lease.adopted:
+                self._grain.on_overhead(now - lease.started_at - report.lease_seconds)
+            self._leases.requeue(self._leases.end(lease))
+
+    def _spend(self, worker: WorkerRecord, seconds: float, now: float) -> float:
+        """Grant as much of `seconds` as the worker was up for, on this master's watch."""
+        if worker.rank is None:
+            return 0.0
+        worker.unspent_seconds += (now - worker.accounted_until) * worker.cores
+        worker.accounted_until = now
+        granted = min(seconds, worker.unspent_seconds)
+        worker.unspent_seconds -= granted
+        return granted
+
+    def _on_failure(self, worker: WorkerRecord, failure: messages.Failure) -> None:
+        lease = worker.leases.get(failure.lease)
+        if lease is None or failure.id not in lease.ids:
+            return
+        orphans = self._leases.release(lease, [failure.id])
+        failed_on = self._leases.history(failure.id).failed_on
+        failed_on.append(worker.id)
+        if orphans and len(failed_on) >= self._policy.tries:
+            self._give_up(failure.id, TaskError(failure.kind, failure.message, failure.traceback))
+        else:
+            self._reschedule(orphans)
+
+    def _on_worker_lost(self, worker: WorkerRecord, now: float) -> None:
+        """It has left, died or gone silent. Only one that said it was leaving was evicted."""
+        self._sessions.remove(worker)
+        self._broadcaster.unsubscribe(worker)
+        self._uncommitted.pop(worker.id, None)
+        if worker.rank is None:
+            return
+        self.account(now)
+        self._pool.remove(worker)
+        how: Departure = "released" if self._release else "evicted" if worker.leaving else "lost"
+        self.observer.on_left(worker, how, now)
+        orphans = [id_ for lease in list(worker.leases.values()) for id_ in self._leases.end(lease)]
+        if self._release is None and worker.leaving:
+            self.stats.workers_evicted += worker.cores
+        elif self._release is None:
+            self.stats.workers_lost += worker.cores
+            orphans = [id_ for id_ in orphans if self._survives_death(id_)]
+        self._reschedule(orphans)
+
+    def _survives_death(self, id_: int) -> bool:
+        history = self._leases.history(id_)
+        history.deaths += 1
+        if history.deaths == DEATHS_BEFORE_RUNNING_ALONE:
+            self._commands.append(Suspect(self._tasks.in_memory[id_][WORK], history.deaths))
+        if history.deaths < DEATHS_BEFORE_GIVING_UP:
+            return True
+        message = f"{history.deaths} workers vanished while they held it; it may exhaust memory"
+        self._give_up(id_, TaskError("lost", message))
+        return False
+
+    def _give_up(self, id_: int, error: TaskError) -> None:
+        del self._leases.histories[id_]
+        self._given_up.add(id_)
+        self._commands.append(GiveUp(id_, self._tasks.in_memory[id_][WORK], error))
+
+    def _reschedule(self, ids: list[int]) -> None:
+        self.stats.tasks_rescheduled += len(ids)
+        self._leases.requeue(ids)

@@ -1,0 +1,191 @@
+"""The master's side of sessions: greetings, heartbeats, init data and published values."""
+
+import hashlib
+from collections import deque
+from dataclasses import dataclass
+
+from mwpy.protocol import wire
+from mwpy.protocol.messages import (
+    Fetch,
+    Hello,
+    InitChunk,
+    MasterBeat,
+    Message,
+    Refusal,
+    Rejoin,
+    Welcome,
+)
+from mwpy.protocol.session import Session
+from mwpy.scheduler.commands import Command, Forget, Say, Send
+from mwpy.scheduler.open_tasks import ID_STEP
+from mwpy.scheduler.policy import Policy
+from mwpy.scheduler.pool import WorkerRecord
+from mwpy.version import PROTOCOL_VERSION, VERSION
+
+_INIT_CHUNK_BYTES = 4 * 2**20
+_BEATS_TO_RECONNECT = 3
+_BEATS_TO_SEEM_SILENT = 5
+_MAX_CORES = 4096
+
+
+@dataclass(frozen=True)
+class WorkerInit:
+    """What every worker gets from the master, and must agree with."""
+
+    init: bytes
+    benchmark_work: bytes | None
+    code: dict[str, str]
+
+
+class WorkerSessions:
+    def __init__(self, policy: Policy, epoch: int, commands: list[Command]) -> None:
+        self.workers: dict[str, WorkerRecord] = {}
+        self._policy = policy
+        self._init = WorkerInit(b"", None, {})
+        self._init_digest = ""
+        self._commands = commands
+        self._last_session = epoch
+        self._by_session: dict[int, WorkerRecord] = {}
+        self._by_peer: dict[bytes, WorkerRecord] = {}
+        self._beats_due: deque[tuple[float, WorkerRecord]] = deque()
+        # Time in which the master was listening. A slow hook adds at most one heartbeat to it.
+        self._clock = 0.0
+
+    def open(self, init: WorkerInit) -> None:
+        self._init = init
+        self._init_digest = hashlib.sha256(init.init).hexdigest()
+
+    def send(self, worker: WorkerRecord, message: Message) -> None:
+        for frame in worker.session.frames(message):
+            self._commands.append(Send(worker.peer, frame))
+
+    def on_frame(self, peer: bytes, frame: bytes) -> tuple[WorkerRecord | None, list[Message]]:
+        """Return the sender, if it is known, and its messages for the scheduler."""
+        try:
+            item = wire.read_frame(frame)
+            if isinstance(item, wire.Part):
+                return self._on_part(peer, item)
+        except wire.WireError as error:
+            self._commands.append(Say(f"ignored junk from a worker: {error}"))
+            return None, []
+        if isinstance(item, Hello):
+            return self._on_hello(peer, item), [item]
+        if isinstance(item, wire.OtherProtocol):
+            self._refuse(
+                peer,
+                "a worker",
+                f"the worker speaks protocol {item.version}, and the master protocol "
+                f"{PROTOCOL_VERSION} (mwpy {VERSION}); install the same mwpy on both",
+            )
+        return None, []
+
+    def on_unreachable(self, peer: bytes) -> None:
+        """A connection has closed. If its worker lives, it will be back within a moment."""
+        if worker := self._by_peer.get(peer):
+            wait = _BEATS_TO_RECONNECT * self._policy.heartbeat_seconds(len(self.workers))
+            worker.silent_at = min(worker.silent_at, self._clock + wait)
+
+    def on_tick(self, seconds: float) -> list[WorkerRecord]:
+        """Send the heartbeats that are due, and return the workers that have gone silent."""
+        self._clock += min(seconds, self._policy.heartbeat_seconds(0))
+        interval = self._policy.heartbeat_seconds(len(self.workers))
+        silent = []
+        while self._beats_due and self._beats_due[0][0] + interval <= self._clock:
+            _, worker = self._beats_due.popleft()
+            if self.workers.get(worker.id) is not worker:
+                continue
+            if worker.silent_at <= self._clock:
+                silent.append(worker)
+                continue
+            self._beats_due.append((self._clock, worker))
+            if worker.session.received:  # Or the beat could overtake the welcome.
+                self.send(worker, MasterBeat(worker.reports_committed, interval))
+        return silent
+
+    def silence_threshold(self) -> float:
+        """A worker whose `silent_at` is below this has missed several heartbeats."""
+        beat_seconds = self._policy.heartbeat_seconds(len(self.workers))
+        silence_seconds = self._policy.silence_seconds
+        missed_seconds = min(_BEATS_TO_SEEM_SILENT * beat_seconds, 0.75 * silence_seconds)
+        return self._clock + silence_seconds - missed_seconds
+
+    def remove(self, worker: WorkerRecord) -> None:
+        del self.workers[worker.id]
+        del self._by_session[worker.session.id]
+        self._forget(worker.peer)
+
+    def _forget(self, peer: bytes) -> None:
+        self._by_peer.pop(peer, None)
+        self._commands.append(Forget(peer))
+
+    def _on_part(self, peer: bytes, part: wire.Part) -> tuple[WorkerRecord | None, list[Message]]:
+        worker = self._by_session.get(part.session)
+        if worker is None:
+            self._reply(peer, Rejoin(part.session))
+            return None, []
+        before = worker.session.received
+        messages = worker.session.accept(part)
+        if worker.session.received > before:
+            worker.silent_at = self._clock + self._policy.silence_seconds
+        for message in messages:
+            if isinstance(message, Fetch):
+                end = message.offset + _INIT_CHUNK_BYTES
+                self.send(worker, InitChunk(self._init.init[message.offset : end]))
+        return worker, messages
+
+    def _on_hello(self, peer: bytes, hello: Hello) -> WorkerRecord | None:
+        worker = self.workers.get(hello.worker)
+        if worker is not None and hello.attempt <= worker.attempt:
+            return None
+        if reason := self._refusal_reason(hello):
+            self._refuse(peer, f"a worker on {hello.attributes.get('host')}", reason)
+            return None
+        self._last_session += ID_STEP
+        session = Session(self._last_session)
+        silent_at = self._clock + self._policy.silence_seconds
+        if worker is None:
+            worker = WorkerRecord(
+                hello.worker, hello.cores, hello.attributes, peer, session, hello.attempt, silent_at
+            )
+            self.workers[worker.id] = worker
+            self._beats_due.append((self._clock, worker))
+        else:
+            del self._by_session[worker.session.id]
+            if worker.peer != peer:
+                self._forget(worker.peer)
+            worker.peer, worker.session = peer, session
+            worker.attempt, worker.silent_at = hello.attempt, silent_at
+        self._by_session[session.id] = self._by_peer[peer] = worker
+        welcome = Welcome(
+            attempt=hello.attempt,
+            session=session.id,
+            reports_received=worker.reports_received,
+            init_digest=self._init_digest,
+            init_bytes=len(self._init.init),
+            benchmark_work=self._init.benchmark_work,
+            heartbeat_seconds=self._policy.heartbeat_seconds(len(self.workers)),
+            silence_seconds=self._policy.silence_seconds,
+        )
+        self._reply(peer, welcome)
+        return worker
+
+    def _refusal_reason(self, hello: Hello) -> str:
+        if hello.load_error:
+            return f"the worker could not load the app:\n{hello.load_error}"
+        if not 0 < hello.cores <= _MAX_CORES:
+            return f"a worker has 1 to {_MAX_CORES} cores, not {hello.cores}"
+        for name, digest in hello.code.items():
+            if self._init.code.get(name, digest) != digest:
+                return (
+                    f"the app's code differs: {name} is {digest} on the worker "
+                    f"(mwpy {hello.release}) and {self._init.code[name]} on the master "
+                    f"(mwpy {VERSION})"
+                )
+        return ""
+
+    def _refuse(self, peer: bytes, who: str, reason: str) -> None:
+        self._reply(peer, Refusal(reason))
+        self._commands.append(Say(f"refused {who}: {reason}"))
+
+    def _reply(self, peer: bytes, message: Message) -> None:
+        self._commands.append(Send(peer, wire.greeting_frame(message)))

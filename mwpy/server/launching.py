@@ -1,0 +1,170 @@
+"""From a run's options to its launchers, and between the factory and the scheduler."""
+
+import contextlib
+import dataclasses
+import os
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from mwpy.common.files import read_json
+from mwpy.errors import AppError, DamageError, UsageError
+from mwpy.launchers.condor import CondorLauncher
+from mwpy.launchers.condor_files import worker_file
+from mwpy.launchers.factory import Factory, ShutdownWaits
+from mwpy.launchers.host import require_command
+from mwpy.launchers.interface import JOB_ATTRIBUTE, Launcher
+from mwpy.launchers.job_files import job_folder, write_job_files
+from mwpy.launchers.local import LocalLauncher
+from mwpy.launchers.site import Settings, Site, overlay
+from mwpy.launchers.slurm import SlurmLauncher
+from mwpy.launchers.ssh import SshLauncher
+from mwpy.launchers.submission import Submission, SubmissionRecord, run_tag
+from mwpy.server.driver import Driver
+from mwpy.server.options import Options
+from mwpy.shipping.app import App
+from mwpy.shipping.bundle import gather_contents
+from mwpy.shipping.digest import short_digest
+from mwpy.store.run_directory import RunDirectory
+
+FULL_WAITS = ShutdownWaits(exit_seconds=0.5, drain_seconds=10.0)
+AFTER_A_SIGNAL = ShutdownWaits(exit_seconds=0.5, drain_seconds=1.0, command_seconds=1.0)
+NO_WAITS = ShutdownWaits(
+    exit_seconds=0.0, drain_seconds=0.0, command_seconds=0.2, submit_seconds=0.2
+)
+
+_SCHEDULERS: dict[str, type[CondorLauncher | SlurmLauncher]] = {
+    "condor": CondorLauncher,
+    "slurm": SlurmLauncher,
+}
+_COMMANDS = {"condor": "condor_submit", "slurm": "sbatch", "ssh": "ssh"}
+_WORKERS_SURVEYED_A_SECOND = 5000
+
+
+def _sites(options: Options) -> Iterator[tuple[str, Site]]:
+    """Of the launchers that are asked for jobs."""
+    return ((kind, Site.of(options.site, kind)) for kind in _COMMANDS if getattr(options, kind))
+
+
+def check_commands(options: Options) -> None:
+    for kind, site in _sites(options):
+        require_command("ssh" if site.submit_host else _COMMANDS[kind], f"--{kind}")
+        if kind == "condor":  # Text that HTCondor cannot take is refused before the set-up.
+            worker_file(site, Path(), 1)
+
+
+def make_factory(directory: RunDirectory, options: Options, say: Callable[[str], None]) -> Factory:
+    """The run's connect.json must be up to date."""
+    remote: list[tuple[Launcher, SubmissionRecord | None]] = []
+    for kind in _SCHEDULERS:
+        remote += _batch_launcher(directory, options, kind, say)
+    site = Site.of(options.site, "ssh")
+    folder = job_folder(directory.jobs_folder, "ssh", site)
+    for number, host in enumerate(options.ssh):
+        again = "+" * options.ssh[:number].count(host)
+        remote.append((SshLauncher(f"ssh {host}{again}", host, site, folder), None))
+    local = LocalLauncher(
+        directory.workers_folder,
+        directory.connect_file,
+        options.local_cores,
+        resumable=options.checkpoint,
+    )
+    return Factory([local], remote)
+
+
+def _batch_launcher(
+    directory: RunDirectory, options: Options, kind: str, say: Callable[[str], None]
+) -> Iterator[tuple[Launcher, SubmissionRecord]]:
+    """There is one if jobs are asked for, or if an earlier master's are to be removed."""
+    target, wanted = getattr(options, kind) or 0, None
+    if target:
+        digest = short_digest(directory.connect_file.read_bytes())
+        wanted = Submission(str(directory.path.resolve()), Site.of(options.site, kind), digest)
+
+    def make(submission: Submission) -> Launcher:
+        folder = job_folder(directory.jobs_folder, kind, submission.site)
+        return _SCHEDULERS[kind](target, submission.site, folder, run_tag(submission.run_dir), say)
+
+    record = SubmissionRecord(directory.jobs_folder / f"{kind}.json", wanted, make, say)
+    if record.submission is not None:
+        yield make(record.submission), record
+
+
+def end_leftover_workers(
+    directory: RunDirectory, options: Options, say: Callable[[str], None]
+) -> bool:
+    """End the workers and jobs of a master that has died. Returns whether that is confirmed."""
+    no_more = dataclasses.replace(options, condor=None, slurm=None, ssh=())
+    return make_factory(directory, no_more, say).close(FULL_WAITS._replace(exit_seconds=0.0), say)
+
+
+def saved_options(directory: RunDirectory) -> Options:
+    try:
+        return Options(**directory.description()["options"])
+    except (KeyError, TypeError) as error:
+        raise DamageError(f"{directory.description_file} is damaged: {error!r}") from None
+
+
+def prepare_by_hand(
+    directory: RunDirectory, kind: str, settings: Settings, say: Callable[[str], None]
+) -> tuple[Site, Path]:
+    """Write a job's folder for a run that another process owns, with that run's settings."""
+    description = directory.description()
+    options = saved_options(directory)
+    if not directory.connect_file.exists():
+        raise UsageError(f"the run in {directory.path} takes no workers, or has not begun to")
+    if not os.path.isdir(description["cwd"]):
+        raise UsageError(f"the run's working directory {description['cwd']} is gone")
+    site = Site.of(overlay(options.site, settings), kind)
+    connect = read_json(directory.connect_file)
+    with contextlib.chdir(description["cwd"]):
+        App(**connect["app"]).load()
+        contents = gather_contents(connect)
+    if options.transport == "zeromq" and options.address is None:
+        say("the master listens on loopback; for other machines, resume it with --listen 0.0.0.0")
+    return site, write_job_files(directory.jobs_folder, contents, kind, site, say)
+
+
+class Launching:
+    def __init__(
+        self, driver: Driver, directory: RunDirectory, options: Options, say: Callable[[str], None]
+    ) -> None:
+        self._driver = driver
+        self._say = say
+        self._survey_at = 0.0
+        self._workers: dict[str, str] = {}  # The worker of each job, at the last survey.
+        self._directory = directory
+        self._options = options
+        self._factory = make_factory(directory, options, say)
+
+    def prepare(self) -> None:
+        """Write what the jobs carry. The run's connect.json must be up to date."""
+        if sites := list(_sites(self._options)):
+            contents = gather_contents(read_json(self._directory.connect_file))
+            for kind, site in sites:
+                write_job_files(self._directory.jobs_folder, contents, kind, site, self._say)
+
+    def tend(self) -> None:
+        scheduler, now = self._driver.scheduler, time.monotonic()
+        if now >= self._survey_at:
+            workers = scheduler.joined_workers()
+            self._survey_at = now + len(workers) / _WORKERS_SURVEYED_A_SECOND
+            by_job = {str(each.attributes.get(JOB_ATTRIBUTE)): each for each in workers}
+            self._workers = {job: worker.id for job, worker in by_job.items()}
+            open_tasks = scheduler.tasks_open() - scheduler.tasks_given_up()
+            self._factory.on_pool(((job, not w.leases) for job, w in by_job.items()), open_tasks)
+        gave_up = self._factory.has_given_up  # Read first, so that its reason is in the updates.
+        updates = self._factory.tend()
+        for remark in updates.remarks:
+            self._say(remark)
+        for job in updates.ended:
+            # A local worker goes by its job's id, which a resumed master may be waiting to hear.
+            self._driver.on_worker_died(self._workers.get(job, job))
+        if gave_up and not scheduler.pool_size():
+            raise AppError("no worker could be started, for the reasons above")
+
+    def stop_submitting(self) -> None:
+        self._factory.stop_submitting()
+
+    def close(self, waits: ShutdownWaits) -> None:
+        self._factory.close(waits, self._say)

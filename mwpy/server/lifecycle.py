@@ -1,0 +1,35 @@
+"""The phases of one start of the master, and when it is to stop."""
+
+import enum
+import math
+
+STOP_GRACE_SECONDS = 0.8  # For running tasks to hand back their partial work.
+
+
+class Phase(enum.IntEnum):
+    LOADING = enum.auto()  # `get_userinfo` runs, and a checkpoint is restored over it.
+    SETTING_UP = enum.auto()  # The first tasks, the first checkpoint and the listener are made.
+    SERVING = enum.auto()
+    DRAINING = enum.auto()  # A stop is due. Nothing is leased, but results still count.
+    CLOSED = enum.auto()  # Nothing that a worker sends reaches a hook.
+
+
+class Lifecycle:
+    """The phase only advances, though it may skip some. A stop is only ever brought forward."""
+
+    def __init__(self) -> None:
+        self.phase = Phase.LOADING
+        self.entered = {self.phase}
+        self.finished = False  # No task is to run, in this start or a later one.
+        self.stop_at, self.stop_reason = math.inf, ""
+        self.halt_at = math.inf  # The end of the stop's grace, after which no result is applied.
+
+    def enter(self, phase: Phase) -> None:
+        assert phase > self.phase
+        self.phase = phase
+        self.entered.add(phase)
+
+    def request_stop(self, at: float, reason: str) -> None:
+        """A signal handler may call this."""
+        if at < self.stop_at:
+            self.stop_at, self.stop_reason, self.halt_at = at, reason, at + STOP_GRACE_SECONDS

@@ -1,0 +1,112 @@
+"""How a run is carried out, as opposed to what it computes."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import psutil
+
+from mwpy import transports
+from mwpy.common import posix
+from mwpy.common.units import parse_size
+from mwpy.errors import UsageError
+from mwpy.launchers.site import KINDS, Settings, Site
+from mwpy.launchers.ssh import split_host
+from mwpy.scheduler import Policy
+from mwpy.transports.addresses import EVERYWHERE, split_address
+
+MAX_LOCAL_WORKERS = 4096
+MAX_JOBS = 100_000
+_MIN_MEMORY_BYTES = 2**20
+_BASE_MEMORY_BYTES = 100 * 2**20  # The interpreter and its libraries.
+
+
+@dataclass(frozen=True)
+class Options:
+    workers: int | None = None
+    transport: str = "zeromq"
+    time_limit: float | None = None
+    listen: str | None = None
+    memory_limit: int | str | None = None
+    checkpoint: bool = True
+    checkpoint_interval: float = 3.0
+    worker_timeout: float = 60.0
+    task_grain: float = 2.0
+    task_tries: int = 3
+    progress: bool = True
+    condor: int | None = None
+    slurm: int | None = None
+    ssh: Sequence[str] = ()
+    site: Settings = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.transport not in transports.NAMES:
+            known = ", ".join(transports.NAMES)
+            raise UsageError(f"the transport is one of {known}, not {self.transport!r}")
+        if self.workers is not None and self.workers not in range(MAX_LOCAL_WORKERS + 1):
+            raise UsageError(f"workers must be 0 to {MAX_LOCAL_WORKERS}, not {self.workers!r}")
+        object.__setattr__(self, "workers", None if self.workers is None else int(self.workers))
+        if not isinstance(self.task_tries, int) or self.task_tries < 1:
+            raise UsageError(f"task tries must be 1 or more, not {self.task_tries!r}")
+        least_seconds = {"time_limit": 0, "checkpoint_interval": 0.01, "worker_timeout": 0.5}
+        for name, least in (least_seconds | {"task_grain": 0.001}).items():
+            seconds = getattr(self, name)
+            if seconds is None and name == "time_limit":
+                continue
+            if not isinstance(seconds, int | float) or not least <= seconds < math.inf:
+                what = name.replace("_", " ")
+                raise UsageError(f"the {what} must be {least} seconds or more, not {seconds!r}")
+        if self.memory_limit is not None and parse_size(self.memory_limit) < _MIN_MEMORY_BYTES:
+            raise UsageError(f"the memory limit {self.memory_limit!r} is under 1M; give a unit")
+        if self.listen is not None:
+            split_address(self.listen)
+        self._check_launchers()
+
+    @property
+    def local_cores(self) -> int:
+        if self.transport == "inline":
+            return 0
+        return posix.usable_cores() if self.workers is None else self.workers
+
+    @property
+    def launches_elsewhere(self) -> bool:
+        return bool(self.condor or self.slurm or self.ssh)
+
+    @property
+    def address(self) -> str | None:
+        """Where to listen. A tunnel ends on loopback, but a scheduler's machines need more."""
+        return self.listen or (EVERYWHERE if self.condor or self.slurm else None)
+
+    def lasting(self) -> dict[str, Any]:
+        """The options that a resume takes over."""
+        return dataclasses.asdict(dataclasses.replace(self, time_limit=None, progress=True))
+
+    def policy(self) -> Policy:
+        limit = self.memory_limit
+        memory = psutil.virtual_memory().total // 4 if limit is None else parse_size(limit)
+        inline = self.transport == "inline"
+        return Policy(
+            # An inline task, or a breakpoint in it, stops both ends together.
+            silence_seconds=1e9 if inline else self.worker_timeout,
+            grain_seconds=self.task_grain,
+            tries=self.task_tries,
+            # Half: sorting for a spill or a checkpoint needs room, and so does the app.
+            task_memory_bytes=max((memory - _BASE_MEMORY_BYTES) // 2, memory // 8),
+            batching=not inline,
+            rejoin_seconds=0.0 if inline else Policy.rejoin_seconds,
+        )
+
+    def _check_launchers(self) -> None:
+        for name, jobs in ("condor", self.condor), ("slurm", self.slurm):
+            if jobs is not None and (type(jobs) is not int or not 0 <= jobs <= MAX_JOBS):
+                raise UsageError(f"{name} must be 0 to {MAX_JOBS:,} jobs, not {jobs!r}")
+        hosts = [self.ssh] if isinstance(self.ssh, str) else self.ssh
+        object.__setattr__(self, "ssh", [host for host in hosts if host != ""])
+        for host in self.ssh:
+            split_host(str(host))
+        for kind in KINDS:
+            Site.of(self.site, kind)
+        if self.transport == "inline" and self.launches_elsewhere:
+            raise UsageError("the inline transport is one process, and takes no other workers")

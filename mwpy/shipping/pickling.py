@@ -1,0 +1,145 @@
+"""mwpy's one pickler. It can carry the code that no import reaches, as from a notebook.
+
+Stored pickles name `external`, `own_class` and `cached`. To move one, see `store.migration`.
+"""
+
+import copyreg
+import dataclasses
+import enum
+import functools
+import io
+import linecache
+import marshal
+import pickle
+import sys
+from collections.abc import Callable, Mapping
+from types import CodeType, FunctionType
+from typing import Any, BinaryIO
+
+import cloudpickle
+
+from mwpy.shipping.user_code import SCRIPT_NAMES, is_builtin, is_importable
+from mwpy.store.migration import MOVED
+
+
+class Code(enum.Enum):
+    """What becomes of the functions and classes that a worker could not import."""
+
+    BY_NAME = enum.auto()  # As with plain pickle. The reader must have them.
+    BY_VALUE = enum.auto()
+    # By value, but the reader takes its own class of each name, where it has one. A copy would
+    # overwrite that class's methods, or in a later run be another class.
+    READERS_CLASSES = enum.auto()
+
+
+def dumps(
+    value: object, code: Code = Code.BY_VALUE, key_of: Callable[[Any], Any] | None = None
+) -> tuple[bytes, dict[str, str]]:
+    """Return a pickle, and the source files of the code in it.
+
+    An object or class for which `key_of` gives a key is left out, for `loads` to `resolve`.
+    """
+    pickler = _Pickler(buffer := io.BytesIO(), code, key_of)
+    pickler.dump(value)
+    return buffer.getvalue(), pickler.sources
+
+
+def loads(
+    pickled: bytes,
+    sources: Mapping[str, str] | None = None,
+    resolve: Callable[..., Any] | None = None,
+    script: str = "",
+) -> Any:
+    """A script's module is named for how it was started. `script` is its name in this process."""
+    for name, text in sources.items() if sources else ():
+        # With no modification time, linecache never looks for the file.
+        linecache.cache[name] = len(text), None, text.splitlines(keepends=True), name
+    if resolve is None and b"mwpy" not in pickled:  # Nothing to translate, and this is quicker.
+        return pickle.loads(pickled)
+    return _Unpickler(pickled, resolve, script).load()
+
+
+@functools.cache
+def travels_by_value(module_name: str | None) -> bool:
+    """Whether a module's functions and classes must be sent, since no worker could import it."""
+    module = sys.modules.get(module_name or "")
+    file = getattr(module, "__file__", None)
+    if module is None or module_name == "__main__":
+        return True
+    if not file or is_builtin(module.__name__) or is_importable(module.__name__, file):
+        return False
+    cloudpickle.register_pickle_by_value(module)
+    return True
+
+
+def find_class(scope: Mapping[str, Any], qualname: str) -> type | None:
+    """The class of that name among a module's variables, unless it is imported from elsewhere."""
+    outermost, *inner = qualname.split(".")
+    found = scope.get(outermost)
+    for name in inner:
+        found = getattr(found, name, None)
+    if isinstance(found, type) and found.__module__ == scope.get("__name__", found.__module__):
+        return found if found.__qualname__ == qualname else None
+    return None
+
+
+def external(*_key: object) -> None:
+    """Stands in a pickle for what was left out. `loads` calls `resolve` in its place."""
+
+
+def own_class(module: str, qualname: str, copy: tuple[bytes, dict[str, str]]) -> Any:
+    return find_class(getattr(sys.modules.get(module), "__dict__", {}), qualname) or loads(*copy)
+
+
+def cached(function: Any, parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """For one value. `sources` has the file of each code object that it has written."""
+
+    def __init__(self, file: BinaryIO, code: Code, key_of: Callable[[Any], Any] | None) -> None:
+        self.sources: dict[str, str] = {}
+        self._code, self._key_of = code, key_of
+        if code is Code.BY_NAME:  # cloudpickle's table would take an open file for its content.
+            self.dispatch_table = copyreg.dispatch_table
+        super().__init__(file, 5)
+
+    def reducer_override(self, item: object) -> Any:
+        if self._key_of and (key := self._key_of(item)):
+            return external, (key,)
+        if self._code is Code.BY_NAME:
+            return NotImplemented
+        if isinstance(item, CodeType):
+            # cloudpickle would drop the file's name, and tracebacks their lines.
+            if item.co_filename not in self.sources:
+                self.sources[item.co_filename] = "".join(linecache.getlines(item.co_filename))
+            return marshal.loads, (marshal.dumps(item),)
+        if item is dataclasses.MISSING:  # Fields are compared with it by identity.
+            return getattr, (dataclasses, "MISSING")
+        if isinstance(item, functools._lru_cache_wrapper) and (
+            travels_by_value(item.__module__) or "<locals>" in item.__wrapped__.__qualname__
+        ):  # It would be pickled by its name.
+            return cached, (item.__wrapped__, item.cache_parameters())
+        copied = isinstance(item, FunctionType | type) and travels_by_value(item.__module__)
+        if copied and self._code is Code.READERS_CLASSES and isinstance(item, type):
+            return own_class, (item.__module__, item.__qualname__, dumps(item))
+        return super().reducer_override(item)
+
+
+class _Unpickler(pickle.Unpickler):
+    """For one pickle, whose names it translates into this release's and this process's."""
+
+    def __init__(self, pickled: bytes, resolve: Any, script: str) -> None:
+        super().__init__(io.BytesIO(pickled))
+        self._resolve, self._script = resolve, script
+
+    def persistent_load(self, key: Any) -> Any:
+        """Format 1 left a problem's classes out in this way, with the same keys."""
+        return self._resolve(key)
+
+    def find_class(self, module: str, name: str) -> Any:
+        if module in SCRIPT_NAMES and hasattr(sys.modules.get(self._script), name.split(".")[0]):
+            module = self._script
+        found = super().find_class(*MOVED.get((module, name), (module, name)))
+        return self._resolve if found is external else found

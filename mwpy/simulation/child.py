@@ -1,0 +1,176 @@
+"""A child in virtual time, which runs an app's real worker hooks.
+
+A hook cannot be paused, so a task is run ahead to its end, and its notices and result are held
+until they are due. An interruption or a published value makes it run again from the start, which
+changes only what had not happened yet, because tasks are deterministic.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from mwpy.protocol import codec, messages
+from mwpy.simulation.timeline import Timeline
+from mwpy.worker import WorkerContext
+
+_REPORT_SECONDS = 0.25
+_BENCHMARK_SECONDS = 0.05
+_encode = codec.Encoder().encode
+
+
+class Fatal(BaseException):
+    """A virtual task raises this to end its process, or its whole machine."""
+
+    def __init__(self, *, machine: bool) -> None:
+        self.machine = machine
+
+
+class VirtualContext(WorkerContext):
+    """A virtual task's view of its machine. The task calls `spend` in place of working."""
+
+    def __init__(self, speed: float, attributes: Mapping[str, messages.Attribute]) -> None:
+        self.speed = speed
+        self.attributes = attributes
+        self.elapsed = self.yield_after = 0.0
+        self.notices: list[tuple[float, Any]] = []
+        self.coming: list[tuple[float, dict[str, Any]]] = []  # Published values, and from when.
+
+    def spend(self, seconds: float) -> None:
+        self.elapsed += seconds / self.speed
+        while self.coming and self.coming[0][0] <= self.elapsed:
+            self.published = self.coming.pop(0)[1]
+
+    def should_yield(self) -> bool:
+        return self.elapsed >= self.yield_after
+
+    def notify(self, value: Any) -> None:
+        self.notices.append((self.elapsed, value))
+
+
+class VirtualChild:
+    def __init__(
+        self,
+        timeline: Timeline,
+        master_class: Any,
+        context: VirtualContext,
+        send: Callable[[messages.Message], None],
+        die: Callable[[Fatal], None],
+    ) -> None:
+        self.position = 0
+        self._timeline = timeline
+        self._master_class = master_class
+        self.context = context
+        self._send = send
+        self._die = die
+        self._published: dict[str, Any] = {}
+        self._batch: messages.Batch | None = None
+        self._plan_number = 0  # Events of an earlier plan are void.
+
+    @property
+    def unreported_seconds(self) -> float:
+        return self._timeline.now - self._reported_at if self._batch else 0.0
+
+    def receive(self, message: messages.Message) -> None:
+        match message:
+            case messages.Batch():
+                self._batch, self.position, self._interrupted = message, 0, False
+                self._finished: list[tuple[int, bytes]] = []
+                self._began_at = self._reported_at = self._timeline.now
+                self._cpu_seconds = 0.0
+                self._begin_task(message)
+            case messages.Published(values, replace_all):
+                decoded = {name: codec.decode(value) for name, value in values.items()}
+                self._published = decoded if replace_all else self._published | decoded
+                if self._batch:
+                    self._views.append((self._task_seconds(), self._published))
+                    self._plan(self._batch)
+            case messages.Start(init):
+                self._worker = self._master_class.worker_class()
+                self._worker._mwpy = self.context
+                self._worker.unpack_worker_init_data(codec.decode(init))
+                seconds = _BENCHMARK_SECONDS / self.context.speed
+                self._timeline.after(seconds, self._send, messages.Started(seconds))
+
+    def interrupt(self) -> None:
+        if self._batch and not self._interrupted:
+            self._interrupted = True
+            self.context.yield_after = min(self.context.yield_after, self._task_seconds())
+            self._plan(self._batch)
+
+    def suspend(self, seconds: float) -> None:
+        """The work stands still, but the clock that ends a time slice does not."""
+        if self._batch:
+            context, done = self.context, self._task_seconds()
+            context.yield_after = min(context.yield_after, max(done, context.yield_after - seconds))
+            self._task_began_at += seconds
+            self._plan(self._batch)
+
+    def end(self) -> None:
+        self._batch = None
+        self._plan_number += 1
+
+    def _task_seconds(self) -> float:
+        return self._timeline.now - self._task_began_at
+
+    def _begin_task(self, batch: messages.Batch) -> None:
+        self._task_began_at = self._timeline.now
+        self._views = [(0.0, self._published)]
+        self._notices_sent = 0
+        self.context.yield_after = batch.grain_seconds
+        self._plan(batch)
+        ends_at = self._task_began_at + self.context.elapsed
+        if self._finished and ends_at > self._reported_at + _REPORT_SECONDS:
+            self._report(batch, final=False)
+
+    def _plan(self, batch: messages.Batch) -> None:
+        context = self.context
+        context.elapsed, context.notices = 0.0, []
+        context.published, context.coming = self._views[0][1], self._views[1:]
+        task = object.__new__(self._master_class.task_class)
+        task.unpack_work(codec.decode(batch.works[self.position]))
+        self._outcome: bytes | BaseException
+        try:
+            self._worker.execute_task(task)
+            self._outcome = _encode(task.pack_result())
+        except (ArithmeticError, Fatal) as error:  # Any other is a fault of the simulator.
+            self._outcome = error
+        self._await_next_step()
+
+    def _await_next_step(self) -> None:
+        notices = self.context.notices[self._notices_sent :]
+        due = notices[0][0] if notices else self.context.elapsed
+        self._plan_number += 1
+        self._timeline.at(self._task_began_at + due, self._step, self._plan_number)
+
+    def _step(self, plan_number: int) -> None:
+        batch = self._batch
+        if plan_number != self._plan_number or batch is None:
+            return
+        if self._notices_sent < len(self.context.notices):
+            _, value = self.context.notices[self._notices_sent]
+            self._notices_sent += 1
+            self._await_next_step()
+            self._send(messages.Notice(_encode(value)))
+            return
+        self._cpu_seconds += self.context.elapsed
+        id_, outcome = batch.ids[self.position], self._outcome
+        if isinstance(outcome, Fatal):
+            self._die(outcome)
+            return
+        if isinstance(outcome, bytes):
+            self._finished.append((id_, outcome))
+        else:
+            self._send(messages.Failure(batch.lease, id_, "exception", repr(outcome), ""))
+        overdue = self._timeline.now > self._began_at + batch.cutoff_seconds
+        if self.position + 1 == len(batch.ids) or self._interrupted or overdue:
+            self._batch = None
+            self._report(batch, final=True)
+        else:
+            self.position += 1
+            self._begin_task(batch)
+
+    def _report(self, batch: messages.Batch, *, final: bool) -> None:
+        now, finished, cpu_seconds = self._timeline.now, self._finished, self._cpu_seconds
+        wall_seconds = now - self._reported_at
+        self._finished, self._reported_at, self._cpu_seconds = [], now, 0.0
+        ids, results = [id_ for id_, _ in finished], [result for _, result in finished]
+        self._send(messages.Report(batch.lease, ids, results, wall_seconds, cpu_seconds, final))
