@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, dataclass_transform
 
+from mwpy.protocol import codec
+
 _RESULT = "mwpy.result"
 
 
@@ -116,3 +118,10 @@ def _maker(field: "dataclasses.Field[Any]") -> Callable[[], Any]:
     if callable(field.default_factory):  # A class sent by value has its own copy of MISSING.
         return field.default_factory
     return lambda: field.default
+
+
+def unpack_task(task_class: Any, work: bytes) -> Any:
+    """A copy of the task whose `pack_work` gave these bytes, made without `__init__`."""
+    task = object.__new__(task_class)
+    task.unpack_work(codec.decode(work))
+    return task

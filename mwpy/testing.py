@@ -13,6 +13,7 @@ from mwpy.running import master_of, resume, run
 from mwpy.server.driver import initial_tasks
 from mwpy.server.master_state import overrides
 from mwpy.server.signals import HookInterrupted
+from mwpy.task import unpack_task
 
 __all__ = ["check_app"]
 
@@ -73,9 +74,7 @@ def _variant(master_class: Any, **members: Any) -> Any:
 
 
 def _copy(task: Any) -> Any:
-    copy = object.__new__(type(task))
-    copy.unpack_work(codec.decode(codec.encode(task.pack_work())))
-    return copy
+    return unpack_task(type(task), codec.encode(task.pack_work()))
 
 
 def _require_same(before: Any, after: Any, what: str) -> None:

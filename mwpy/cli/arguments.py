@@ -11,6 +11,12 @@ from mwpy.server.options import Options
 # These are always mwpy's. An app's own option wins over any other that mwpy has.
 RESERVED = {"-h", "--help", "--workers", "--transport", "--run-dir", "--time-limit"}
 RESERVED |= {"--listen", "--memory-limit", "--json", "--condor", "--slurm", "--ssh"}
+_TUNING = [
+    ("checkpoint_interval", float, "SECONDS", "the least time between checkpoints"),
+    ("worker_timeout", float, "SECONDS", "silence after which a worker's tasks go to others"),
+    ("task_grain", float, "SECONDS", "when a task is asked to yield"),
+    ("task_tries", int, "N", "how often a task may raise or crash"),
+]
 
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +26,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
         "--workers",
         type=int,
         metavar="N",
-        help="local executors (default: the usable cores); 0 waits for `mwpy worker`",
+        help="local cores (default: all that are usable); 0 waits for `mwpy worker`",
     )
     group.add_argument(
         "--transport",
@@ -49,23 +55,9 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     )
     add_launcher_options(parser)
     group = parser.add_argument_group("tuning", argument_default=argparse.SUPPRESS)
-    for name, purpose in {
-        "checkpoint_interval": "the least time between checkpoints",
-        "worker_timeout": "silence after which a worker's tasks go to others",
-        "task_grain": "when a task is asked to yield",
-    }.items():
-        group.add_argument(
-            "--" + name.replace("_", "-"),
-            type=float,
-            metavar="SECONDS",
-            help=f"{purpose} (default: {getattr(Options, name):g})",
-        )
-    group.add_argument(
-        "--task-tries",
-        type=int,
-        metavar="N",
-        help=f"how often a task may raise or crash (default: {Options.task_tries})",
-    )
+    for name, kind, metavar, purpose in _TUNING:
+        text = f"{purpose} (default: {getattr(Options, name):g})"
+        group.add_argument("--" + name.replace("_", "-"), type=kind, metavar=metavar, help=text)
     group.add_argument(
         "--no-progress", dest="progress", action="store_false", help="print no progress lines"
     )

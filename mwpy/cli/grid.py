@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from mwpy.cli.parser import command_parser
 from mwpy.cli.site_arguments import add_site_options, take_settings
 from mwpy.common.printing import say
 from mwpy.errors import UsageError
@@ -91,10 +92,8 @@ def slurm_command(words: list[str]) -> int:
 
 class _Commands:
     def __init__(self, kind: str) -> None:
-        self.parser = argparse.ArgumentParser(
-            f"mwpy {kind}",
-            description=f"To have mwpy submit and keep workers, use `mwpy run APP --{kind} N`.",
-            allow_abbrev=False,
+        self.parser = command_parser(
+            kind, f"To have mwpy submit and keep workers, use `mwpy run APP --{kind} N`."
         )
         self._commands = self.parser.add_subparsers(dest="command", required=True)
 

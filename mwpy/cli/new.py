@@ -1,6 +1,5 @@
 """`mwpy new`."""
 
-import argparse
 import keyword
 import re
 import shlex
@@ -9,6 +8,7 @@ import sys
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
+from mwpy.cli.parser import command_parser
 from mwpy.errors import UsageError
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -16,10 +16,8 @@ _TEMPLATES_OWN = {"Span", "Sieve", "SPAN", "ValueError"}
 
 
 def new_command(words: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        "mwpy new",
-        description="Write a working solver and its test into a new folder, for you to edit.",
-        allow_abbrev=False,
+    parser = command_parser(
+        "new", "Write a working solver and its test into a new folder, for you to edit."
     )
     parser.add_argument("folder", type=Path, metavar="NAME", help="the folder, such as my_solver")
     parser.add_argument(

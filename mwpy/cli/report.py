@@ -1,10 +1,10 @@
 """`mwpy report`."""
 
-import argparse
 import json
 import sys
 from pathlib import Path
 
+from mwpy.cli.parser import command_parser
 from mwpy.common.printing import printable
 from mwpy.errors import UsageError
 from mwpy.monitor.files import blaming_damage
@@ -14,10 +14,8 @@ from mwpy.store.run_directory import RunDirectory
 
 
 def report_command(words: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        "mwpy report",
-        description="Draw a run, live or ended, as one HTML file that needs no network.",
-        allow_abbrev=False,
+    parser = command_parser(
+        "report", "Draw a run, live or ended, as one HTML file that needs no network."
     )
     parser.add_argument("run_dir", metavar="DIR", help="the run's directory")
     parser.add_argument(

@@ -5,6 +5,7 @@ from typing import Any
 
 from mwpy.cli.arguments import add_run_options, option_actions, split_arguments
 from mwpy.cli.output import run_and_print
+from mwpy.cli.parser import command_parser
 from mwpy.cli.site_arguments import take_settings
 from mwpy.errors import UsageError
 from mwpy.outcome import Outcome
@@ -16,14 +17,13 @@ _EXIT_CODES = "Exit codes: 0 finished, 1 failed, 2 bad input or usage, 3 stopped
 
 
 def run_command(words: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        "mwpy run",
-        usage="mwpy run APP [options] [app's arguments]",
-        description="Run an app. APP is a registered name (such as footballpool), module:Class or "
+    parser = command_parser(
+        "run",
+        "Run an app. APP is a registered name (such as footballpool), module:Class or "
         "file.py:Class. What mwpy does not know, and all after --, goes to the app; "
         "`mwpy run APP --help` shows its options too.",
+        usage="mwpy run APP [options] [app's arguments]",
         epilog=_EXIT_CODES,
-        allow_abbrev=False,
     )
     parser.add_argument(
         "--run-dir",
@@ -66,13 +66,12 @@ def run_command(words: list[str]) -> int:
 
 
 def resume_command(words: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        "mwpy resume",
-        description="Go on with a run that stopped, failed or crashed, from its last checkpoint. "
+    parser = command_parser(
+        "resume",
+        "Go on with a run that stopped, failed or crashed, from its last checkpoint. "
         "Options default to the run's own, but for the time limit. "
         "On a finished run, print its result.",
         epilog=_EXIT_CODES,
-        allow_abbrev=False,
     )
     parser.add_argument("run_dir", metavar="DIR", help="the run's directory")
     add_run_options(parser)

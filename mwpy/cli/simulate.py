@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from mwpy.cli.parser import command_parser
 from mwpy.common.printing import say
 from mwpy.errors import UsageError
 
@@ -40,12 +41,11 @@ def simulate_command(words: list[str]) -> int:
     # Imported late: every worker starts through this package.
     from mwpy.simulation.forecast import Scenario, forecast
 
-    parser = argparse.ArgumentParser(
-        "mwpy simulate",
-        description=_DESCRIPTION,
+    parser = command_parser(
+        "simulate",
+        _DESCRIPTION,
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     pool = parser.add_argument_group("the pool", argument_default=argparse.SUPPRESS)

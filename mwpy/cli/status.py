@@ -1,12 +1,12 @@
 """`mwpy status`."""
 
-import argparse
 import json
 import sys
 import time
 from collections.abc import Iterator
 from typing import Any
 
+from mwpy.cli.parser import command_parser
 from mwpy.monitor.files import blaming_damage
 from mwpy.monitor.status import read_status
 from mwpy.store.run_directory import RunDirectory
@@ -15,11 +15,10 @@ _WATCH_SECONDS = 1.0
 
 
 def status_command(words: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        "mwpy status",
-        description="Show how a run stands: live, stopped, crashed, failed or finished. It works "
+    parser = command_parser(
+        "status",
+        "Show how a run stands: live, stopped, crashed, failed or finished. It works "
         "from any machine that sees the directory, and changes nothing.",
-        allow_abbrev=False,
     )
     parser.add_argument("run_dir", metavar="DIR", help="the run's directory")
     parser.add_argument("--watch", action="store_true", help="follow the run until it ends")

@@ -1,19 +1,18 @@
 """`mwpy stop`."""
 
-import argparse
 import os
 
+from mwpy.cli.parser import command_parser
 from mwpy.common.printing import say
 from mwpy.running import stop
 from mwpy.store.run_directory import RunDirectory
 
 
 def stop_command(words: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        "mwpy stop",
-        description="Have a run checkpoint and stop, and wait until it has. It works from any "
+    parser = command_parser(
+        "stop",
+        "Have a run checkpoint and stop, and wait until it has. It works from any "
         "machine that sees the directory. After a crash it ends the workers and jobs left.",
-        allow_abbrev=False,
     )
     parser.add_argument("run_dir", metavar="DIR", help="the run's directory")
     directory = RunDirectory(parser.parse_args(words).run_dir)

@@ -7,7 +7,6 @@ not loaded, and the folder may hold several certificates and receipts, at any de
 Certificates come from strangers, so nothing that they or their run directories name is imported.
 """
 
-import argparse
 import importlib
 import itertools
 import json
@@ -15,6 +14,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
+from mwpy.cli.parser import command_parser
 from mwpy.common.printing import say
 from mwpy.errors import UsageError
 
@@ -23,12 +23,11 @@ _MAX_CLAIM_BYTES = 2**24
 
 
 def verify_command(words: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        "mwpy verify",
-        description="Check the certificate of a run that was started with --certificate, or that "
+    parser = command_parser(
+        "verify",
+        "Check the certificate of a run that was started with --certificate, or that "
         "the certificates and receipts of a claim's parts cover it.",
         epilog="Exit codes: 0 accepted, 1 rejected or parts missing, 2 no certificate.",
-        allow_abbrev=False,
     )
     parser.add_argument(
         "folder", metavar="DIR", help="a run's directory, its certificate/, or a folder of parts"

@@ -8,28 +8,22 @@ import threading
 import time
 from pathlib import Path
 
+from mwpy.cli.parser import command_parser
 from mwpy.common import posix
 from mwpy.common.printing import say
 from mwpy.common.units import parse_size
 from mwpy.errors import UsageError
+from mwpy.node import supervisor
 from mwpy.node.slot import describe_slot
-from mwpy.node.supervisor import (
-    FIRST_CONTACT_SECONDS,
-    GRACE_SECONDS,
-    MASTER_TIMEOUT_SECONDS,
-    Supervisor,
-    make_hello,
-)
 from mwpy.protocol.messages import Attribute
 from mwpy.server.options import MAX_LOCAL_WORKERS
 
 
 def worker_command(words: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        "mwpy worker",
-        description="Work for a run until it ends. On SIGTERM or Ctrl-C the worker hands back "
+    parser = command_parser(
+        "worker",
+        "Work for a run until it ends. On SIGTERM or Ctrl-C the worker hands back "
         "what it has and leaves; a second signal makes it leave at once.",
-        allow_abbrev=False,
     )
     parser.add_argument("connect_file", type=Path, metavar="DIR/connect.json")
     parser.add_argument(
@@ -49,13 +43,13 @@ def worker_command(words: list[str]) -> int:
         "--master-timeout",
         type=float,
         metavar="SECONDS",
-        help=f"how long to wait for a master that has gone (default: {MASTER_TIMEOUT_SECONDS:g}, "
-        f"or {FIRST_CONTACT_SECONDS:g} if it was never reached)",
+        help=f"how long to wait for a master that has gone (default: {supervisor.MASTER_TIMEOUT_SECONDS:g}, "
+        f"or {supervisor.FIRST_CONTACT_SECONDS:g} if it was never reached)",
     )
     parser.add_argument(
         "--grace",
         type=float,
-        default=GRACE_SECONDS,
+        default=supervisor.GRACE_SECONDS,
         metavar="SECONDS",
         help="how long a task has to yield after SIGTERM (default: %(default)g)",
     )
@@ -74,9 +68,9 @@ def worker_command(words: list[str]) -> int:
     if given.until_eof:
         threading.Thread(target=_leave_at_end_of_input, daemon=True).start()
     file = given.connect_file
-    error = Supervisor(
+    error = supervisor.Supervisor(
         file / "connect.json" if file.is_dir() else file,
-        make_hello(given.name, cores, slot | dict(map(_attribute, given.tag))),
+        supervisor.make_hello(given.name, cores, slot | dict(map(_attribute, given.tag))),
         master_timeout=given.master_timeout,
         grace_seconds=given.grace,
     ).run()

@@ -151,7 +151,7 @@ class Executor(Submitter, concurrent.futures.Executor):
     layer trusts whoever holds the run's key.
 
     Args:
-        workers: Local executors. The default is the usable cores.
+        workers: Local cores to work on. The default is all that are usable.
         run_dir: Where to keep results. When the script runs again, finished calls are skipped
             unless their function, arguments or input files have changed.
         max_workers: The standard library's name for `workers`.

@@ -36,10 +36,6 @@ def word_list(quoted: Iterable[str]) -> str:
     return '"' + " ".join(quoted) + '"'
 
 
-def log_file(folder: PurePath, job: str) -> PurePath:
-    return folder / "logs" / f"{job}.err"
-
-
 def worker_file(
     site: Site, folder: PurePath, count: int, *, run_tag: str = "", grid_resource: str = ""
 ) -> str:
@@ -76,7 +72,7 @@ def worker_file(
         "when_to_transfer_output = ON_EXIT",
         f"transfer_input_files = {', '.join(inputs)}",
         'transfer_output_files = ""',
-        f"error = {log_file(PurePath(), JOB_ID)}",
+        f"error = {job_files.log_file(PurePath(), JOB_ID)}",
         "",
         "# The worker runs a task on each core that its slot has. Memory is in MiB, disk in KiB.",
         f"request_cpus = {cores}",

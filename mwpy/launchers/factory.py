@@ -30,11 +30,11 @@ class ShutdownWaits(NamedTuple):
     submit_seconds: float = 150.0  # For a submission under way, whose jobs would be left.
 
 
-def _name(jobs: Sequence[Job]) -> str:
+def _describe_jobs(jobs: Sequence[Job]) -> str:
     return f"job {jobs[0].id}" + (f" and {len(jobs) - 1:,} more" if jobs[1:] else "")
 
 
-def _left(seconds: float, since: float) -> float:
+def _seconds_left(seconds: float, since: float) -> float:
     return max(since + seconds - time.monotonic(), 0.0)
 
 
@@ -110,12 +110,12 @@ class _ManagedLauncher:
     def await_answer(self, waits: ShutdownWaits, since: float, say: Callable[[str], None]) -> None:
         """Wait for `close`, in another thread. A command that is not waited for runs to its end."""
         name = self.launcher.name
-        if not self.cancelling.wait(_left(min(waits.submit_seconds, _SOON_SECONDS), since)):
+        if not self.cancelling.wait(_seconds_left(min(waits.submit_seconds, _SOON_SECONDS), since)):
             if waits.submit_seconds > _SOON_SECONDS:
                 say(f"{name}: waiting for a submission to end, to remove its jobs too")
-            self.cancelling.wait(_left(waits.submit_seconds, since))
+            self.cancelling.wait(_seconds_left(waits.submit_seconds, since))
             since = time.monotonic() if self.cancelling.is_set() else since
-        if not self.answered.wait(_left(waits.command_seconds, since)):
+        if not self.answered.wait(_seconds_left(waits.command_seconds, since)):
             say(f"{name}: no answer yet; if jobs are left in the queue, `mwpy stop` removes them")
 
     def await_no_jobs(self, seconds: float) -> None:
@@ -144,11 +144,11 @@ class _ManagedLauncher:
         launcher = self.launcher
         self.ended.extend(plan.ended)
         if plan.held:
-            self._say(f"replacing {_name(plan.held)}, held: {plan.held[0].reason}")
+            self._say(f"replacing {_describe_jobs(plan.held)}, held: {plan.held[0].reason}")
         if plan.failed and not launcher.rules.output_shown:
             job, words = plan.failed[0], launcher.stderr_tail(plan.failed[0].id)
             self._say(
-                f"{_name(plan.failed)} ended before connecting"
+                f"{_describe_jobs(plan.failed)} ended before connecting"
                 + (f" ({job.reason})" if job.reason else "")
                 + (f"; its last lines:\n{words}" if words else ", and left no output")
             )
@@ -223,7 +223,7 @@ class Factory:
         for managed in self._remote:
             managed.await_answer(waits, started, say)
         for closer in closers:
-            closer.join(_left(waits.drain_seconds, started))
+            closer.join(_seconds_left(waits.drain_seconds, started))
         for remark in self._updates().remarks:
             say(remark)
         return all(managed.cancelled for managed in self._managed)

@@ -61,10 +61,12 @@ class Launcher(Protocol):
         """Cancel the run's jobs, known or not, and remove what was staged for them."""
 
     def stderr_tail(self, id_: str) -> str:
-        """The end of a job's standard error."""
+        """The end of a job's standard error, unless the user has seen it."""
+        return ""
 
     def forget(self, ids: Collection[str]) -> None:
         """Clean up after jobs that have ended."""
 
     def why_queued(self, id_: str) -> str:
         """Why a job may never start, or nothing if it only waits its turn."""
+        return ""

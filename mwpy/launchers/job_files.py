@@ -9,7 +9,7 @@ import os
 import shlex
 import sys
 from collections.abc import Callable
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from mwpy.common.files import replacing, write_file
 from mwpy.errors import UsageError
@@ -73,6 +73,11 @@ exec {command} "$@"
 def job_folder(jobs_folder: Path, kind: str, site: Site) -> Path:
     """Other settings get another folder, since queued jobs may still need the last."""
     return jobs_folder / f"{kind}-{short_digest(json.dumps(vars(site)).encode())[:8]}"
+
+
+def log_file(folder: PurePath, job: str) -> PurePath:
+    """Where a job's standard error goes."""
+    return folder / "logs" / f"{job}.err"
 
 
 def worker_options(site: Site, job_id: str = "") -> list[str]:

@@ -17,7 +17,7 @@ import psutil
 
 from mwpy.common import posix
 from mwpy.common.interpreter import python_command
-from mwpy.launchers.interface import JOB_ATTRIBUTE, Job, JobRules, LaunchError, State
+from mwpy.launchers.interface import JOB_ATTRIBUTE, Job, JobRules, Launcher, LaunchError, State
 
 _MAX_LOG_BYTES = 16 * 2**20
 _SHORT_TIMEOUT_SECONDS = 5
@@ -42,7 +42,7 @@ class _Worker:
         return State.KILLED
 
 
-class LocalLauncher:
+class LocalLauncher(Launcher):
     name = "local"
 
     def __init__(self, folder: Path, connect_file: Path, cores: int, *, resumable: bool) -> None:
@@ -102,15 +102,9 @@ class LocalLauncher:
         for worker in self._workers.values():
             self._clean_up(worker)
 
-    def stderr_tail(self, id_: str) -> str:
-        return ""
-
     def forget(self, ids: Collection[str]) -> None:
         for id_ in ids:
             self._clean_up(self._workers.pop(id_))
-
-    def why_queued(self, id_: str) -> str:
-        return ""
 
     def _adopt(self, file: Path) -> None:
         id_, log = f"{self.name}/{file.stem}", file.with_suffix(".log")

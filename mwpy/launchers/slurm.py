@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable, Collection
-from pathlib import Path
+from collections.abc import Mapping
+from types import MappingProxyType
 
 from mwpy.launchers import job_files
-from mwpy.launchers.host import Host, archive_of
-from mwpy.launchers.interface import Job, JobRules, LaunchError, State
-from mwpy.launchers.site import Site
-from mwpy.launchers.slurm_files import MAX_CARRIED_BYTES, log_file, worker_script
+from mwpy.launchers.batch import BatchLauncher
+from mwpy.launchers.host import archive_of
+from mwpy.launchers.interface import Job, State
+from mwpy.launchers.slurm_files import MAX_CARRIED_BYTES, worker_script
 
 _ENDED = {"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "OUT_OF_MEMORY", "TIMEOUT"}
 _STATES = dict.fromkeys(_ENDED, State.ENDED) | {
@@ -21,22 +21,17 @@ _STATES = dict.fromkeys(_ENDED, State.ENDED) | {
     "SPECIAL_EXIT": State.HELD,
 }
 _IN_TURN = {"", "None", "Priority", "Resources", "BeginTime"}
-_IDS_A_COMMAND = 1000
 
 
-class SlurmLauncher:
+class SlurmLauncher(BatchLauncher):
+    """The run's tag is in each job's name."""
+
     name = "slurm"
+    _reasons: Mapping[str, str] = MappingProxyType({})  # Of each job, at the last poll.
 
-    def __init__(
-        self, target: int, site: Site, folder: Path, run_tag: str, say: Callable[[str], None]
-    ) -> None:
-        self.rules = JobRules(target, site.cores or 1)
-        self._site = site
-        self._folder = folder
-        self._job_name = f"mwpy-{run_tag}"
-        self._say = say
-        self._host = Host(site.submit_host, run_tag)
-        self._reasons: dict[str, str] = {}
+    @property
+    def _job_name(self) -> str:
+        return f"mwpy-{self._run_tag}"
 
     def submit(self, count: int) -> list[Job]:
         small = os.path.getsize(self._folder / job_files.FILES) < MAX_CARRIED_BYTES
@@ -49,13 +44,8 @@ class SlurmLauncher:
         )
         # On the command line the name wins over the site's lines and SBATCH_JOB_NAME.
         words = "sbatch", "--parsable", f"--job-name={self._job_name}", f"--array=0-{count - 1}"
-        output, warnings = self._host.run(*words, stdin=script.encode())
-        if warnings:
-            self._say(f"slurm: sbatch says:\n{warnings}")
-        array = re.search(r"^(\d+)(;.*)?$", output, re.MULTILINE)
-        if array is None:
-            raise LaunchError(f"sbatch named no job: {output!r:.200}")
-        return [Job(f"slurm/{array[1]}_{number}", State.QUEUED) for number in range(count)]
+        array = self._submit(*words, text=script, answer=r"^(\d+)(;.*)?$")
+        return [Job(f"slurm/{array}_{number}", State.QUEUED) for number in range(count)]
 
     def poll(self) -> list[Job]:
         words = "--noheader", "--array", "--states=all", "--format=%i|%T|%r"
@@ -69,26 +59,13 @@ class SlurmLauncher:
         self._reasons = {job.id: job.reason for job in jobs}
         return jobs
 
-    def cancel(self, ids: Collection[str]) -> None:
-        numbers = [_number(id_) for id_ in ids]
-        for start in range(0, len(numbers), _IDS_A_COMMAND):
-            self._host.run("scancel", "--quiet", *numbers[start : start + _IDS_A_COMMAND])
-
     def cancel_all(self) -> None:
         self._host.run("scancel", "--quiet", "--me", f"--name={self._job_name}")
         self._host.unstage(self._folder)
-
-    def stderr_tail(self, id_: str) -> str:
-        return self._host.tail(log_file(self._host.stage(self._folder), _number(id_)))
-
-    def forget(self, ids: Collection[str]) -> None:
-        folder = self._host.stage(self._folder)
-        self._host.remove_if_empty([log_file(folder, _number(id_)) for id_ in ids])
 
     def why_queued(self, id_: str) -> str:
         reason = self._reasons.get(id_, "")
         return "" if reason in _IN_TURN else f"Slurm gives the reason {reason}"
 
-
-def _number(id_: str) -> str:
-    return id_.removeprefix("slurm/")
+    def _cancel(self, numbers: list[str]) -> None:
+        self._host.run("scancel", "--quiet", *numbers)

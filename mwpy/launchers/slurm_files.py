@@ -15,10 +15,6 @@ _SIGNAL_SECONDS = 60
 _MIB = 2**20
 
 
-def log_file(folder: PurePath, job: str) -> PurePath:
-    return folder / "logs" / f"{job}.err"
-
-
 def header(site: Site, name: str, count: int, own: Mapping[str, str]) -> list[str]:
     """The first lines of a script for `count` jobs. `own` are further options of sbatch."""
     warning = site.signal or min(_SIGNAL_SECONDS, 15 * site.time or _SIGNAL_SECONDS)
@@ -62,7 +58,7 @@ def worker_script(
     ]
     options = shlex.join(job_files.worker_options(site))
     if name:
-        log = log_file(PurePath("$folder"), _JOB_ID)
+        log = job_files.log_file(PurePath("$folder"), _JOB_ID)
         lines.append(f'if [ -w "$folder/logs" ]; then exec 2>>"{log}"; fi')
         options += f' --tag="job=slurm/{_JOB_ID}"'
     lines += job_files.ENTER_SCRATCH

@@ -20,7 +20,7 @@ from mwpy.common import posix
 from mwpy.errors import UsageError
 from mwpy.launchers import job_files
 from mwpy.launchers.host import archive_of, last_lines, ssh_command
-from mwpy.launchers.interface import Job, JobRules, LaunchError, State
+from mwpy.launchers.interface import Job, JobRules, Launcher, LaunchError, State
 from mwpy.launchers.site import Site, check_host
 
 _PORTS = range(20_000, 32_768)  # Below the ports that Linux gives to outgoing connections.
@@ -73,7 +73,7 @@ class _Session:
                 self.errors.append(line)
 
 
-class SshLauncher:
+class SshLauncher(Launcher):
     def __init__(self, name: str, word: str, site: Site, folder: Path) -> None:
         self.name = name
         self.rules = JobRules(1, batch=False)
@@ -135,9 +135,6 @@ class SshLauncher:
     def forget(self, ids: Collection[str]) -> None:
         for id_ in ids:
             self._sessions.pop(id_).end()
-
-    def why_queued(self, id_: str) -> str:
-        return ""
 
     def _payload(self, connect: bytes) -> bytes:
         buffer = io.BytesIO(archive_of(self._folder, [job_files.CONNECT]))

@@ -35,21 +35,18 @@ class Submission:
         return json.dumps(dataclasses.asdict(self))
 
 
+@dataclass(eq=False)
 class SubmissionRecord:
     """`wanted` is None if no job is to be submitted. `make` gives a launcher for an submission."""
 
-    def __init__(
-        self,
-        file: Path,
-        wanted: Submission | None,
-        make: Callable[[Submission], Launcher],
-        say: Callable[[str], None],
-    ) -> None:
-        self._file = file
-        self._make = make
-        self._say = say
-        self._noted = _read(file)
-        self.submission = wanted or self._noted
+    _file: Path
+    submission: Submission | None
+    _make: Callable[[Submission], Launcher]
+    _say: Callable[[str], None]
+
+    def __post_init__(self) -> None:
+        self._noted = _read(self._file)
+        self.submission = self.submission or self._noted
 
     def take_over(self, queued: Sequence[Job]) -> bool:
         """End the jobs that cannot be adopted, and write the record. True if the queue changed."""

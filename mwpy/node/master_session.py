@@ -2,17 +2,7 @@
 
 from collections import deque
 
-from mwpy.protocol import wire
-from mwpy.protocol.messages import (
-    Hello,
-    MasterBeat,
-    Message,
-    Refusal,
-    Rejoin,
-    Report,
-    Welcome,
-    WorkerBeat,
-)
+from mwpy.protocol import messages, wire
 from mwpy.protocol.session import Session
 from mwpy.version import PROTOCOL_VERSION, VERSION
 
@@ -26,14 +16,14 @@ class MasterSession:
         self.heartbeat_seconds = 1.0
         self.silent_seconds = 0.0  # Counted only while this process runs.
         self._silence_limit_seconds = 60.0
-        self._hello: Hello | None = None
+        self._hello: messages.Hello | None = None
         self._retry_seconds = self._until_retry = _FIRST_RETRY_SECONDS
         self._since_beat = 0.0
         self._suspended_seconds = 0.0
-        self._held: deque[Report] = deque()
+        self._held: deque[messages.Report] = deque()
         self._reports = 0
 
-    def greet(self, hello: Hello | None = None) -> None:
+    def greet(self, hello: messages.Hello | None = None) -> None:
         """Leave the session, if any, and ask for a new one."""
         hello = hello or self._hello
         if hello is None:
@@ -43,19 +33,19 @@ class MasterSession:
         self._until_retry = self._retry_seconds
         self.frames.append(wire.greeting_frame(self._hello))
 
-    def send(self, message: Message) -> None:
+    def send(self, message: messages.Message) -> None:
         """Send a message if there is a session. The next `Ready` makes up for those that drop."""
         if self.current is not None:
             self.frames += self.current.frames(message)
 
-    def report(self, report: Report) -> None:
+    def report(self, report: messages.Report) -> None:
         self._reports += 1
         report = report._replace(number=self._reports)
         if report.ids:
             self._held.append(report)
         self.send(report)
 
-    def on_frame(self, frame: bytes) -> list[Message]:
+    def on_frame(self, frame: bytes) -> list[messages.Message]:
         """Return the messages for the worker's state machine."""
         try:
             item = wire.read_frame(frame)
@@ -64,16 +54,18 @@ class MasterSession:
         except wire.WireError:
             return []
         match item:
-            case Welcome() if self._awaits(item):
+            case messages.Welcome() if self._awaits(item):
                 self._on_welcome(item)
                 return [item]
-            case Rejoin(session) if self.current and self.current.id == session:
+            case messages.Rejoin(session) if self.current and self.current.id == session:
                 self.greet()
-            case Refusal():
+            case messages.Refusal():
                 return [item]
             case wire.OtherProtocol(version):
                 ours = f"protocol {PROTOCOL_VERSION} (mwpy {VERSION})"
-                return [Refusal(f"the master speaks protocol {version}, and the worker {ours}")]
+                return [
+                    messages.Refusal(f"the master speaks protocol {version}, and the worker {ours}")
+                ]
         return []
 
     def on_tick(self, seconds: float, suspended_seconds: float) -> None:
@@ -92,15 +84,15 @@ class MasterSession:
             self._beat()
 
     def _beat(self) -> None:
-        self.send(WorkerBeat(self._suspended_seconds))
+        self.send(messages.WorkerBeat(self._suspended_seconds))
         self._since_beat = self._suspended_seconds = 0.0
 
-    def _awaits(self, welcome: Welcome) -> bool:
+    def _awaits(self, welcome: messages.Welcome) -> bool:
         return (
             not self.current and self._hello is not None and welcome.attempt == self._hello.attempt
         )
 
-    def _on_welcome(self, welcome: Welcome) -> None:
+    def _on_welcome(self, welcome: messages.Welcome) -> None:
         self.current = Session(welcome.session)
         self.heartbeat_seconds = welcome.heartbeat_seconds
         self._silence_limit_seconds = welcome.silence_seconds
@@ -111,7 +103,7 @@ class MasterSession:
             if report.number > welcome.reports_received:
                 self.send(report)
 
-    def _on_part(self, part: wire.Part) -> list[Message]:
+    def _on_part(self, part: wire.Part) -> list[messages.Message]:
         if self.current is None or part.session != self.current.id:
             return []
         before = self.current.received
@@ -119,7 +111,7 @@ class MasterSession:
         if self.current.received > before:
             self.silent_seconds = 0.0
         for message in received:
-            if isinstance(message, MasterBeat):
+            if isinstance(message, messages.MasterBeat):
                 self.heartbeat_seconds = message.heartbeat_seconds
                 while self._held and self._held[0].number <= message.reports_committed:
                     self._held.popleft()

@@ -9,21 +9,11 @@ from typing import Any
 from mwpy.common.tracebacks import shorten, user_traceback
 from mwpy.errors import AppError, CodecError
 from mwpy.node.benchmark import benchmark_seconds
-from mwpy.protocol import codec
-from mwpy.protocol.messages import (
-    MAX_BATCH_BYTES,
-    Batch,
-    Failure,
-    Message,
-    Notice,
-    Published,
-    Report,
-    Start,
-    Started,
-)
+from mwpy.protocol import codec, messages
+from mwpy.task import unpack_task
 from mwpy.worker import WorkerContext
 
-# The cells that a child shares with its supervisor. ShadowableProperty one costs no system call.
+# The cells that a child shares with its supervisor. Reading one costs no system call.
 POSITION = 0  # Of the running task in its batch, so that a crash is charged to that task alone.
 INTERRUPTED = 1  # The running task should yield, and no other should start.
 PUBLICATIONS = 2  # How many `Published` messages the supervisor has sent.
@@ -44,7 +34,7 @@ class PublishedValues(Mapping[str, Any]):
         self._packed: dict[str, bytes] = {}
         self._values: dict[str, Any] = {}
 
-    def update(self, message: Published) -> None:
+    def update(self, message: messages.Published) -> None:
         if message.replace_all:
             self._packed, self._values = {}, {}
         self._packed = self._packed | message.values
@@ -74,7 +64,7 @@ class BatchRunner(WorkerContext):
         self,
         master_class: Any,
         cells: MutableSequence[int],
-        send: Callable[[Message], None],
+        send: Callable[[messages.Message], None],
         catch_up: Callable[[], None],
     ) -> None:
         self.published = PublishedValues(catch_up)
@@ -92,26 +82,25 @@ class BatchRunner(WorkerContext):
         return self._cells[INTERRUPTED] != 0 or time.monotonic() > self._yield_at
 
     def notify(self, value: Any) -> None:
-        self._send(Notice(codec.encode(value)))
+        self._send(messages.Notice(codec.encode(value)))
 
-    def start(self, start: Start) -> Started:
+    def start(self, start: messages.Start) -> messages.Started:
         self._worker = self._master_class.worker_class()
         self._worker._mwpy = self
         self._worker.unpack_worker_init_data(codec.decode(start.init))
         if not start.benchmark:
-            return Started(0.0)
+            return messages.Started(0.0)
         if start.benchmark_work is None:
-            return Started(benchmark_seconds())
-        task = object.__new__(self._master_class.task_class)
-        task.unpack_work(codec.decode(start.benchmark_work))
+            return messages.Started(benchmark_seconds())
+        task = unpack_task(self._master_class.task_class, start.benchmark_work)
         started = time.monotonic()
         self._worker.execute_task(task)
-        return Started(time.monotonic() - started)
+        return messages.Started(time.monotonic() - started)
 
-    def run(self, batch: Batch) -> None:
+    def run(self, batch: messages.Batch) -> None:
         cells, finished, clock = self._cells, self._finished, time.monotonic
         task_class, execute = self._master_class.task_class, self._worker.execute_task
-        encode, decode, blank = self._encode, codec.decode, object.__new__
+        encode = self._encode
         self._lease, self._reported_at, self._reported_cpu = batch.lease, clock(), _cpu_seconds()
         cutoff_at, grain_seconds = self._reported_at + batch.cutoff_seconds, batch.grain_seconds
         unreported_bytes = 0
@@ -123,8 +112,7 @@ class BatchRunner(WorkerContext):
                 break
             self._yield_at = now + grain_seconds
             try:
-                task = blank(task_class)
-                task.unpack_work(decode(work))
+                task = unpack_task(task_class, work)
                 execute(task)
                 result = task.pack_result()
                 try:
@@ -136,14 +124,14 @@ class BatchRunner(WorkerContext):
                 continue
             finished.append((id_, packed))
             unreported_bytes += len(packed)
-            if unreported_bytes > MAX_BATCH_BYTES:
+            if unreported_bytes > messages.MAX_BATCH_BYTES:
                 unreported_bytes = 0
                 self.report(final=False)
         self.report(final=True)
 
     def on_task_error(self, id_: int, error: BaseException) -> None:
         message = shorten(f"{type(error).__name__}: {error}", 500)
-        self._send(Failure(self._lease, id_, "exception", message, user_traceback(error)))
+        self._send(messages.Failure(self._lease, id_, "exception", message, user_traceback(error)))
 
     def report(self, *, final: bool) -> None:
         """Send the finished results. Safe from another thread, while a long task runs."""
@@ -156,4 +144,4 @@ class BatchRunner(WorkerContext):
             wall_seconds, cpu_seconds = now - self._reported_at, max(cpu - self._reported_cpu, 0.0)
             self._reported_at, self._reported_cpu = now, cpu
             ids, results = [id_ for id_, _ in taken], [packed for _, packed in taken]
-            self._send(Report(self._lease, ids, results, wall_seconds, cpu_seconds, final))
+            self._send(messages.Report(self._lease, ids, results, wall_seconds, cpu_seconds, final))

@@ -1,5 +1,6 @@
 """Which worker holds which task, and what has gone wrong with each."""
 
+import itertools
 from collections import OrderedDict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -87,7 +88,7 @@ class Leases:
 
     def settle(self, lease: Lease | None, ids: list[int]) -> list[Lease]:
         """Forget tasks that have a result, and return the other leases that this leaves empty."""
-        holders = {self.holder.pop(id_, None) for id_ in ids}
+        holders = set(map(self.holder.pop, ids, itertools.repeat(None)))
         for id_ in self.other_holders.keys() & ids if self.other_holders else ():
             holders.update(self.other_holders.pop(id_))
         for id_ in self.histories.keys() & ids if self.histories else ():

@@ -24,7 +24,7 @@ class Observer:
     """This base ignores everything. No method is called once a task, so tiny tasks stay cheap."""
 
     def on_joined(self, worker: WorkerRecord, now: float) -> None:
-        pass
+        """The worker is ready for its first task."""
 
     def on_left(self, worker: WorkerRecord, how: Departure, now: float) -> None:
         """The worker still has its leases."""
@@ -35,7 +35,7 @@ class Observer:
         """`seconds` is the time in tasks that the statistics count."""
 
     def on_output(self, worker: WorkerRecord, output: Output, now: float) -> None:
-        pass
+        """A task has printed or logged."""
 
     def on_given_up(self, task: str, error: TaskError, now: float) -> None:
-        pass
+        """`task` describes it."""

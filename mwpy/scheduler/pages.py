@@ -11,7 +11,7 @@ import heapq
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import groupby, repeat
 from operator import itemgetter
 from typing import Any, Protocol
 
@@ -125,17 +125,17 @@ class Pages:
 
     def dissolve(self, in_memory: Mapping[int, Entry], changed: Iterable[int]) -> list[int]:
         """Delete the warm pages with a changed id, and return the open ids left without a page."""
-        loose = set(changed)
+        loose, page_of = list(changed), self._page_of
         # Short pages go too, or a long run would gather one for each checkpoint.
-        stale = {self._page_of[id_] for id_ in loose & self._page_of.keys()} | self._short
+        stale = self._warm.keys() & {*map(page_of.get, loose if page_of else ()), *self._short}
         self._short = set()
         for number in sorted(stale):
             members = self._warm.pop(number)
-            loose.update(members)
+            loose += members
             for id_ in members:
-                del self._page_of[id_]
+                del page_of[id_]
             self._delete(number)
-        return sorted(loose & in_memory.keys())
+        return list(dict.fromkeys(filter(in_memory.__contains__, loose)))
 
     def rewrite_cold(self, change: Callable[[Entry], Entry], memory_bytes: int) -> None:
         """Replace every cold task, sorting as many at a time as fit in `memory_bytes`."""
@@ -155,8 +155,8 @@ class Pages:
 
     def _write(self, entries: Iterable[Entry]) -> Iterator[tuple[Page, list[Entry]]]:
         groups: dict[Placement | None, list[Entry]] = {}
-        for entry in sorted(entries):
-            groups.setdefault(entry[PLACEMENT], []).append(entry)
+        for placement, alike in groupby(sorted(entries), itemgetter(PLACEMENT)):
+            groups.setdefault(placement, []).extend(alike)
         for placement, group in groups.items():
             start = 0
             while start < len(group):
@@ -180,7 +180,7 @@ class Pages:
 
     @staticmethod
     def _work_bytes(entries: list[Entry]) -> int:
-        return sum([len(entry[WORK]) for entry in entries])
+        return sum(map(len, map(itemgetter(WORK), entries)))
 
     def _read(self, page: Page) -> list[Entry]:
         keys, ids, works, bounds = codec.decode(self._store.get(_BODY, page.number))

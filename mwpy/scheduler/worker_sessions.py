@@ -4,17 +4,7 @@ import hashlib
 from collections import deque
 from dataclasses import dataclass
 
-from mwpy.protocol import wire
-from mwpy.protocol.messages import (
-    Fetch,
-    Hello,
-    InitChunk,
-    MasterBeat,
-    Message,
-    Refusal,
-    Rejoin,
-    Welcome,
-)
+from mwpy.protocol import messages, wire
 from mwpy.protocol.session import Session
 from mwpy.scheduler.commands import Command, Forget, Say, Send
 from mwpy.scheduler.open_tasks import ID_STEP
@@ -55,11 +45,13 @@ class WorkerSessions:
         self._init = init
         self._init_digest = hashlib.sha256(init.init).hexdigest()
 
-    def send(self, worker: WorkerRecord, message: Message) -> None:
+    def send(self, worker: WorkerRecord, message: messages.Message) -> None:
         for frame in worker.session.frames(message):
             self._commands.append(Send(worker.peer, frame))
 
-    def on_frame(self, peer: bytes, frame: bytes) -> tuple[WorkerRecord | None, list[Message]]:
+    def on_frame(
+        self, peer: bytes, frame: bytes
+    ) -> tuple[WorkerRecord | None, list[messages.Message]]:
         """Return the sender, if it is known, and its messages for the scheduler."""
         try:
             item = wire.read_frame(frame)
@@ -68,7 +60,7 @@ class WorkerSessions:
         except wire.WireError as error:
             self._commands.append(Say(f"ignored junk from a worker: {error}"))
             return None, []
-        if isinstance(item, Hello):
+        if isinstance(item, messages.Hello):
             return self._on_hello(peer, item), [item]
         if isinstance(item, wire.OtherProtocol):
             self._refuse(
@@ -99,7 +91,7 @@ class WorkerSessions:
                 continue
             self._beats_due.append((self._clock, worker))
             if worker.session.received:  # Or the beat could overtake the welcome.
-                self.send(worker, MasterBeat(worker.reports_committed, interval))
+                self.send(worker, messages.MasterBeat(worker.reports_committed, interval))
         return silent
 
     def silence_threshold(self) -> float:
@@ -118,22 +110,24 @@ class WorkerSessions:
         self._by_peer.pop(peer, None)
         self._commands.append(Forget(peer))
 
-    def _on_part(self, peer: bytes, part: wire.Part) -> tuple[WorkerRecord | None, list[Message]]:
+    def _on_part(
+        self, peer: bytes, part: wire.Part
+    ) -> tuple[WorkerRecord | None, list[messages.Message]]:
         worker = self._by_session.get(part.session)
         if worker is None:
-            self._reply(peer, Rejoin(part.session))
+            self._reply(peer, messages.Rejoin(part.session))
             return None, []
         before = worker.session.received
-        messages = worker.session.accept(part)
+        received = worker.session.accept(part)
         if worker.session.received > before:
             worker.silent_at = self._clock + self._policy.silence_seconds
-        for message in messages:
-            if isinstance(message, Fetch):
+        for message in received:
+            if isinstance(message, messages.Fetch):
                 end = message.offset + _INIT_CHUNK_BYTES
-                self.send(worker, InitChunk(self._init.init[message.offset : end]))
-        return worker, messages
+                self.send(worker, messages.InitChunk(self._init.init[message.offset : end]))
+        return worker, received
 
-    def _on_hello(self, peer: bytes, hello: Hello) -> WorkerRecord | None:
+    def _on_hello(self, peer: bytes, hello: messages.Hello) -> WorkerRecord | None:
         worker = self.workers.get(hello.worker)
         if worker is not None and hello.attempt <= worker.attempt:
             return None
@@ -156,7 +150,7 @@ class WorkerSessions:
             worker.peer, worker.session = peer, session
             worker.attempt, worker.silent_at = hello.attempt, silent_at
         self._by_session[session.id] = self._by_peer[peer] = worker
-        welcome = Welcome(
+        welcome = messages.Welcome(
             attempt=hello.attempt,
             session=session.id,
             reports_received=worker.reports_received,
@@ -169,7 +163,7 @@ class WorkerSessions:
         self._reply(peer, welcome)
         return worker
 
-    def _refusal_reason(self, hello: Hello) -> str:
+    def _refusal_reason(self, hello: messages.Hello) -> str:
         if hello.load_error:
             return f"the worker could not load the app:\n{hello.load_error}"
         if not 0 < hello.cores <= _MAX_CORES:
@@ -184,8 +178,8 @@ class WorkerSessions:
         return ""
 
     def _refuse(self, peer: bytes, who: str, reason: str) -> None:
-        self._reply(peer, Refusal(reason))
+        self._reply(peer, messages.Refusal(reason))
         self._commands.append(Say(f"refused {who}: {reason}"))
 
-    def _reply(self, peer: bytes, message: Message) -> None:
+    def _reply(self, peer: bytes, message: messages.Message) -> None:
         self._commands.append(Send(peer, wire.greeting_frame(message)))

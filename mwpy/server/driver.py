@@ -5,6 +5,7 @@ import os
 import random
 from collections import deque
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -33,6 +34,7 @@ from mwpy.shipping.digest import file_digest
 from mwpy.shipping.pickling import Code
 from mwpy.store.checkpoint import Checkpoint, read_value, write_value
 from mwpy.store.database import Database
+from mwpy.task import unpack_task
 
 _MAX_BENCHMARK_BYTES = 2**20  # It travels in the welcome, which is a single frame.
 _FAILURES_SHOWN = 5
@@ -47,6 +49,7 @@ class Outlet(Protocol):
     def wake(self) -> None: ...
 
 
+@dataclass(eq=False)
 class Driver(MasterContext):
     """Joins an app's master to the scheduler and the checkpoint.
 
@@ -54,40 +57,34 @@ class Driver(MasterContext):
     the scheduler has completed. An exception may break that, so no checkpoint may follow one.
     """
 
-    def __init__(
-        self,
-        master: Master,
-        database: Database,
-        policy: Policy,
-        *,
-        run_dir: Path,
-        clock: Callable[[], float],
-        say: Callable[[str], None],
-        rng: random.Random,
-        saves_state: bool = True,
-        code: Code = Code.BY_NAME,
-    ) -> None:
-        self.master, self.run_dir = master, run_dir
+    master: Master
+    _database: Database
+    _policy: Policy
+    run_dir: Path
+    _clock: Callable[[], float]
+    _say: Callable[[str], None]
+    _rng: random.Random
+    _saves_state: bool = True
+    _code: Code = Code.BY_NAME
+
+    def __post_init__(self) -> None:
         self.lifecycle = Lifecycle()
         self.resumed, self.stop_reason = False, ""
         self.first_failure = ""  # Of the tasks that were given up and no hook took.
         self.checkpointed_at: float | None = None
         self.calls: deque[Callable[[], object]] = deque()  # From `call_soon`.
-        self._database, self._policy = database, policy
-        self._clock, self._say, self._rng = clock, say, rng
-        self._saves_state, self._code = saves_state, code
         # Hooks are looked up on the class, so that an attribute may share a hook's name.
-        self._hooks: Any = type(master)
+        self._hooks: Any = type(self.master)
         self._task_class: Any = self._hooks.task_class
-        self._bounded = overrides(master, "task_bound")
-        self._ranked = self._bounded or overrides(master, "task_key")
+        self._bounded = overrides(self.master, "task_bound")
+        self._ranked = self._bounded or overrides(self.master, "task_key")
         self._encode = codec.Encoder().encode
         self._outlet: Outlet | None = None
         self._kept_open = False
         self._added_when_idle = -1
         self._checkpoint_bounds: list[Any] = []
-        self._begin(Checkpoint(database, {}))
-        master._mwpy = self
+        self._begin(Checkpoint(self._database, {}))
+        self.master._mwpy = self
 
     # The phases.
 
@@ -214,10 +211,10 @@ class Driver(MasterContext):
         return self.scheduler.is_running(task_id)
 
     def iterate_open_tasks(self) -> Iterator[Any]:
-        return map(self._unpack, self.scheduler.open_works())
+        return (unpack_task(self._task_class, work) for work in self.scheduler.open_works())
 
     def reorder_tasks(self) -> None:
-        self.scheduler.reorder(lambda work: self._rank(self._unpack(work)))
+        self.scheduler.reorder(lambda work: self._rank(unpack_task(self._task_class, work)))
 
     def delete_tasks_worse_than(self, bound: Any) -> int:
         return self.scheduler.delete_worse_than(bound)
@@ -310,15 +307,14 @@ class Driver(MasterContext):
     def _apply(self, ids: list[int], results: list[bytes]) -> None:
         master, act, decode = self.master, self._hooks.act_on_completed_task, codec.decode
         complete, clock, lifecycle = self.scheduler.complete, self._clock, self.lifecycle
-        task_class, blank = self._task_class, object.__new__
+        task_class = self._task_class
         for id_, result in zip(ids, results, strict=True):
             if lifecycle.finished or clock() > lifecycle.halt_at:
                 return
             if (work := complete(id_)) is None:
                 continue
             try:
-                task = blank(task_class)
-                task.unpack_work(decode(work))
+                task = unpack_task(task_class, work)
                 task.unpack_result(decode(result))
                 act(master, task)
             except BaseException as error:
@@ -332,7 +328,9 @@ class Driver(MasterContext):
         if overrides(self.master, "act_on_failed_task"):
             self.scheduler.abandon(task_id)
             try:
-                self._hooks.act_on_failed_task(self.master, self._unpack(work), error)
+                self._hooks.act_on_failed_task(
+                    self.master, unpack_task(self._task_class, work), error
+                )
             except BaseException as raised:
                 raised.add_note(f"The master was acting on {task}")
                 raise
@@ -371,11 +369,6 @@ class Driver(MasterContext):
             return self._encode(work)
         except CodecError as error:
             raise AppError(f"pack_work of {describe_task(type(task), work)}: {error}") from None
-
-    def _unpack(self, work: bytes) -> Any:
-        task = object.__new__(self._task_class)
-        task.unpack_work(codec.decode(work))
-        return task
 
     def _rank(self, task: Any) -> tuple[Any, Any]:
         key = self._hooks.task_key(self.master, task)

@@ -4,6 +4,7 @@ import contextlib
 import random
 import shlex
 import time
+from dataclasses import dataclass
 from typing import Any
 
 from mwpy.common.tracebacks import user_traceback
@@ -33,36 +34,27 @@ def stored_outcome(database: Database, directory: RunDirectory) -> Outcome | Non
     return Outcome("finished", stored["result"], Stats(stored["stats"]), directory.path)
 
 
+@dataclass
 class Invocation:
-    def __init__(
-        self,
-        master_class: Any,
-        app: App,
-        directory: RunDirectory,
-        database: Database,
-        options: Options,
-    ) -> None:
-        self._directory = directory
-        self._database = database
-        self._options = options
-        self._console = Console(options.progress, may_draw=options.transport != "inline")
-        self._driver = Driver(
-            master_class(),
-            database,
-            options.policy(),
-            run_dir=directory.path,
-            clock=time.monotonic,
-            say=self._console.remark,
-            rng=random.SystemRandom(),
-            saves_state=options.checkpoint,
-            code=Code.BY_NAME if app.importable else Code.BY_VALUE,
-        )
+    _master_class: Any
+    _app: App
+    _directory: RunDirectory
+    _database: Database
+    _options: Options
+    _status: Status = "failed"
+    _error: str = ""
+
+    def __post_init__(self) -> None:
+        options, directory = self._options, self._directory
+        self._console = console = Console(options.progress, may_draw=options.transport != "inline")
+        state = self._master_class(), self._database, options.policy(), directory.path
+        code = Code.BY_NAME if self._app.importable else Code.BY_VALUE
+        rng = random.SystemRandom()
+        self._driver = Driver(*state, time.monotonic, console.remark, rng, options.checkpoint, code)
         self._lifecycle = self._driver.lifecycle
-        parts = self._driver, directory, app, options, self._console
+        parts = self._driver, directory, self._app, options, console
         self._monitoring = Monitoring(*parts)
         self._server = Server(*parts, self._monitoring)
-        self._status: Status = "failed"
-        self._error = ""
 
     @property
     def worth_resuming(self) -> bool:

@@ -5,6 +5,7 @@ import dataclasses
 import os
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from mwpy.common.files import read_json
@@ -33,10 +34,7 @@ NO_WAITS = ShutdownWaits(
     exit_seconds=0.0, drain_seconds=0.0, command_seconds=0.2, submit_seconds=0.2
 )
 
-_SCHEDULERS: dict[str, type[CondorLauncher | SlurmLauncher]] = {
-    "condor": CondorLauncher,
-    "slurm": SlurmLauncher,
-}
+_SCHEDULERS: dict[str, Callable[..., Launcher]] = {"condor": CondorLauncher, "slurm": SlurmLauncher}
 _COMMANDS = {"condor": "condor_submit", "slurm": "sbatch", "ssh": "ssh"}
 _WORKERS_SURVEYED_A_SECOND = 5000
 
@@ -125,17 +123,17 @@ def prepare_by_hand(
     return site, write_job_files(directory.jobs_folder, contents, kind, site, say)
 
 
+@dataclass(eq=False)
 class Launching:
-    def __init__(
-        self, driver: Driver, directory: RunDirectory, options: Options, say: Callable[[str], None]
-    ) -> None:
-        self._driver = driver
-        self._say = say
+    _driver: Driver
+    _directory: RunDirectory
+    _options: Options
+    _say: Callable[[str], None]
+
+    def __post_init__(self) -> None:
         self._survey_at = 0.0
         self._workers: dict[str, str] = {}  # The worker of each job, at the last survey.
-        self._directory = directory
-        self._options = options
-        self._factory = make_factory(directory, options, say)
+        self._factory = make_factory(self._directory, self._options, self._say)
 
     def prepare(self) -> None:
         """Write what the jobs carry. The run's connect.json must be up to date."""

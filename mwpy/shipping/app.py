@@ -18,16 +18,8 @@ from types import ModuleType
 from typing import Any
 
 from mwpy.errors import AppError, UsageError
-from mwpy.shipping import pickling
+from mwpy.shipping import pickling, user_code
 from mwpy.shipping.digest import file_digest, short_digest
-from mwpy.shipping.user_code import (
-    SCRIPT_MODULE,
-    SCRIPT_NAMES,
-    added_import_paths,
-    is_builtin,
-    is_importable,
-    is_installed,
-)
 
 _PYTHON = "{}.{}".format(*sys.version_info)
 _importing: list[str] = []
@@ -47,13 +39,17 @@ class App:
 
     @classmethod
     def of(cls, master_class: type) -> "App":
-        paths = added_import_paths()
+        paths = user_code.added_import_paths()
         name, module = master_class.__qualname__, sys.modules.get(master_class.__module__)
         file = getattr(module, "__file__", None) or ""
         if module is None or not os.path.isfile(file) or not _reachable(master_class, module):
             return cls(name, paths=paths, **_pickle(master_class))
         spec = module.__spec__
-        if spec is not None and spec.name not in SCRIPT_NAMES and is_importable(spec.name, file):
+        if (
+            spec is not None
+            and spec.name not in user_code.SCRIPT_NAMES
+            and user_code.is_importable(spec.name, file)
+        ):
             return cls(name, module=spec.name, paths=paths)
         return cls(name, script=os.path.abspath(file), paths=paths)
 
@@ -126,7 +122,7 @@ def code_digests(app: App, master_class: Any) -> dict[str, str]:
     for folder in dict.fromkeys(home.parent for home in homes):
         for file in sorted(file for file in files if file.is_relative_to(folder)):
             name = file.relative_to(folder)
-            if file.suffix == ".py" and not is_installed(name) and file.is_file():
+            if file.suffix == ".py" and not user_code.is_installed(name) and file.is_file():
                 digests.setdefault(str(name), file_digest(file).hex()[:16])
     return digests
 
@@ -155,7 +151,7 @@ def _home_modules(master_class: Any) -> list[ModuleType]:
     classes = master_class, master_class.worker_class, master_class.task_class
     names = dict.fromkeys(base.__module__ for each in classes for base in each.__mro__)
     # A class made by calling `type` claims to be from `abc`.
-    modules = [sys.modules.get(name) for name in names if not is_builtin(name)]
+    modules = [sys.modules.get(name) for name in names if not user_code.is_builtin(name)]
     return [module for module in modules if module and getattr(module, "__file__", None)]
 
 
@@ -194,21 +190,21 @@ def _import_script(file: Path) -> ModuleType:
     file = file.absolute()
     if not file.is_file():
         raise UsageError(f"there is no file {file}")
-    for name in SCRIPT_NAMES:
+    for name in user_code.SCRIPT_NAMES:
         loaded = getattr(sys.modules.get(name), "__file__", None)
         if loaded and Path(loaded).absolute() == file:
             return sys.modules[name]
     sys.path.insert(0, str(file.parent))
-    loader = importlib.machinery.SourceFileLoader(SCRIPT_MODULE, str(file))
-    spec = importlib.util.spec_from_file_location(SCRIPT_MODULE, file, loader=loader)
+    loader = importlib.machinery.SourceFileLoader(user_code.SCRIPT_MODULE, str(file))
+    spec = importlib.util.spec_from_file_location(user_code.SCRIPT_MODULE, file, loader=loader)
     assert spec is not None
-    module = sys.modules[SCRIPT_MODULE] = importlib.util.module_from_spec(spec)
+    module = sys.modules[user_code.SCRIPT_MODULE] = importlib.util.module_from_spec(spec)
     _importing.append(str(file))
     try:
         # Compiled afresh: cached bytecode can outlive an edit made within the same second.
         exec(compile(file.read_bytes(), file, "exec"), module.__dict__)
     except BaseException:
-        del sys.modules[SCRIPT_MODULE]
+        del sys.modules[user_code.SCRIPT_MODULE]
         raise
     finally:
         _importing.pop()

@@ -6,10 +6,12 @@ changes only what had not happened yet, because tasks are deterministic.
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from mwpy.protocol import codec, messages
 from mwpy.simulation.timeline import Timeline
+from mwpy.task import unpack_task
 from mwpy.worker import WorkerContext
 
 _REPORT_SECONDS = 0.25
@@ -46,21 +48,16 @@ class VirtualContext(WorkerContext):
         self.notices.append((self.elapsed, value))
 
 
+@dataclass(eq=False)
 class VirtualChild:
-    def __init__(
-        self,
-        timeline: Timeline,
-        master_class: Any,
-        context: VirtualContext,
-        send: Callable[[messages.Message], None],
-        die: Callable[[Fatal], None],
-    ) -> None:
+    _timeline: Timeline
+    _master_class: Any
+    context: VirtualContext
+    _send: Callable[[messages.Message], None]
+    _die: Callable[[Fatal], None]
+
+    def __post_init__(self) -> None:
         self.position = 0
-        self._timeline = timeline
-        self._master_class = master_class
-        self.context = context
-        self._send = send
-        self._die = die
         self._published: dict[str, Any] = {}
         self._batch: messages.Batch | None = None
         self._plan_number = 0  # Events of an earlier plan are void.
@@ -125,8 +122,7 @@ class VirtualChild:
         context = self.context
         context.elapsed, context.notices = 0.0, []
         context.published, context.coming = self._views[0][1], self._views[1:]
-        task = object.__new__(self._master_class.task_class)
-        task.unpack_work(codec.decode(batch.works[self.position]))
+        task = unpack_task(self._master_class.task_class, batch.works[self.position])
         self._outcome: bytes | BaseException
         try:
             self._worker.execute_task(task)

@@ -1,6 +1,7 @@
 """A virtual machine of the pool: the real state, driven as a supervisor drives it."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 from mwpy.node import state
@@ -13,25 +14,21 @@ from mwpy.simulation.server import VirtualServer
 _LOAD_SECONDS = 0.2
 
 
+@dataclass(eq=False)
 class Machine:
-    def __init__(
-        self,
-        server: VirtualServer,
-        hello: messages.Hello,
-        speed: float,
-        on_gone: Callable[["Machine"], None],
-    ) -> None:
-        self.name = hello.worker
-        self.hello = hello
-        self.speed = speed
+    _server: VirtualServer
+    hello: messages.Hello
+    speed: float
+    _on_gone: Callable[["Machine"], None]
+
+    def __post_init__(self) -> None:
+        self.name = self.hello.worker
         self.alive = True
         self.error = ""
         self.upward, self.downward = Route(), Route()
         self.on_notice: Callable[[Machine], None] | None = None
-        self._server = server
-        self._timeline = server.timeline
-        self._on_gone = on_gone
-        self._state = state.WorkerState(hello, MASTER_TIMEOUT_SECONDS, self._timeline.now)
+        self._timeline = self._server.timeline
+        self._state = state.WorkerState(self.hello, MASTER_TIMEOUT_SECONDS, self._timeline.now)
         self._children: dict[int, VirtualChild] = {}
         self._connections = 0
         self._peer = b""

@@ -76,15 +76,8 @@ class VirtualServer:
         self.disk.rollback()
         self.disk.fails_at_commit = False
         self._begin_work()
-        self.driver = driver = Driver(
-            self.master_class(),
-            self.disk,
-            self._policy,
-            run_dir=Path(),
-            clock=self._clock,
-            say=lambda text: self.trace("says", b"", text.encode()),
-            rng=self._rng,
-        )
+        state = self.master_class(), self.disk, self._policy, Path()
+        self.driver = driver = Driver(*state, self._clock, self._say, self._rng)
         driver.load(self._argv)
         driver.set_up()
         costs = self._costs
@@ -157,6 +150,9 @@ class VirtualServer:
 
     def wake(self) -> None:
         return  # There is no other thread.
+
+    def _say(self, text: str) -> None:
+        self.trace("says", b"", text.encode())
 
     # Virtual time.
 

@@ -35,21 +35,10 @@ _STYLES = {
     "killing": Style(20, 1, 0.01, poison="lost"),
 }
 WORKLOADS = (*_STYLES, "search")
-FAULTS = (
-    "newcomer",
-    "eviction",
-    "silent death",
-    "kill",
-    "child crash",
-    "suspension",
-    "partition",
-    "connection reset",
-    "bad network",
-    "slow hook",
-    "stop and resume",
-    "master crash",
-    "crash before commit",
-)
+_POOL_FAULTS = "newcomer", "eviction", "silent death", "kill", "child crash", "suspension"
+_NETWORK_FAULTS = "partition", "connection reset", "bad network"
+_MASTER_FAULTS = "slow hook", "stop and resume", "master crash", "crash before commit"
+FAULTS = _POOL_FAULTS + _NETWORK_FAULTS + _MASTER_FAULTS
 _FAULT_SECONDS = 12.0
 _SECONDS_TO_FINISH = 600.0
 

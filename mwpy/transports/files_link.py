@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mwpy.transports import mailbox, master_presence
+from mwpy.transports.interface import Link
 
 _POLL_SHARE, _SLOWEST_POLL_SECONDS = 1 / 4, 0.25
 _LOOK_SECONDS = 0.5
@@ -55,10 +56,8 @@ class _Connection:
         )
 
 
-class FileLink:
+class FileLink(Link):
     def __init__(self, contact: dict[str, Any], nearby: Path) -> None:
-        self.connections = 0
-        self.connected = self.refused = self.dismissed = False
         self._key = bytes.fromhex(contact["key"])
         if len(self._key) != mailbox.KEY_BYTES:
             raise ValueError("the key is malformed")
@@ -69,9 +68,6 @@ class FileLink:
         self._live: _Connection | None = None
         self._last_place: _Place | None = None
         self._look_at = self._heard_at = -math.inf
-
-    def descriptors(self) -> list[int]:
-        return []
 
     def idle_seconds(self) -> float:
         seconds = max(self._look_at - time.monotonic(), 0.0)
@@ -97,9 +93,6 @@ class FileLink:
 
     def warnings(self) -> list[str]:
         return self._warnings.take()
-
-    def master_seems_busy(self) -> bool:
-        return False  # A busy master has a pulse.
 
     def describe_attempts(self) -> str:
         return "\n".join(f"  {place.root}: {place.outcome}" for place in self._places)

@@ -12,12 +12,13 @@ from typing import Any
 
 from mwpy.errors import StoreError
 from mwpy.transports import heartbeat_process, mailbox, master_presence
+from mwpy.transports.interface import Listener
 
 _POLL_SHARE, _SLOWEST_POLL_SECONDS = 1 / 16, 0.05
 _SWEEP_SECONDS = 10.0
 
 
-class FileListener:
+class FileListener(Listener):
     def __init__(self, run_dir: Path, saved: dict[str, Any]) -> None:
         self._root = run_dir.absolute() / mailbox.FOLDER
         self._key = bytes.fromhex(saved["key"]) if saved else secrets.token_bytes(mailbox.KEY_BYTES)
@@ -27,15 +28,9 @@ class FileListener:
             self._begin()
         except OSError as error:
             raise StoreError(f"cannot make {self._root}: {error.strerror}") from None
+        program = sys.executable, "-I", "-S", heartbeat_process.__file__
         self._heartbeat = subprocess.Popen(
-            [
-                sys.executable,
-                "-I",
-                "-S",
-                heartbeat_process.__file__,
-                self._root / master_presence.NAME,
-                str(os.getpid()),
-            ],
+            [*program, self._root / master_presence.NAME, str(os.getpid())],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -74,9 +69,6 @@ class FileListener:
         self._polling.on_frame(frame)
         return True
 
-    def forget(self, peer: bytes) -> None:
-        return  # It gets no more heartbeats, so its mailbox will be swept.
-
     def warnings(self) -> list[str]:
         return self._warnings.take()
 
@@ -100,10 +92,8 @@ class FileListener:
         self._folder = self._root / start
         signer = mailbox.Signer(self._key, start, mailbox.TO_WORKER)
         self._writer = mailbox.Writer(signer, self._folder.joinpath, self._warnings)
-        signer, inbox = (
-            mailbox.Signer(self._key, start, mailbox.TO_MASTER),
-            self._folder / mailbox.INBOX,
-        )
+        signer = mailbox.Signer(self._key, start, mailbox.TO_MASTER)
+        inbox = self._folder / mailbox.INBOX
         self._reader = mailbox.Reader(signer, inbox, None, self._warnings, self._polling)
         # Counted in sweeps, so that a long hook does not age the mailboxes.
         self._unused_seconds: dict[str, float] = {}

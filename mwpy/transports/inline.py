@@ -4,20 +4,18 @@ import math
 import threading
 from typing import Any
 
+from mwpy.transports.interface import Link, Listener
+
 _PEER = b"inline"
 
 
-class InlineLink:
+class InlineLink(Link):
     connections = 1
     connected = True
-    refused = dismissed = False
 
     def __init__(self) -> None:
         self.to_master: list[bytes] = []
         self.to_worker: list[bytes] = []
-
-    def descriptors(self) -> list[int]:
-        return []
 
     def idle_seconds(self) -> float:
         return 0.0 if self.to_worker else math.inf
@@ -29,20 +27,11 @@ class InlineLink:
     def send(self, frame: bytes) -> None:
         self.to_master.append(frame)
 
-    def warnings(self) -> list[str]:
-        return []
-
-    def master_seems_busy(self) -> bool:
-        return False
-
     def describe_attempts(self) -> str:
         return ""
 
-    def close(self, linger_seconds: float) -> None:
-        return
 
-
-class InlineListener:
+class InlineListener(Listener):
     def __init__(self) -> None:
         self.link = InlineLink()
         self._woken = threading.Event()
@@ -66,12 +55,3 @@ class InlineListener:
     def send(self, peer: bytes, frame: bytes) -> bool:
         self.link.to_worker.append(frame)
         return True
-
-    def forget(self, peer: bytes) -> None:
-        return
-
-    def warnings(self) -> list[str]:
-        return []
-
-    def close(self, linger_seconds: float) -> None:
-        return

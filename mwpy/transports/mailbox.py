@@ -20,6 +20,7 @@ import stat
 import time
 from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from mwpy.common import posix
@@ -115,18 +116,16 @@ class PollSchedule:
         return max(self._polled_at + min(gap, self._slowest_seconds) - time.monotonic(), 0.0)
 
 
+@dataclass(eq=False)
 class Writer:
     """Posts letters. Those that cannot be written now are kept, in order, for `retry`."""
 
-    def __init__(
-        self, signer: Signer, folder_of: Callable[[str], Path], warnings: Warnings
-    ) -> None:
-        self.unsent: dict[str, deque[bytes]] = {}
-        self._signer = signer
-        self._folder_of = folder_of
-        self._warnings = warnings
-        self._number = 0
-        self._retry_at = 0.0
+    _signer: Signer
+    _folder_of: Callable[[str], Path]
+    _warnings: Warnings
+    unsent: dict[str, deque[bytes]] = field(default_factory=dict)
+    _number: int = 0
+    _retry_at: float = 0.0
 
     def keep(self, mailbox: str, frame: bytes) -> None:
         self.unsent.setdefault(mailbox, deque()).append(frame)
@@ -160,22 +159,17 @@ class Writer:
         return True
 
 
+@dataclass(eq=False)
 class Reader:
     """Takes the letters out of one folder: a worker's `mailbox`, or the inbox if that is None."""
 
-    def __init__(
-        self,
-        signer: Signer,
-        folder: Path,
-        mailbox: str | None,
-        warnings: Warnings,
-        polling: PollSchedule,
-    ) -> None:
-        self.folder = folder
-        self._signer = signer
-        self._mailbox = mailbox
-        self._warnings = warnings
-        self._polling = polling
+    _signer: Signer
+    folder: Path
+    _mailbox: str | None
+    _warnings: Warnings
+    _polling: PollSchedule
+
+    def __post_init__(self) -> None:
         self._listed: deque[str] = deque()
         self._deferred: dict[str, tuple[float, float]] = {}  # When first seen, and when next due.
 

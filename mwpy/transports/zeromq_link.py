@@ -10,7 +10,7 @@ from zmq.utils.monitor import recv_monitor_message
 
 from mwpy.errors import UsageError
 from mwpy.transports.addresses import split_address
-from mwpy.transports.interface import MAX_SEALED_BYTES
+from mwpy.transports.interface import MAX_SEALED_BYTES, Link
 
 _REDIAL_SECONDS = 0.5
 _REFUSALS_TO_GIVE_UP = 3
@@ -82,11 +82,8 @@ class _Endpoint:
         self.redial_at = time.monotonic() + _REDIAL_SECONDS
 
 
-class ZmqLink:
+class ZmqLink(Link):
     def __init__(self, contact: dict[str, Any]) -> None:
-        self.connections = 0
-        self.connected = False
-        self.refused = self.dismissed = False
         self._contact = contact
         self._context: zmq.Context[Any] = zmq.Context()
         self._endpoints = [_Endpoint(address) for address in contact["addresses"]]
@@ -126,9 +123,6 @@ class ZmqLink:
                 self._live.sockets[0].send(frame, _NOW)
             except zmq.Again:
                 return  # The connection has just closed.
-
-    def warnings(self) -> list[str]:
-        return []
 
     def master_seems_busy(self) -> bool:
         return any(

@@ -15,7 +15,7 @@ from zmq.utils.monitor import recv_monitor_message
 from mwpy.common import posix
 from mwpy.errors import UsageError
 from mwpy.transports import addresses
-from mwpy.transports.interface import MAX_SEALED_BYTES
+from mwpy.transports.interface import MAX_SEALED_BYTES, Listener
 
 _FRAMES_A_CALL = 64
 _EVENTS_A_CALL = 1024
@@ -46,7 +46,7 @@ def _hang_up(descriptor: int) -> None:
             connection.detach()
 
 
-class ZmqListener:
+class ZmqListener(Listener):
     def __init__(self, address: str | None, saved: dict[str, Any]) -> None:
         self._host, port = addresses.split_address(address or addresses.LOOPBACK)
         self._keys: dict[str, str] = saved.get("keys") or _new_keys()
@@ -122,9 +122,6 @@ class ZmqListener:
             raise
         self._socket.send(frame, _NOW)
         return True
-
-    def forget(self, peer: bytes) -> None:
-        return
 
     def warnings(self) -> list[str]:
         warnings, self._warnings = self._warnings, []

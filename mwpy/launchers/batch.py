@@ -1,0 +1,58 @@
+"""What the launchers of batch schedulers have in common."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Callable, Collection
+from pathlib import Path, PurePath
+
+from mwpy.launchers.host import Host
+from mwpy.launchers.interface import JobRules, Launcher, LaunchError
+from mwpy.launchers.job_files import log_file
+from mwpy.launchers.site import Site
+
+_IDS_A_COMMAND = 1000
+
+
+class BatchLauncher(Launcher):
+    """Jobs in a queue, each marked with the run's tag.
+
+    The queue is the only list of them, so a resumed master finds even those that its predecessor
+    was killed too soon to hear of.
+    """
+
+    def __init__(
+        self, target: int, site: Site, folder: Path, run_tag: str, say: Callable[[str], None]
+    ) -> None:
+        self.rules = JobRules(target, site.cores or 1)
+        self._site, self._folder, self._run_tag, self._say = site, folder, run_tag, say
+        self._host = Host(site.submit_host, run_tag)
+
+    def cancel(self, ids: Collection[str]) -> None:
+        numbers = list(map(self._number, ids))
+        for start in range(0, len(numbers), _IDS_A_COMMAND):
+            self._cancel(numbers[start : start + _IDS_A_COMMAND])
+
+    def stderr_tail(self, id_: str) -> str:
+        return self._host.tail(self._log_file(id_))
+
+    def forget(self, ids: Collection[str]) -> None:
+        self._host.remove_if_empty(list(map(self._log_file, ids)))
+
+    @abstractmethod
+    def _cancel(self, numbers: list[str]) -> None:
+        """Run the command that cancels the jobs with these ids of the scheduler's."""
+
+    def _submit(self, *command: str, text: str, answer: str) -> str:
+        """Pass `text` to the command, and return the first group of `answer` in what it prints."""
+        output, warnings = self._host.run(*command, stdin=text.encode())
+        if warnings:  # A misspelt setting gets no more than this.
+            self._say(f"{self.name}: {command[0]} says:\n{warnings}")
+        if match := re.search(answer, output, re.MULTILINE):
+            return match[1]
+        raise LaunchError(f"{command[0]} named no job: {output!r:.200}")
+
+    def _number(self, id_: str) -> str:
+        return id_.removeprefix(f"{self.name}/")
+
+    def _log_file(self, id_: str) -> PurePath:
+        return log_file(self._host.stage(self._folder), self._number(id_))
