@@ -1,4 +1,4 @@
-"""The smallest-block search: branch-and-bound on the cases of `cases`.
+"""The block search: branch-and-bound on the cases of `cases`.
 
 A case with several roots runs its LP on one of them, and multipliers that refute it strike out all
 the others that they refute. A root that stands gets its tables, and one tree serves them all. Nodes
@@ -19,6 +19,7 @@ from mwpy_apps.footballpool.engine import MAX_TABLES, Engine, Verdict
 from mwpy_apps.footballpool.normal_form import NormalForm
 from mwpy_apps.footballpool.simd import LANES
 from mwpy_apps.footballpool.space import Array, Space
+from mwpy_apps.footballpool.statements import PAIR_FORM
 
 _ROOTS_A_CASE, _MIN_TO_HALVE = 256, 8
 _GROWTH = 2.0  # A subtree's size goes roughly as exp(-_GROWTH * margin).
@@ -29,11 +30,17 @@ class BlockSearch:
     """`part` is K and N, if it is to search only that share of the roots."""
 
     def __init__(
-        self, space: Space, part: tuple[int, int] | None = None, *, keeps_proof: bool = True
+        self,
+        space: Space,
+        part: tuple[int, int] | None = None,
+        form: str = PAIR_FORM,
+        *,
+        keeps_proof: bool = True,
     ) -> None:
-        self._space, self._part, self._form = space, part, NormalForm(space)
+        self._space, self._part, self._form = space, part, NormalForm(space, form)
         self._engines = [
-            Engine(space, folded=folded, keeps_multipliers=keeps_proof) for folded in (True, False)
+            Engine(space, form, folded=folded, keeps_multipliers=keeps_proof)
+            for folded in (True, False)
         ]
         for engine in self._engines:
             engine.on_leaving = self._count
@@ -112,7 +119,7 @@ class BlockSearch:
             self._halve(case)
         elif case.screened and (tables := self._tables_to_come(case)) is not None:
             children = [case.child(tables=tables, warm=case.warm)] if len(tables) else []
-            self._settle(case, steps.FOLDED_TABLES, children)
+            self._settle(case, steps.TABLES, children)
         else:
             return False
         return True
@@ -121,7 +128,7 @@ class BlockSearch:
         """None if it has them or is past them, or if they are too many to list."""
         if case.tables is not None or case.fixings is not None:
             return None
-        return self._form.folded_tables(case.size, case.least)
+        return self._form.tables(case.size, case.least)
 
     def fewest_roots(self, least: int) -> int:
         return self._form.roots.fewest(least)
@@ -163,15 +170,14 @@ class BlockSearch:
         self._engines[not folds].start(case, self._corners_of(case), dives=dives)
 
     def _corners_of(self, case: Case) -> Array:
-        return self._corners(case.least, None if case.tables is None else case.tables.tobytes())
+        tables = case.tables
+        return self._corners(
+            case.least, None if tables is None else (tables.tobytes(), len(tables))
+        )
 
-    def _find_corners(self, least: int, tables: bytes | None) -> Array:
-        """Without tables, the one row has the groups' least counts."""
-        symbols = self._space.symbols
-        if tables is None:
-            return np.repeat([[least, least * (symbols - 1), 0]], [symbols, symbols, 1], axis=1)
-        folded = self._form.folded(np.frombuffer(tables, np.uint8).reshape(-1, symbols**2 + 1))
-        return np.unique(folded[:, [*range(2 * symbols), -1]], axis=0)
+    def _find_corners(self, least: int, tables: tuple[bytes, int] | None) -> Array:
+        rows = tables and np.frombuffer(tables[0], np.uint8).reshape(tables[1], -1)
+        return self._form.corners(least, rows)
 
     def _count(self, case: Case, rounds: int) -> None:
         """When it leaves an engine."""
@@ -278,8 +284,12 @@ class BlockSearch:
             return -1
         elif not choices.all():
             multipliers[bare[choices.argmin(), 0]] = 1
-        elif (others := self._cells_outside_an_overfull_group(case, marks)) is not None:
-            multipliers[len(marks) + others], multipliers[-1] = 1, 1
+        elif (overfull := self._overfull_group(case, marks)) is not None:
+            others = [group for group in range(2 * self._space.symbols) if group != overfull]
+            multipliers[:-1], multipliers[-1] = (
+                np.isin(self._engines[0].group_of_multiplier, others),
+                1,
+            )
         else:
             coverers = bare[choices.argmin()]
             return int(coverers[marks[coverers] == FREE][0])
@@ -287,14 +297,11 @@ class BlockSearch:
         self._settle(case, steps.bound_step(0), [])
         return -1
 
-    def _cells_outside_an_overfull_group(self, case: Case, marks: Array) -> Array | None:
-        symbols, cells = self._space.symbols, np.arange(self._form.cells)
-        groups = (cells >= symbols) * symbols + cells % symbols
-        ones = np.bincount(groups, (marks == ONE).reshape(len(cells), -1).sum(axis=1))
-        corners = self._corners_of(case)[:, :-1]
+    def _overfull_group(self, case: Case, marks: Array) -> int | None:
+        ones = self._form.folded((marks == ONE).reshape(self._form.cells, -1).sum(axis=1))
+        corners = self._corners_of(case)[:, : len(ones)]
         most = corners.max(axis=0) + case.size - corners[0].sum()  # Without tables, some are spare.
-        overfull = np.flatnonzero(ones > most)
-        return cells[groups != overfull[0]] if len(overfull) else None
+        return next(iter(np.flatnonzero(ones > most)), None)
 
 
 def _first_of_cell_1(tables: Array | None) -> int:

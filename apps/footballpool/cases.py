@@ -1,9 +1,9 @@
-"""The nodes of the smallest-block search.
+"""The nodes of the block search.
 
 A *slab* is the words with one coordinate fixed, and a *block* those with two. The blocks of the
 first two coordinates are the *cells*, and cell 0 is the words from 0 up. Every code is equivalent
-to one in which cell 0 is a smallest block, has the fewest codewords beside it of all such blocks,
-holds a root, and lies in an oriented table of counts.
+to one in which cells 0 and 1 are a lightest pair of blocks that share a slab, cell 0 holds a root,
+and the table of the cells' counts is oriented. docs/certificates.md has the exact rules.
 """
 
 from dataclasses import dataclass, field
@@ -14,7 +14,6 @@ import numpy as np
 from mwpy_apps.footballpool.space import Array
 
 ZERO, ONE, FREE = 0, 1, 2
-FOLDED = 255
 
 
 @dataclass(slots=True, eq=False)
@@ -23,13 +22,11 @@ class Case:
 
     size: int
     least: int | None = None
-    """The codewords in cell 0. No block has fewer."""
+    """The codewords in cell 0."""
     roots: Array | None = None
     """Cell 0 holds one of these rows."""
     tables: Array | None = None
-    """One of these rows has the cells' counts, then a slab's least. Only under one root.
-
-    A folded one has each column's sum over the later rows of cells in row 1, and FOLDED below."""
+    """One of these rows has the code's counts, then a slab's least. Only under one root."""
     fixings: Array | None = None
     """ZERO, ONE or FREE for each word, ZERO in cell 0. Only under one root."""
     depth: int = 0

@@ -15,14 +15,14 @@ import numpy as np
 from mwpy_apps.footballpool.checker_lists import (
     check_roots,
     digits_of,
-    folded_tables,
+    group_cells,
     listed_tables,
 )
 from mwpy_apps.footballpool.checker_steps import (
     COMPLAINTS,
     LANES,
     STATEMENT_BYTES,
-    TERMS_A_GROUP,
+    TERMS_A_BATCH,
     Layout,
     walk,
 )
@@ -30,6 +30,7 @@ from mwpy_apps.footballpool.inflating import inflate
 from mwpy_apps.footballpool.statements import (
     FREE,
     MAX_PIECE_BYTES,
+    PAIR_FORM,
     UNSET,
     ZERO,
     Array,
@@ -63,11 +64,11 @@ class _Reader:
 class Checker:
     """It works in buffers of its own, so each thread needs its own checker."""
 
-    def __init__(self, symbols: int, length: int, radius: int) -> None:
-        self._space = symbols, length, radius
+    def __init__(self, symbols: int, length: int, radius: int, form: str = PAIR_FORM) -> None:
+        self._space, self._form = (symbols, length, radius), form
         self._words, self._cells = symbols**length, symbols**2
         self._block = self._words // self._cells
-        self._layout = _layout(symbols, length, radius)
+        self._layout = _layout(symbols, length, radius, form)
         # Kept, since fresh memory for each piece would cost more than its check.
         self._inflated = np.empty(MAX_PIECE_BYTES, np.uint8)
         self._complete_roots: dict[int, Array] = {}  # By length. Every size lists the same ones.
@@ -100,7 +101,7 @@ class Checker:
                         if complaint:
                             statement = children[0]
                             raise Rejected(complaint)
-                    elif step == b"D":
+                    elif step == b"D" and self._form == PAIR_FORM:
                         name(statement)
                         children = _dealt(statement, reader, checked)
                         room -= STATEMENT_BYTES
@@ -130,7 +131,7 @@ class Checker:
             None if least == UNSET else least,
             depth,
             None if roots == UNSET else reader.array(roots, least),
-            None if tables == UNSET else reader.array(tables, self._cells + 1),
+            None if tables == UNSET else reader.array(tables, len(self._layout.no_table)),
             None if fixings == UNSET else reader.array(fixings),
         )
         require(_below(statement.roots, self._block), "a bad root")
@@ -138,10 +139,10 @@ class Checker:
         return statement
 
     def _listed(self, step: bytes, case: Statement, reader: _Reader) -> list[Statement]:
-        """The children of S, R, T and F, which each set the next field."""
+        """The children of S, R and T, which each set the next field."""
         case = case._replace(depth=case.depth + 1)
         if case.least is None:
-            require(step == b"S", f"the step {step!r} does not split by the smallest block")
+            require(step == b"S", f"the step {step!r} does not split by the count in cell 0")
             return [case._replace(least=least) for least in range(case.size // self._cells + 1)]
         if case.roots is None:
             require(step == b"R", f"the step {step!r} does not list the roots")
@@ -152,12 +153,11 @@ class Checker:
                 check_roots(*self._space[:2], roots)
                 self._complete_roots[case.least] = roots.copy()
             return [case._replace(roots=roots)]
-        require(step in (b"T", b"F"), f"{step!r} is no step that can come here")
+        require(step == b"T", f"{step!r} is no step that can come here")
         require(len(case.roots) == 1, "a step for one root is taken on several")
         # Branching may use the symmetry that orients a table, so the table must come first.
         require(case.tables is None and case.fixings is None, "tables come after other steps")
-        listing = listed_tables if step == b"T" else folded_tables
-        tables = listing(*self._space, case.size, case.least)
+        tables = listed_tables(*self._space, case.size, case.least, self._form)
         return [case._replace(tables=tables)] if len(tables) else []
 
     def _walk(self, case: Statement, reader: _Reader, room: int) -> tuple[list[Statement], str]:
@@ -193,31 +193,69 @@ def _dealt(case: Statement, reader: _Reader, checked: Checked) -> list[Statement
     return [case._replace(depth=case.depth + 1, roots=roots)] if len(roots) else []
 
 
-def _layout(symbols: int, length: int, radius: int) -> Layout:
-    digits, words = digits_of(symbols, length), symbols**length
-    covers = sum(digits[:, c, None] != digits[:, c] for c in range(length)) <= radius
-    blocks = [
+def _pair_sides(symbols: int, length: int) -> tuple[Array, Array, Array]:
+    """The side rows but for the slabs: g by [row, word], and b by [row, (a table's bytes, M, s)].
+
+    Then the bytes that stand for no table, over s.
+    """
+    digits, groups = digits_of(symbols, length), group_cells(symbols)
+    in_group = groups[:, digits[:, :2] @ [symbols, 1]]
+    unit, every = np.eye(2 * symbols + 3, dtype=np.int64), np.arange(2 * symbols)
+    rows, bounds = [*in_group], [*unit[every]]
+    for inside in every < symbols, *(every % symbols == column for column in range(symbols)):
+        total = unit[-2] - unit[every[~inside]].sum(axis=0)
+        for coordinate, symbol in itertools.product(range(2, length), range(symbols)):
+            rows.append(-in_group[inside].sum(axis=0) * (digits[:, coordinate] == symbol))
+            bounds.append(unit[: symbols - 1].sum(axis=0) - total)
+    no_table = np.repeat([1, symbols - 1, symbols], [symbols, symbols, 1])
+    return np.array(rows), np.array(bounds), no_table
+
+
+def _block_sides(symbols: int, length: int) -> tuple[Array, Array, Array]:
+    """The same for the block form."""
+    digits, cells = digits_of(symbols, length), symbols**2
+    rows = [
         (digits[:, pair] == values).all(axis=1)
         for pair in itertools.combinations(range(length), 2)
         for values in itertools.product(range(symbols), repeat=2)
     ]
+    bounds = np.eye(cells + 3, dtype=np.int64)[[*range(cells)] + [-1] * (len(rows) - cells)]
+    return np.array(rows), bounds, np.repeat([1, 0], [cells, 1])
+
+
+def _layout(symbols: int, length: int, radius: int, form: str) -> Layout:
+    digits, words = digits_of(symbols, length), symbols**length
+    covers = sum(digits[:, c, None] != digits[:, c] for c in range(length)) <= radius
+    sides, bounds, no_table = (_pair_sides if form == PAIR_FORM else _block_sides)(symbols, length)
     slabs = [digits[:, c] == a for c in range(2, length) for a in range(symbols)]
+    floors = np.eye(bounds.shape[1], dtype=np.int64)[[-3] * len(slabs)]
     # One row for each word, and one column for each multiplier but the last, which is nu.
-    holds = np.vstack([covers, blocks, slabs]).T
-    width = holds.shape[1] + 1
-    terms = np.nonzero(holds)[1].reshape(words, -1)
-    terms = np.pad(terms, ((0, 0), (0, -terms.shape[1] % TERMS_A_GROUP)), constant_values=width)
+    matrix = np.vstack([covers, sides, slabs]).T
+    width = matrix.shape[1] + 1
+    lowering, raising = _terms(matrix > 0, width), _terms(matrix < 0, width)
     return Layout(
         symbols,
         length,
-        words + len(blocks),
-        np.ascontiguousarray(terms.reshape(words, -1, TERMS_A_GROUP), np.uint16),
+        form == PAIR_FORM,
+        np.concatenate([lowering, raising], axis=1),
+        lowering.shape[1],
+        np.ascontiguousarray(np.vstack([bounds, floors]).T, np.int32),
+        no_table,
+        np.ascontiguousarray(sides[: len(no_table) - 1].argmax(axis=0)),
         np.where(np.arange(words) < words // symbols**2, ZERO, FREE).astype(np.uint8),
         np.zeros((LANES, width), np.uint16),
         np.zeros((width + 1, LANES), np.uint16),
         np.zeros((words, LANES + 16), np.int32),  # Padded, or a lane would fill few cache sets.
         np.zeros((LANES, words), np.int32),
     )
+
+
+def _terms(holds: Array, padding: int) -> Array:
+    """The columns that are set in each row, as [row, batch, place in the batch]."""
+    batches = -(-int(holds.sum(axis=1).max()) // TERMS_A_BATCH)
+    terms = np.full((len(holds), batches * TERMS_A_BATCH), padding, np.uint16)
+    terms[np.arange(terms.shape[1]) < holds.sum(axis=1, keepdims=True)] = np.nonzero(holds)[1]
+    return terms.reshape(len(holds), batches, TERMS_A_BATCH)
 
 
 def _below(entries: Array | None, limit: int) -> bool:

@@ -1,4 +1,4 @@
-"""The checker's lists, for the steps R, T and F: Lemmas 4 to 7 of docs/certificates.md."""
+"""The checker's lists, for the steps R and T: Lemmas 4 to 6 and 13 of docs/certificates.md."""
 
 import functools
 import hashlib
@@ -8,9 +8,9 @@ import math
 import numpy as np
 
 from mwpy_apps.compiling import compiled
-from mwpy_apps.footballpool.statements import FOLDED_AWAY, Array, require
+from mwpy_apps.footballpool.statements import PAIR_FORM, Array, require
 
-MAX_LABELLED_TABLES = 3_000_000
+MAX_LISTING_STEPS = 2**28
 
 
 def digits_of(symbols: int, length: int) -> Array:
@@ -37,37 +37,45 @@ def check_roots(symbols: int, length: int, roots: Array) -> None:
 
 
 @functools.lru_cache(16)
-def listed_tables(symbols: int, length: int, radius: int, size: int, least: int) -> Array:
-    """Every oriented table with this least count in cell 0 that could cover, with its floor."""
-    cells, block = symbols**2, symbols ** (length - 2)
-    spare = size - cells * least
-    require(spare >= 0, "the blocks hold more than the code")
-    labelled = math.comb(spare + cells - 2, spare)
-    require(labelled <= MAX_LABELLED_TABLES, "too many tables")
+def listed_tables(
+    symbols: int, length: int, radius: int, size: int, least: int, form: str
+) -> Array:
+    """Every oriented table with `least` in cell 0 that could cover, with its floor."""
+    require(size >= symbols**2 * least, "the blocks hold more than the code")
     plane, weights = digits_of(symbols, 2), np.count_nonzero(digits_of(symbols, length - 2), axis=1)
     distances = (plane[:, None] != plane).sum(axis=2)
     reach = (distances[:, :, None] + weights <= radius).sum(axis=2)
-    beside = (distances[0] == 1).astype(np.int64)
     images = _equivalences(symbols, 2, list(itertools.permutations(range(symbols))))
-    first = np.array([least] * (cells - 1) + [least + spare])
-    found = np.empty((labelled, cells), np.uint8)
-    tables = found[: _list_tables(first, block, reach, beside, images, found)]
-    crossing, top = tables @ beside + 2 * least, symbols * (least + 1)
-    floors = np.full(len(tables), top)
-    for tied in range(1, symbols + 1):
-        slab = top - tied
-        floors[tied * np.maximum(crossing - slab, slab) + (symbols - tied) * slab <= size] = slab
-    return np.column_stack([tables, floors]).astype(np.uint8)
+    cells, groups = np.eye(symbols**2, dtype=np.int64), group_cells(symbols)
+    in_row, in_column = plane.T == 0
+    if form == PAIR_FORM:
+        # This key takes the last cell of row 0 for its largest. That is so in the least image.
+        keys = np.vstack([cells[: symbols - 1].sum(axis=0), in_row, groups])
+    else:
+        keys = np.vstack([cells[0], distances[0] == 1, cells])
+    found, is_whole = _list_tables(
+        size, least, form == PAIR_FORM, len(weights), reach, images, keys
+    )
+    require(is_whole, "too many tables")
+    tables = np.array(found, np.int64).reshape(-1, symbols**2)
+    if form == PAIR_FORM:
+        light, total = (tables @ keys[:2].T).T
+        floors = np.minimum(total, -(-symbols * (light + 1) // (symbols - 1)))
+        tables = tables @ groups.T
+    else:
+        crossing, top = tables @ in_row + tables @ in_column, symbols * (least + 1)
+        floors = np.full(len(tables), top)
+        for tied in range(1, symbols + 1):
+            slab = top - tied
+            fits = tied * np.maximum(crossing - slab, slab) + (symbols - tied) * slab <= size
+            floors[fits] = slab
+    return np.unique(np.column_stack([tables, floors]).astype(np.uint8), axis=0)
 
 
-@functools.lru_cache(16)
-def folded_tables(symbols: int, length: int, radius: int, size: int, least: int) -> Array:
-    tables = listed_tables(symbols, length, radius, size, least).copy()
-    for cell in range(2 * symbols, symbols**2):
-        tables[:, symbols + cell % symbols] += tables[:, cell]  # At most 2 * 81 or 3 * 16.
-        tables[:, cell] = FOLDED_AWAY
-    distinct = b"".join(sorted({table.tobytes() for table in tables}))
-    return np.frombuffer(distinct, np.uint8).reshape(-1, symbols**2 + 1).copy()
+def group_cells(symbols: int) -> Array:
+    """By [group, cell]: 1 if the group holds the cell. The groups are those of the pair form."""
+    row, column = digits_of(symbols, 2).T
+    return np.eye(2 * symbols, dtype=np.int64)[:, (row > 0) * symbols + column]
 
 
 def _equivalences(symbols: int, length: int, renamings: list[tuple[int, ...]]) -> Array:
@@ -119,43 +127,69 @@ def _name_classes(roots: Array, shifts: Array, labels: Array, names: Array, ties
 
 @compiled
 def _list_tables(
-    table: Array, block: int, reach: Array, beside: Array, images: Array, found: Array
-) -> int:
-    """Go from the first table to consider through all, in order, and keep the listed ones."""
-    count, least, last = 0, table[0], len(table) - 1
-    while True:
-        if _is_listed(table, block, reach, beside, images):
-            for cell in range(len(table)):
-                found[count, cell] = table[cell]
-            count += 1
-        # The last cell with spare words gives one to the cell before, and the rest to the end.
-        giver = last
-        while giver > 1 and table[giver] == least:
-            giver -= 1
-        if giver == 1:
-            return count
-        rest = table[giver] - 1
-        table[giver - 1] += 1
-        table[giver] = least
-        table[last] = rest
+    size: int, least: int, is_pair: bool, block: int, reach: Array, images: Array, keys: Array
+) -> tuple[list[int], bool]:
+    """The listed tables' cells in one list, and whether the steps were enough to find them all."""
+    cells, symbols = len(reach), round(len(reach) ** 0.5)
+    table, found, at = np.zeros(cells, np.int64), [0][:0], 1
+    table[0], table[1] = least, least - 1
+    for _ in range(MAX_LISTING_STEPS):
+        table[at] += 1
+        left = size - _sum(table, 0, at + 1)
+        if is_pair:  # By rule 2 row 0 never falls, and no later row is lighter.
+            light = _sum(table, 0, min(at + 1, symbols - 1))
+            needed = (symbols - 1 - at // symbols) * (light + light // (symbols - 1))
+        else:
+            needed = (cells - 1 - at) * least
+        if table[at] > block or left < needed:
+            at -= 1
+            if at == 0:
+                return found, True
+        elif is_pair and at % symbols == symbols - 1 and _light_part(table, at, symbols) < light:
+            continue
+        elif at == cells - 2:
+            table[cells - 1] = left
+            if left <= block and _is_listed(table, block, reach, images, keys):
+                found.extend(table)
+        else:
+            at += 1
+            table[at] = (table[at - 1] * (at < symbols) if is_pair else least) - 1
+    return found, False
 
 
 @compiled(inline="always")
-def _is_listed(table: Array, block: int, reach: Array, beside: Array, images: Array) -> bool:
+def _sum(table: Array, start: int, stop: int) -> int:
+    total = 0
+    for cell in range(start, stop):
+        total += table[cell]
+    return total
+
+
+@compiled(inline="always")
+def _light_part(table: Array, last: int, symbols: int) -> int:
+    """Of the row that ends with this cell."""
+    largest = 0
+    for cell in range(last + 1 - symbols, last + 1):
+        largest = max(largest, table[cell])
+    return _sum(table, last + 1 - symbols, last + 1) - largest
+
+
+@compiled(inline="always")
+def _is_listed(table: Array, block: int, reach: Array, images: Array, keys: Array) -> bool:
     cells = len(table)
     for cell in range(cells):
         covered = 0
         for other in range(cells):
             covered += reach[cell, other] * table[other]
-        if table[cell] > block or covered < block:
+        if covered < block:
             return False
     for image in range(len(images)):
-        lead = table[images[image, 0]] - table[0]  # The first difference that is not 0.
-        if lead == 0:
+        for key in range(len(keys)):
+            lead = 0
             for cell in range(cells):
-                lead += beside[cell] * (table[images[image, cell]] - table[cell])
-            for cell in range(cells):
-                lead = lead or table[images[image, cell]] - table[cell]
-        if lead < 0:
-            return False
+                lead += keys[key, cell] * (table[images[image, cell]] - table[cell])
+            if lead < 0:
+                return False
+            if lead > 0:
+                break
     return True

@@ -1,4 +1,4 @@
-"""The checker's compiled steps, P, L and B: Lemmas 8 to 10 of docs/certificates.md.
+"""The checker's compiled steps, P, L and B: Lemmas 7 to 10 of docs/certificates.md.
 
 Lists of roots and of tables are transposed here, as [byte of a row, row], so that loops over the
 rows vectorise. numba checks no index, so each one that comes from a piece is tested before its use.
@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mwpy_apps.compiling import compiled
-from mwpy_apps.footballpool.statements import FOLDED_AWAY, FREE, ONE, ZERO, Array
+from mwpy_apps.footballpool.statements import FREE, ONE, ZERO, Array
 
 LANES = 128  # Rows of multipliers that are priced side by side.
-TERMS_A_GROUP = 8
+TERMS_A_BATCH = 8
 STATEMENT_BYTES = 500  # What a waiting statement takes besides its lists.
 
 COMPLAINTS = (
@@ -36,8 +36,12 @@ class Layout(NamedTuple):
 
     symbols: int
     length: int
-    first_slab: int  # In a row of multipliers.
-    terms: Array  # [word, group, 8]: the entries that lower its cost, padded with the row of zeros.
+    keeps_row_0: bool  # Whether a witness must.
+    terms: Array  # [word, batch, 8]: the entries in its cost, padded with the row of zeros.
+    lowering: int  # The batches that lower a cost. The later ones raise it.
+    bounds: Array  # [(a table's bytes, M, s), side row]: each b is linear in those.
+    no_table: Array  # Times s, the table of a statement that has none.
+    groups: Array  # By word: its group's byte in a table.
     unfixed: Array  # The marks of a statement without fixings.
     multipliers: Array  # uint16 [lane, entry]
     lanes: Array  # The same as [entry, lane], and then one row of zeros.
@@ -68,7 +72,8 @@ def walk(
     of multipliers `used`; and a complaint about the next statement, with two numbers for its text.
     """
     count = _number(data, 0, 4)
-    symbols, length, first_slab, _, unfixed, multipliers, _, _, all_costs = layout
+    symbols, length, unfixed = layout.symbols, layout.length, layout.unfixed
+    slopes = np.empty(len(layout.bounds), np.int64)
     # No statement below has more rows than the first.
     gains, flags = np.empty(start[1].shape[1], np.int64), np.empty(start[1].shape[1], np.bool_)
     stack = [start]
@@ -97,14 +102,18 @@ def walk(
                 return stack, at, used, (_NO_ROW, 0, 0)
             if used % LANES == 0:
                 _price(layout, data, used, count)
-            row, costs = multipliers[used % LANES], all_costs[used % LANES]
-            shared = _shared_margin(row, costs, first_slab, size, least, marks)
+            row, costs = layout.multipliers[used % LANES], layout.costs[used % LANES]
+            _find_slopes(layout.bounds, row[len(marks) :], slopes)
+            shared = (
+                _shared_margin(row, costs, size, marks) + slopes[-2] * size + slopes[-1] * least
+            )
             if tabled:
                 for place in range(len(root)):
                     shared += costs[root[place]]
-                slabs = _sum(row, first_slab, len(row) - 1)
-                _table_gains(row[len(marks) :], slabs, symbols, least, rows, gains)
+                _table_gains(slopes, rows, gains)
             else:
+                for byte in range(len(layout.no_table)):
+                    shared += slopes[byte] * layout.no_table[byte] * least
                 _root_gains(costs, rows, gains)
             left = 0
             for member in range(members):
@@ -135,7 +144,7 @@ def walk(
                 image = _image(symbols, length, data[at:end], len(marks))
                 if len(image) == 0:
                     return stack, at, used, (_NO_MAP, 0, 0)
-                if not _keeps(symbols, image, root, tabled, rows, marks):
+                if not _keeps(layout, data[at:end], image, root, tabled, rows, marks):
                     return stack, at, used, (_NOT_KEPT, 0, 0)
                 refused[image[word]] = ZERO
                 at = end
@@ -183,12 +192,13 @@ def _price(layout: Layout, data: Array, first: int, count: int) -> None:
     for word in range(len(terms)):
         for lane in range(filled):
             sums[word, lane] = lanes[-2, lane]  # nu
-        for group in range(terms.shape[1]):
-            a, b, c, d, e, f, g, h = terms[word, group]
+        for batch in range(terms.shape[1]):
+            a, b, c, d, e, f, g, h = terms[word, batch]
+            sign = np.int32(-1 if batch < layout.lowering else 1)
             for lane in range(filled):
                 some = lanes[a, lane] + lanes[b, lane] + lanes[c, lane] + lanes[d, lane]
                 more = lanes[e, lane] + lanes[f, lane] + lanes[g, lane] + lanes[h, lane]
-                sums[word, lane] -= np.int32(some + more)
+                sums[word, lane] += sign * np.int32(some + more)
     costs = layout.costs
     for lane in range(filled):
         for word in range(len(terms)):
@@ -196,12 +206,23 @@ def _price(layout: Layout, data: Array, first: int, count: int) -> None:
 
 
 @compiled
-def _shared_margin(
-    row: Array, costs: Array, first_slab: int, size: int, least: int, marks: Array
-) -> int:
-    """The margin without a root or a table. It is far inside 64 bits: 2,000 terms below 2^26."""
+def _find_slopes(bounds: Array, mu: Array, slopes: Array) -> None:
+    """What the side rows' terms gain from each byte of a table, from M and from s."""
+    for at in range(len(bounds)):
+        slope = np.int64(0)
+        for side in range(bounds.shape[1]):
+            slope += np.int64(bounds[at, side]) * mu[side]
+        slopes[at] = slope
+
+
+@compiled
+def _shared_margin(row: Array, costs: Array, size: int, marks: Array) -> int:
+    """The margin without the root and the side rows. It is far inside 64 bits: 2,000 terms below
+    2^26."""
     words = len(marks)
-    margin = _sum(row, 0, words) + least * _sum(row, words, first_slab) - size * np.int64(row[-1])
+    margin = -size * np.int64(row[-1])
+    for word in range(words):
+        margin += row[word]
     for word in range(words):
         cost, mark = np.int64(costs[word]), marks[word]
         margin += cost * (mark == ONE) + min(cost, 0) * (mark == FREE)
@@ -219,34 +240,13 @@ def _root_gains(costs: Array, roots: Array, gains: Array) -> None:
 
 
 @compiled
-def _table_gains(
-    mu: Array, slabs: int, symbols: int, least: int, tables: Array, gains: Array
-) -> None:
-    """What each table adds to the margin, given the cells' mu and the sum of the slabs'."""
-    cells, folded = symbols * symbols, _is_folded(symbols, tables)
-    replaced = least * _sum(mu, 0, cells)  # The shared margin has s in each cell.
+def _table_gains(slopes: Array, tables: Array, gains: Array) -> None:
+    """What each table adds to the margin."""
     for member in range(tables.shape[1]):
-        gains[member] = slabs * tables[cells, member] - replaced
-    for cell in range(2 * symbols if folded else cells):
-        weight = mu[cell]
-        if folded and cell >= symbols:
-            for below in range(cell, cells, symbols):
-                weight = min(weight, mu[below])
+        gains[member] = 0
+    for byte in range(len(tables)):
         for member in range(tables.shape[1]):
-            gains[member] += np.int64(weight) * tables[cell, member]
-
-
-@compiled
-def _sum(entries: Array, start: int, stop: int) -> int:
-    total = np.int64(0)
-    for entry in range(stop - start):
-        total += np.int64(entries[np.uint64(start + entry)])  # Unsigned, or it does not vectorise.
-    return int(total)
-
-
-@compiled
-def _is_folded(symbols: int, tables: Array) -> bool:
-    return symbols > 2 and tables[symbols * symbols - 1, 0] == FOLDED_AWAY
+            gains[member] += slopes[byte] * tables[byte, member]
 
 
 @compiled
@@ -278,20 +278,23 @@ def _image(symbols: int, length: int, witness: Array, words: int) -> Array:
 
 @compiled
 def _keeps(
-    symbols: int, image: Array, root: Array, tabled: bool, rows: Array, marks: Array
+    layout: Layout,
+    witness: Array,
+    image: Array,
+    root: Array,
+    tabled: bool,
+    rows: Array,
+    marks: Array,
 ) -> bool:
     marks = marks.copy()
     for place in range(len(root)):
         marks[root[place] if tabled else rows[place, 0]] = ONE
-    kept = True
+    kept = not layout.keeps_row_0 or witness[0] == witness[layout.length] == 0
     for word in range(len(marks)):
         kept &= marks[image[word]] == marks[word]
     if tabled:
-        block, folded = len(marks) // symbols**2, _is_folded(symbols, rows)
-        for cell in range(symbols**2):
-            other = image[cell * block] // block
-            if folded and cell < symbols:
-                kept &= other < symbols
+        for word in range(0, len(marks), len(marks) // layout.symbols**2):  # One of each cell.
+            group, other = layout.groups[word], layout.groups[image[word]]
             for member in range(rows.shape[1]):
-                kept &= rows[other, member] == rows[cell, member]
+                kept &= rows[other, member] == rows[group, member]
     return kept

@@ -2,10 +2,11 @@
 
 import json
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mwpy_apps.footballpool.statements import Rejected, require
+from mwpy_apps.footballpool.statements import BLOCK_FORM, PAIR_FORM, Rejected, require
 
 APP = "footballpool"
 _MAX_BYTES = 2**24
@@ -19,6 +20,7 @@ class Claim(NamedTuple):
     radius: int
     refuted: int
     part: tuple[int, int] | None = None
+    form: str = PAIR_FORM
 
     @property
     def name(self) -> str:
@@ -38,8 +40,8 @@ def bounds_text(name: str, lower: int, upper: int | None) -> str:
     return f"{name} = {upper}" if lower == upper else f"{lower} <= {name} <= {upper}"
 
 
-def read_claim(path: Path, formats: tuple[int, ...]) -> tuple[Claim, dict[str, Any]]:
-    """Return a file's claim, and all of its keys."""
+def read_claim(path: Path, formats: Mapping[int, str | None]) -> tuple[Claim, dict[str, Any]]:
+    """Return a file's claim, and all of its keys. A format may imply a form."""
     try:
         with open(path, "rb") as file:
             keys = json.loads(file.read(_MAX_BYTES))
@@ -58,8 +60,13 @@ def read_claim(path: Path, formats: tuple[int, ...]) -> tuple[Claim, dict[str, A
     require(words <= 256 or words == 729, f"a space of {words} words has no certificates")
     # Beyond that no code has exactly so many words, which would say nothing of smaller codes.
     require(keys["refuted"] < words, f"all {words} words are a code")
+    form = formats[keys["format"]] or keys.get("form")
+    require(form in (PAIR_FORM, BLOCK_FORM), f'form must be "{PAIR_FORM}" or "{BLOCK_FORM}"')
     if (part := keys.get("part")) is not None:
         pair = isinstance(part, list) and list(map(type, part)) == [int, int]
         require(pair and 1 <= part[0] <= part[1] < 2**32, "part must be [K, N] with 1 <= K <= N")
+        require(form == PAIR_FORM, "the block form has no parts")
         part = tuple(part)
-    return Claim(keys["symbols"], keys["matches"], keys["radius"], keys["refuted"], part), keys
+    return Claim(
+        keys["symbols"], keys["matches"], keys["radius"], keys["refuted"], part, str(form)
+    ), keys

@@ -42,7 +42,7 @@ def _record(**fields: str) -> np.dtype[np.void]:
     return np.dtype(list(fields.items()), align=True)
 
 
-JOB = _record(size="i8", least="i8", tables="i8", has_tables="?", dives="?", open="i8", rounds="i8")
+JOB = _record(size="i8", tables="i8", has_tables="?", dives="?", open="i8", rounds="i8")
 NODE = _record(job="i4", depth="i4", link="i4", mass="f4", word="u2", step="u1")
 """`link` is the first of a branching's two children, or a bound's row of multipliers."""
 LANE = _record(node="i8", rounds="i8", patience="i8", estimate="f8")
@@ -57,7 +57,7 @@ class Forest(NamedTuple):
 
     jobs: Array
     tables: Array
-    """By job: its folded tables, as the groups' counts and then a slab's least."""
+    """By job: the bounds of each of its tables."""
     nodes: Array
     multipliers: Array
     """As a certificate has them. Without rows, none are kept but for the events'."""
@@ -77,33 +77,23 @@ def _margins(layout: Layout, lanes: Lanes, lane: int, job: Any, tables: Array) -
 
     The lane's point of the tables' hull moves toward that table.
     """
-    mu, least, height = lanes.exact_mu, lanes.least, len(layout.sides)
-    first_slab, first_group = layout.first_slab, layout.first_group
-    groups, blocks, slabs = height - first_group, np.int64(0), np.int64(0)
-    for row in range(first_slab):
-        blocks += np.int64(layout.sides[row]["weight"]) * mu[row, lane]
-    for row in range(first_slab, first_group):
-        slabs += mu[row, lane]
-    common = blocks * job["least"] - np.int64(mu[height + 1, lane]) * job["size"]
+    slopes, bounds = lanes.slopes, lanes.bounds
+    common = -np.int64(lanes.exact_mu[len(layout.sides) + 1, lane]) * job["size"]
     lowest, hardest = np.int64(2**62), 0
     for number in range(job["tables"]):
-        value = slabs * tables[number, groups]
-        for group in range(groups):
-            value += np.int64(mu[first_group + group, lane]) * tables[number, group]
+        value = np.int64(0)
+        for bound in range(len(slopes)):
+            value += np.int64(slopes[bound, lane]) * tables[number, bound]
         if value < lowest:
             lowest, hardest = value, number
-    table, floor = tables[hardest], least[first_slab, lane]
-    current, square = slabs * floor, (table[groups] - floor) ** 2 + 1e-6
-    for group in range(groups):
-        count = least[first_group + group, lane]
-        current += mu[first_group + group, lane] * count
-        square += (table[group] - count) ** 2
+    table, current, square = tables[hardest], 0.0, 1e-6
+    for bound in range(len(slopes)):
+        current += slopes[bound, lane] * bounds[bound, lane]
+        square += (table[bound] - bounds[bound, lane]) ** 2
     step = max(_HULL_STEP * (current - lowest) / MULTIPLIER_UNIT / square, 0.0)
     step = min(step, 1.0, _LONGEST_HULL_STEP / square**0.5)
-    for group in range(groups):
-        least[first_group + group, lane] += step * (table[group] - least[first_group + group, lane])
-    for row in range(first_slab, first_group):
-        least[row, lane] = floor + step * (table[groups] - floor)
+    for bound in range(len(slopes)):
+        bounds[bound, lane] += step * (table[bound] - bounds[bound, lane])
     estimate = (lanes.totals[1, lane] + common + current) / SCALE
     return lanes.totals[0, lane] + common + lowest, estimate
 
@@ -120,8 +110,8 @@ def _centre_groups(layout: Layout, lanes: Lanes, lane: int) -> None:
 
 @compiled(**ROUTINE)
 def _write_multipliers(layout: Layout, lanes: Lanes, lane: int, row: Array) -> None:
-    """Under a table, adding the same to `nu` and each cell's `mu` changes no margin. Without one,
-    no `mu` is negative."""
+    """Under a table, adding the same to `nu` and each group's `mu` changes no margin. Without
+    one, no `mu` is negative."""
     mu, words, height = lanes.exact_mu, len(lanes.x), len(layout.sides)
     shift, places = 0, layout.places
     for group in range(layout.first_group, height):
@@ -130,6 +120,8 @@ def _write_multipliers(layout: Layout, lanes: Lanes, lane: int, row: Array) -> N
         place = np.int64(places[at]) - words
         if place < 0:
             row[at] = lanes.sampled_lam[places[at], lane]
+        elif place < layout.first_slab:
+            row[at] = -mu[place, lane]
         else:
             row[at] = mu[place, lane] + shift * (layout.first_group <= place < height)
     row[len(places)] = mu[height + 1, lane] + shift

@@ -47,16 +47,16 @@ class Verdict(NamedTuple):
 class Engine:
     """A case that dives gets its steps, and its open nodes as children, when it leaves."""
 
-    def __init__(self, space: Space, *, folded: bool, keeps_multipliers: bool) -> None:
+    def __init__(self, space: Space, form: str, *, folded: bool, keeps_multipliers: bool) -> None:
         self._space, self._keeps = space, keeps_multipliers
-        self._layout = layout = make_layout(space, folded=folded)
+        self._layout = layout = make_layout(space, form, folded=folded)
         self._lanes = make_lanes(space, layout)
         self._rounds = _rounds_for(tile_width(space))
         self._words, size = len(self._lanes.x), point_size(layout, self._lanes)
         self._table = slice(2 * self._words + len(layout.sides), -1)
         self._forest = Forest(
             jobs=np.zeros(LANES, dive.JOB),
-            tables=np.zeros((LANES, MAX_TABLES, 2 * space.symbols + 1), np.int32),
+            tables=np.zeros((LANES, MAX_TABLES, len(self._lanes.slopes)), np.int32),
             nodes=np.zeros(_MAX_NODES, dive.NODE),
             multipliers=np.zeros((_MAX_BOUNDS, len(layout.places) + 1), np.uint16),
             lanes=np.zeros(LANES, dive.LANE),
@@ -73,6 +73,7 @@ class Engine:
             np.repeat([1, 1.4 * OBJECTIVE], self._words) * UNIT / space.ball
         )
         self.multiplier_count = len(layout.places) + 1
+        self.group_of_multiplier = layout.places.astype(int) - self._words - layout.first_group
         self.seconds, self.rounds = 0.0, 0
         self.on_leaving: Callable[[Case, int], None] = lambda case, rounds: None
         """Is told of each case that leaves, and of the rounds that its nodes took."""
@@ -98,12 +99,12 @@ class Engine:
         return settled
 
     def start(self, case: Case, tables: Array, *, dives: bool) -> None:
-        """`tables` are the corners of the case's hull: the groups' counts, then a slab's least."""
+        """`tables` are the corners of the case's hull, as `NormalForm.corners` gives them."""
         assert case.roots is not None
         forest, counts, words = self._forest, self._counts, self._words
         slot = next(slot for slot in range(LANES) if slot not in self._jobs)
         root, number = case.roots[case.member], int(counts["nodes"])
-        forest.jobs[slot] = case.size, len(root), len(tables), case.tables is not None, dives, 1, 0
+        forest.jobs[slot] = case.size, len(tables), case.tables is not None, dives, 1, 0
         forest.tables[slot, : len(tables)] = tables
         forest.nodes[number] = slot, case.depth, 0, case.mass, 0, dive.OPEN
         point = forest.stack_points[counts["waiting"]]

@@ -14,7 +14,7 @@ from mwpy_apps.footballpool.certificate import Writer
 from mwpy_apps.footballpool.claims import Claim, bounds_text
 from mwpy_apps.footballpool.mps import write_mps
 from mwpy_apps.footballpool.receipts import processor, write_receipt
-from mwpy_apps.footballpool.statements import Tally
+from mwpy_apps.footballpool.statements import BLOCK_FORM, Tally
 
 FORMAT = 2
 """Of the master's state and of node data, which checkpoints hold. Earlier ones are still read."""
@@ -104,7 +104,7 @@ class FootballPool(SearchMaster):
         if job.goal == "estimate" and self.best_bound == math.inf and not result["solution"]:
             result["estimate"] = estimate.summarize(self.samples)
         refuted = job.size if job.part else result["bound"] - 1
-        claim = Claim(job.symbols, job.matches, job.radius, refuted, job.part)
+        claim = Claim(job.symbols, job.matches, job.radius, refuted, job.part, job.form)
         # A part that is stopped has no smaller claim to fall back on.
         closed = not job.part or SearchMaster.result(self)["status"] == "infeasible"
         if job.check and closed and claim.needs_pieces and not self.tally.closes(refuted, job.part):
@@ -152,6 +152,7 @@ class FootballPool(SearchMaster):
     def write_master_state(self) -> Any:
         return {
             "format": FORMAT,
+            "form": self.job.form,
             "search": super().write_master_state(),
             "volumes": self.writer.sync(),
             "tally": dataclasses.asdict(self.tally),
@@ -168,7 +169,12 @@ class FootballPool(SearchMaster):
             )
         super().read_master_state(data["search"])
         self.tally, self.samples, self.sums = Tally(**data["tally"]), data["samples"], data["sums"]
-        self.cpu_seconds = data["cpu_seconds"] if data["format"] > 1 else {}
+        if data["format"] == 1:
+            data |= {"cpu_seconds": {}, "form": BLOCK_FORM}
+        self.cpu_seconds = data["cpu_seconds"]
+        # What is closed so far adds up to a proof only in the normal form that the run began in.
+        self.job = dataclasses.replace(self.job, form=data["form"])
+        self.renew_worker_init_data()
         try:
             self.writer.rewind(data["volumes"])
         except ValueError as error:

@@ -57,7 +57,8 @@ def round_for(width: int) -> Callable[[Layout, Lanes], None]:
             layout.holders,
         )
         x, lam, mu, ahead = lanes.x, lanes.lam, lanes.mu, lanes.ahead
-        counts, prices, least = lanes.counts, lanes.prices, lanes.least
+        counts, prices, bounds = lanes.counts, lanes.prices, lanes.bounds
+        size, has_tables = load(bounds, len(bounds) - 2), load(bounds, len(bounds) - 1)
         tiles, height, first_free = len(near), len(sides), layout.block // width
         # Constants for the wide tiles, so that their loops unroll.
         neighbours = 8 if width == 9 else near.shape[1]
@@ -79,7 +80,7 @@ def round_for(width: int) -> Callable[[Layout, Lanes], None]:
         for iteration in range(1, ROUND + 1):
             nu = floats(OBJECTIVE) + floats(layout.cover_centring / UNIT) * as_floats(lam_sum)
             for row in range(height):
-                nu += floats(sides[row]["centring"] * sides[row]["weight"]) * load(mu, row)
+                nu += floats(sides[row]["centring"]) * load(mu, row)
             for marginal in range(len(holders)):
                 price = nothing - nu if layout.shares[marginal] else nothing
                 for k in range(4):
@@ -113,12 +114,12 @@ def round_for(width: int) -> Callable[[Layout, Lanes], None]:
                 for k in range(whole):
                     store(counts, marginals[tile, k], load(counts, marginals[tile, k]) + fold(rows))
 
-            excess = nothing - load(least, height)
+            excess = nothing - size
             for at in range(layout.starts[layout.first_group], layout.starts[height]):
                 excess += as_floats(load(counts, layout.members[at])) * floats(1 / MARGINAL_UNIT)
             sampling, is_first = iteration % (ROUND // SAMPLES) == 0, iteration * SAMPLES == ROUND
             for row in range(height):
-                wanted = load(least, row)
+                wanted = load(bounds, sides[row]["bound"])
                 count = zero - as_shorts(wanted * floats(MARGINAL_UNIT))
                 for at in range(layout.starts[row], layout.starts[row + 1]):
                     count += load(counts, layout.members[at])
@@ -126,9 +127,10 @@ def round_for(width: int) -> Callable[[Layout, Lanes], None]:
                     1 / MARGINAL_UNIT
                 )
                 last = load(mu, row)
-                floor = floats(sides[row]["floor"]) * load(least, height + 1) + floats(_TINY)
-                value = maximum(last + floats(sides[row]["step"]) * lack, floor)
-                store(mu, row, last + floats(_OVER_RELAXATION) * (minimum(value, floats(1)) - last))
+                lowest = floats(sides[row]["lowest"]) * has_tables + floats(_TINY)
+                value = maximum(last + floats(sides[row]["step"]) * lack, lowest)
+                value = minimum(value, floats(sides[row]["highest"]) - floats(_TINY))
+                store(mu, row, last + floats(_OVER_RELAXATION) * (value - last))
                 if sampling:
                     store(
                         lanes.sampled_mu,

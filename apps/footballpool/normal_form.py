@@ -1,4 +1,7 @@
-"""What the smallest-block search may assume of a code, and the symmetry that is then left."""
+"""What the block search may assume of a code, and the symmetry that is then left.
+
+docs/certificates.md defines the two forms. Only runs that began in format 1 have the block form.
+"""
 
 import functools
 import itertools
@@ -6,23 +9,24 @@ import math
 
 import numpy as np
 
-from mwpy_apps.footballpool.cases import FOLDED
+from mwpy_apps.footballpool.checker_lists import listed_tables
 from mwpy_apps.footballpool.roots import Roots
 from mwpy_apps.footballpool.space import Array, Space
+from mwpy_apps.footballpool.statements import PAIR_FORM
 from mwpy_apps.footballpool.tables import Refiner
 
-MAX_LABELLED_TABLES = 3_000_000  # A checker lists them all.
+MAX_LABELLED_TABLES = 6_000_000  # Of those with no cell below cell 0. A checker lists them all.
 _MAX_ROOT_SYMMETRIES = 432  # Any subset is sound, and roots with more are easy.
 
 
 class NormalForm:
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: Space, form: str = PAIR_FORM) -> None:
         assert space.has_blocks
-        self._space = space
-        self.cells = space.symbols**2
-        self.roots = Roots(Space(space.symbols, space.matches - 2, space.radius))
-        plane = Space(space.symbols, 2, 1)
-        renamings = itertools.product(itertools.permutations(range(space.symbols)), repeat=2)
+        self._space, self._form, symbols = space, form, space.symbols
+        self.cells = symbols**2
+        self.roots = Roots(Space(symbols, space.matches - 2, space.radius))
+        plane = Space(symbols, 2, 1)
+        renamings = itertools.product(itertools.permutations(range(symbols)), repeat=2)
         self.cell_maps = np.array(
             [
                 plane.image(order, np.array(renaming))
@@ -30,68 +34,72 @@ class NormalForm:
                 for order in ((0, 1), (1, 0))
             ]
         )
-        self._adjacent = plane.balls[0, 1:]
+        self.group_of_cell = plane.digits.clip(max=[1, symbols]) @ [symbols, 1]
         self._classes = functools.lru_cache(4)(self._oriented_classes)
-        self.folded_tables = functools.lru_cache(64)(self._folded_tables)
 
     def tables(self, size: int, least: int) -> Array | None:
-        """The oriented tables whose smallest cell is `least`, sorted; None if they are too many.
-
-        After its cells, each row has the least count of any slab.
-        """
-        spare = size - self.cells * least
+        """The list of step T, or None if it would take too long to make."""
+        space, spare = self._space, size - self.cells * least
         if math.comb(spare + self.cells - 2, spare) > MAX_LABELLED_TABLES:
             return None
+        if self._form != PAIR_FORM:
+            shape = space.symbols, space.matches, space.radius
+            return listed_tables(*shape, size, least, self._form)
         classes = self._classes(size)
         return classes[slice(*np.searchsorted(classes[:, 0], [least, least + 1]))]
 
-    def _folded_tables(self, size: int, least: int) -> Array | None:
-        """The distinct folded images of `tables`, sorted."""
-        tables = self.tables(size, least)
-        return None if tables is None else np.unique(self.folded(tables), axis=0)
+    def folded(self, counts: Array) -> Array:
+        """The groups' counts, from the cells'."""
+        in_group = np.eye(2 * self._space.symbols, dtype=counts.dtype)[self.group_of_cell]
+        sums: Array = counts @ in_group
+        return sums
 
-    def folded(self, tables: Array) -> Array:
-        """With the later rows of cells added up. A folded table stays as it is."""
-        symbols, folded = self._space.symbols, tables.copy()
-        later = tables[:, symbols:-1].reshape(len(tables), symbols - 1, symbols)
-        folded[:, symbols : 2 * symbols] = (later * (later != FOLDED)).sum(axis=1)
-        folded[:, 2 * symbols : -1] = FOLDED
-        return folded
-
-    def oriented(self, table: Array) -> Array:
-        """The image with the least cell 0, then the least sum beside it, then the least list."""
-        images = table[self.cell_maps]
-        keys = (*images.T[::-1], images[:, self._adjacent].sum(axis=1), images[:, 0])
-        best: Array = images[np.lexsort(keys)[0]]
-        return best
+    def oriented(self, counts: Array) -> Array:
+        """For each row of counts by cell, the listed table of its least image."""
+        symbols, best = self._space.symbols, None
+        for cell_map in self.cell_maps:
+            folded = self.folded(counts[:, cell_map])
+            total = folded[:, :symbols].sum(axis=1)
+            keys = np.column_stack([total - folded[:, :symbols].max(axis=1), total, folded])
+            keys = keys.astype(np.uint8).view(f"S{keys.shape[1]}")
+            best = keys if best is None else np.where(keys < best, keys, best)
+        assert best is not None
+        light, total, *groups = best.view(np.uint8).T.astype(int)
+        floor = np.minimum(total, -(-symbols * (light + 1) // (symbols - 1)))
+        return np.column_stack([*groups, floor]).astype(np.uint8)
 
     def _oriented_classes(self, size: int) -> Array:
-        tables = [self.oriented(each).tolist() for each in Refiner(self._space).classes(size, 2)]
-        listed = [[*table, self.least_slab(table)] for table in sorted(tables)]
-        return np.array(listed, np.uint8).reshape(-1, self.cells + 1)
+        classes = np.array([*Refiner(self._space).classes(size, 2)], np.uint8)
+        return np.unique(self.oriented(classes.reshape(-1, self.cells)), axis=0)
 
-    def least_slab(self, table: list[int]) -> int:
-        """How few codewords can share a symbol at a coordinate, if cell 0 wins every tie.
+    def corners(self, least: int, tables: Array | None) -> Array:
+        """The distinct right-hand sides that the tables give the LP, as `relaxation` orders them.
 
-        Take a smallest slab, and cut it into blocks by another coordinate. If it is small, some of
-        them are smallest blocks. The slab across each of those must then be large, or that block
-        would have fewer codewords beside it than cell 0. But the slabs across hold only the code.
+        Without tables, the one row has the groups' least counts. A cap that does not apply is 0.
         """
-        symbols, least = self._space.symbols, table[0]
-        crossing = sum(table[:symbols]) + sum(table[::symbols])
-        for slab in range(symbols * least, symbols * (least + 1)):
-            smallest = symbols * (least + 1) - slab
-            if smallest * max(crossing - slab, slab) + (symbols - smallest) * slab <= sum(table):
-                return slab
-        return symbols * (least + 1)
+        symbols, is_pair = self._space.symbols, self._form == PAIR_FORM
+        if tables is None:
+            sides = [least, least * (symbols - 1), least * symbols * is_pair, 0]
+            return np.repeat([sides], [symbols, symbols, 1, symbols], axis=1)
+        counts, floors = tables[:, :-1].astype(int), tables[:, -1]
+        caps = np.zeros((len(tables), symbols), int)
+        if is_pair:
+            first, rests = counts[:, :symbols], counts[:, symbols:]
+            totals = np.column_stack([first.sum(axis=1), (first + rests)[:, :-1]])
+            caps = totals - first[:, :-1].sum(axis=1, keepdims=True)
+        else:
+            counts = self.folded(counts)
+        return np.unique(np.column_stack([counts, floors, caps]), axis=0)
 
     def symmetries(self, root: Array, tables: Array | None) -> Array:
-        """Equivalences that keep cell 0 with its root, and each of the tables."""
-        outer = self.cell_maps[self.cell_maps[:, 0] == 0]
+        """Equivalences that keep row 0, cell 0 with its root, and each of the tables."""
+        maps, symbols = self.cell_maps, self._space.symbols
+        outer = maps[(maps[:, 0] == 0) & (maps[:, 1] < symbols)]
         if tables is not None:
-            outer = outer[(tables[:, outer] == tables[:, None, :-1]).all(axis=(0, 2))]
-            if tables[0, -2] == FOLDED:
-                outer = outer[outer[:, 1] < self._space.symbols]
+            counts = tables[:, self.group_of_cell if self._form == PAIR_FORM else slice(-1)]
+            outer = outer[(counts[:, outer] == counts[:, None]).all(axis=(0, 2))]
+            # To permute the later rows moves no word of cell 1, and would keep a node from diving.
+            outer = outer[(outer // symbols == np.arange(self.cells) // symbols).all(axis=1)]
         inner = self.roots.stabiliser(root, _MAX_ROOT_SYMMETRIES)
         maps = outer[:, None, :, None] * inner.shape[1] + inner[None, :, None, :]
         return np.array(maps, np.int16).reshape(-1, self._space.words)

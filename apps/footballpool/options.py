@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from mwpy import UsageError
 from mwpy_apps.arguments import AppParser
 from mwpy_apps.footballpool.space import MAX_WORDS, Space
+from mwpy_apps.footballpool.statements import PAIR_FORM
 
 _BLOCK_SPACES = "3 or more matches, with up to 4 symbols and 256 words or with 3^6 words"
 _MAX_PARTS = 1_000_000
@@ -23,6 +24,7 @@ class Job:
     certificate: bool = False
     check: bool = False
     part: tuple[int, int] | None = None  # K, from 1, and N.
+    form: str = PAIR_FORM
 
     def __post_init__(self) -> None:
         if self.part is not None:  # A worker is sent it as a list.
@@ -59,7 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     proof.add_argument(
         "--method",
         choices=("tables", "blocks"),
-        help="count tables, or the smallest-block search (default: blocks for six matches of "
+        help="count tables, or the block search (default: blocks for six matches of "
         "football and for the next four options, otherwise tables)",
     )
     proof.add_argument(
@@ -121,7 +123,7 @@ def parse(argv: list[str]) -> tuple[Job, str | None]:
     method = given.method or ("blocks" if extras or football else "tables")
     if method == "blocks" and not space.has_blocks:
         asked = [*extras, "--method blocks"][0]
-        raise UsageError(f"{asked} needs the smallest-block search, which takes {_BLOCK_SPACES}")
+        raise UsageError(f"{asked} needs the block search, which takes {_BLOCK_SPACES}")
     job = Job(
         space.symbols,
         space.matches,

@@ -18,8 +18,7 @@ COUNT_UNIT = 2**7
 
 
 def point_size(layout: Layout, lanes: Lanes) -> int:
-    groups = len(layout.sides) - layout.first_group
-    return 2 * len(lanes.x) + len(layout.sides) + groups + 2
+    return 2 * len(lanes.x) + len(layout.sides) + len(lanes.slopes) + 1
 
 
 @compiled(**ROUTINE)
@@ -31,21 +30,12 @@ def put(layout: Layout, lanes: Lanes, lane: int, point: Array, job: Any) -> None
         lanes.x[word, lane] = value if is_free else UNIT * (value == FIXED_ONE)
         lanes.free[word, lane] = -np.int16(is_free)
         lanes.lam[word, lane] = point[words + word]
-    table = point[2 * words + height :]
     for row in range(height):
         lanes.mu[row, lane] = point[2 * words + row] / UNIT
-        if row < layout.first_slab:
-            lanes.least[row, lane] = job["least"]
-        else:
-            at = (
-                height - layout.first_group
-                if row < layout.first_group
-                else row - layout.first_group
-            )
-            lanes.least[row, lane] = table[at] / COUNT_UNIT
+    for bound in range(len(lanes.slopes)):
+        lanes.bounds[bound, lane] = point[2 * words + height + bound] / COUNT_UNIT
+    lanes.bounds[-2, lane], lanes.bounds[-1, lane] = job["size"], job["has_tables"]
     lanes.primal_step[0, lane] = PRIMAL_STEP * 2**15
-    lanes.least[height, lane] = job["size"]
-    lanes.least[height + 1, lane] = job["has_tables"]
 
 
 @compiled(**ROUTINE)
@@ -57,7 +47,5 @@ def take(layout: Layout, lanes: Lanes, lane: int, point: Array) -> None:
         point[words + word] = lanes.lam[word, lane]
     for row in range(height):
         point[2 * words + row] = lanes.mu[row, lane] * UNIT
-    table, groups = point[2 * words + height :], height - layout.first_group
-    for group in range(groups):
-        table[group] = lanes.least[layout.first_group + group, lane] * COUNT_UNIT + 0.5
-    table[groups] = lanes.least[layout.first_slab, lane] * COUNT_UNIT + 0.5
+    for bound in range(len(lanes.slopes)):
+        point[2 * words + height + bound] = lanes.bounds[bound, lane] * COUNT_UNIT + 0.5

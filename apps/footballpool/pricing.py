@@ -47,10 +47,14 @@ def pricing_for(width: int) -> Callable[[Layout, Lanes], None]:
             lam_sum += fold(as_ints(mean)) * ints(layout.weights[tile])
         nu = floats(OBJECTIVE * MULTIPLIER_UNIT) + as_floats(load(lanes.totals, 2))
         nu += floats(layout.cover_centring) * as_floats(lam_sum)
+        for bound in range(len(lanes.slopes)):
+            store(lanes.slopes, bound, zero)
         for row in range(len(sides)):
             value = load(lanes.sampled_mu, row) * floats(MULTIPLIER_UNIT / SAMPLES) + floats(0.5)
             store(mu, row, as_ints(minimum(maximum(value, nothing - most), most)))
-            nu += floats(sides[row]["centring"] * sides[row]["weight"]) * as_floats(load(mu, row))
+            nu += floats(sides[row]["centring"]) * as_floats(load(mu, row))
+            bound = sides[row]["bound"]
+            store(lanes.slopes, bound, load(lanes.slopes, bound) + load(mu, row))
         exact_nu = as_ints(minimum(maximum(nu, nothing), floats(_MOST_NU)))
         store(mu, len(sides) + 1, exact_nu)
         for marginal in range(len(prices)):

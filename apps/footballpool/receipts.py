@@ -53,7 +53,7 @@ def write_receipt(
 
 
 def read_receipt(path: Path) -> Receipt:
-    claim, keys = read_claim(path, (FORMAT,))
+    claim, keys = read_claim(path, {FORMAT: None})
     require(claim.part is not None, "it names no part")
     dealt: Any = keys.get("dealt")
     listed = isinstance(dealt, list) and all(isinstance(each, str) for each in dealt)

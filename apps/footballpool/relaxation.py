@@ -1,20 +1,25 @@
 """The node LP, as the arrays that `iteration` works on.
 
-With A the covering matrix, G that of some blocks and slabs, and b their least counts, a code of M
-words has Ax >= 1, Gx >= b and sum(x) = M. Multipliers for those rows, `lam`, `mu` and `nu`, refute
-a node when its *margin* is positive:
+With A the covering matrix, G that of some side rows, and b their bounds, a code of M words has
+Ax >= 1, sum(x) = M, and Gx on the right side of b. Multipliers for those rows, `lam`, `nu` and
+`mu`, refute a node when its *margin* is positive:
 
     sum(lam) + b.mu - nu*M + the least r.x within the node's fixings,  r = nu - A'lam - G'mu.
 
 While only the first row of cells has fixings, the LP is the same under any order of the other rows.
 It is then *folded*: one row stands for them all, and its multipliers are copied to each.
 
-G has the blocks that pair one of the first two coordinates with a later one, the slabs of the later
-ones, and the *groups*: each cell of the first row, and the rest of each column. All are sums of
-*marginals*, each of which counts one cell's words with one symbol at one later coordinate.
+G has three kinds of rows. *Caps* bound from above the blocks into which a later coordinate cuts
+row 0, or a column but the last, so their `mu` is not positive. Slabs of the later coordinates have
+a floor. *Groups* are each cell of row 0, and the rest of each column. All are sums of *marginals*,
+each of which counts one cell's words with one symbol at one later coordinate.
+
+A table gives 3q + 1 *bounds*, which are all the values in b: the groups' counts, the floor, and the
+caps of row 0 and of those columns.
 """
 
 import itertools
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -22,6 +27,7 @@ import numpy as np
 
 from mwpy_apps.footballpool.simd import rows
 from mwpy_apps.footballpool.space import Array, Space
+from mwpy_apps.footballpool.statements import PAIR_FORM
 
 UNIT = 2**13
 """1, in the iterates."""
@@ -33,12 +39,14 @@ PRIMAL_STEP = 0.58
 """It converges only while many rows are slack. Half of it always does."""
 _STEP_PRODUCT = 1.4  # Of the primal and the dual step, times the square of a ball's size.
 # The all-ones direction has by far the largest singular value. Taking this much of the row
-# sum(x) = M out of each other row allows longer steps. For balls, blocks and slabs.
+# sum(x) = M out of each other row allows longer steps. For balls, caps and slabs.
 _CENTRINGS = 0.29, 0.45, 0.8
-_SHARES = 0.3, 0.45, 0.22  # For blocks, slabs and groups: their squared norms over that of A.
+_SHARES = 0.3, 0.45, 0.22  # For caps, slabs and groups: their squared norms over that of A.
 # Filling in one small cell beside the root raises the bound far faster than spreading out.
 _CELL_1, _FIRST_ROW, _FIRST_COLUMN, _ELSEWHERE = 1.0, 0.2, 0.5, 0.05
-_SIDE = np.dtype([("step", "f4"), ("centring", "f4"), ("weight", "f4"), ("floor", "f4")])
+_SIDE = np.dtype(
+    [("step", "f4"), ("centring", "f4"), ("lowest", "f4"), ("highest", "f4"), ("bound", "u4")]
+)
 
 
 class Layout(NamedTuple):
@@ -59,8 +67,8 @@ class Layout(NamedTuple):
     shares: Array
     """By marginal: whether it carries `nu`."""
     sides: Array
-    """By row of G: its step and its centring, how many it stands for, and its least multiplier
-    if it is an equation."""
+    """By row of G: its step and its centring, the range of its multiplier under a table, and which
+    of the bounds it has. Without a table no multiplier is negative."""
     places: Array
     """For each multiplier of a certificate but `nu`: its word, or `words` plus its row of G."""
     preference: Array
@@ -82,8 +90,8 @@ class Lanes(NamedTuple):
     x: Array
     lam: Array
     mu: Array
-    least: Array
-    """b, and then M, and then 1 if the groups' counts are equations and 0 if they are least."""
+    bounds: Array
+    """The bounds, at a point of the tables' hull; then M; then 1 if there are tables, or else 0."""
     primal_step: Array
     """Times 2^15."""
     free: Array
@@ -97,6 +105,8 @@ class Lanes(NamedTuple):
     sampled_mu: Array
     """Sums of iterates, with `nu` last."""
     exact_mu: Array
+    slopes: Array
+    """By bound: the sum of `exact_mu` over its rows."""
     exact_prices: Array
     costs: Array
     """r, exactly."""
@@ -109,7 +119,7 @@ def tile_width(space: Space) -> int:
     return 9 if space == Space(3, 6, 1) else 1
 
 
-def make_layout(space: Space, *, folded: bool) -> Layout:
+def make_layout(space: Space, form: str, *, folded: bool) -> Layout:
     symbols, width = space.symbols, tile_width(space)
     slab, block = space.words // symbols, space.words // symbols**2
     held_in = np.arange(symbols).clip(max=1 if folded else symbols)  # By row of cells.
@@ -123,8 +133,8 @@ def make_layout(space: Space, *, folded: bool) -> Layout:
     marginals = cells * a_cell + np.arange(0, a_cell, symbols) + space.digits[:words:width, 2:]
     if width == 1:  # Its one row and column go to a marginal that nothing reads, at a price of 0.
         marginals = np.column_stack([marginals, np.full((len(cells), 2), count)])
-    blocks, slabs, groups = kinds = _side_rows(space, held_in)
-    members = [*blocks, *slabs, *groups]
+    caps, slabs, groups = kinds = _side_rows(space, held_in)
+    members = [*caps, *slabs, *groups]
     holders = np.full((count + 1, 4), len(members))
     for number, held in enumerate(members):
         for marginal in set(held):
@@ -141,11 +151,11 @@ def make_layout(space: Space, *, folded: bool) -> Layout:
         members=_indices(np.concatenate(members)),
         holders=_indices(holders),
         shares=np.append(np.arange(count) % a_cell < symbols, False),
-        sides=_side_steps(space, kinds, np.repeat(np.bincount(held_in), a_cell)),
-        places=_indices(np.r_[word_of, words + _side_places(space, held_in, kinds)]),
+        sides=_side_steps(space, form, kinds),
+        places=_indices(np.r_[word_of, words + _side_places(space, form, kinds)]),
         preference=preference[: 2 * block if folded else words].astype(np.float32),
-        first_slab=len(blocks),
-        first_group=len(blocks) + len(slabs),
+        first_slab=len(caps),
+        first_group=len(caps) + len(slabs),
         block=block,
         cover_step=min(_STEP_PRODUCT / space.ball**2 / PRIMAL_STEP, 0.9),
         cover_centring=_CENTRINGS[0] * space.ball / space.words,
@@ -159,7 +169,7 @@ def _indices(values: Array) -> Array:
 
 
 def _side_rows(space: Space, held_in: Array) -> list[list[list[int]]]:
-    """The blocks, the slabs and the groups, each as its marginals."""
+    """The caps, the slabs and the groups, each as its marginals."""
     symbols, a_cell = space.symbols, (space.matches - 2) * space.symbols
     every, ks = range(symbols), range(a_cell)
 
@@ -167,52 +177,52 @@ def _side_rows(space: Space, held_in: Array) -> list[list[list[int]]]:
         product = itertools.product(rows, columns, places)
         return [(held_in[row] * symbols + column) * a_cell + k for row, column, k in product]
 
-    blocks = [of([row], every, [k]) for row in np.unique(held_in) for k in ks]
-    blocks += [of(every, [column], [k]) for column in every for k in ks]
+    # Caps on the other rows and on the last column would not shrink the tree.
+    caps = [of([0], every, [k]) for k in ks]
+    caps += [of(every, [column], [k]) for column in every[:-1] for k in ks]
     groups = [of(part, [column], every) for part in (every[:1], every[1:]) for column in every]
-    return [blocks, [of(every, every, [k]) for k in ks], groups]
+    return [caps, [of(every, every, [k]) for k in ks], groups]
 
 
-def _side_steps(space: Space, kinds: list[list[list[int]]], weights: Array) -> Array:
-    """`weights` are those of the first blocks. The others stand for themselves."""
-    inner, block = space.matches - 2, space.words // space.symbols**2
+def _side_steps(space: Space, form: str, kinds: list[list[list[int]]]) -> Array:
+    symbols, inner, block = space.symbols, space.matches - 2, space.words // space.symbols**2
     kind = np.repeat([0, 1, 2], [len(each) for each in kinds])
-    sizes = np.array([len(row) for each in kinds for row in each]) * block / space.symbols
+    sizes = np.array([len(row) for each in kinds for row in each]) * block / symbols
     overlaps = np.array([2 * inner, inner, 1])[kind]  # The rows of its kind that hold one word.
-    sides, is_group = np.zeros(len(kind), _SIDE), kind == 2
+    sides = np.zeros(len(kind), _SIDE)
     sides["step"] = _STEP_PRODUCT / PRIMAL_STEP * np.array(_SHARES)[kind] / (sizes * overlaps)
     # Groups share what the sum is off by. Otherwise their multipliers would take over `nu`, and
     # every open node would end with `lam` = 0, which is no start for a child.
     centrings = [*_CENTRINGS[1:], space.words / (space.words - block)]
     sides["centring"] = np.array(centrings)[kind] * sizes / space.words
-    sides["floor"], sides["weight"] = -1.0 * is_group, 1
-    sides["weight"][: len(weights)] = weights
-    sides[is_group.argmax()] = 0  # Cell 0 never moves.
+    sides["lowest"] = np.array([-(form == PAIR_FORM), 0, -1])[kind]
+    sides["highest"] = np.array([0, 1, 1])[kind]
+    sides[-2 * symbols] = 0  # Cell 0 never moves.
+    of_caps_and_slabs = np.repeat(2 * symbols + np.roll(range(symbols + 1), -1), inner * symbols)
+    sides["bound"] = np.append(of_caps_and_slabs, range(2 * symbols))
     return sides
 
 
-def _side_places(space: Space, held_in: Array, kinds: list[list[list[int]]]) -> Array:
-    """The row of G for each block and slab of a certificate, or a row past the last."""
-    symbols, a_cell = space.symbols, (space.matches - 2) * space.symbols
+def _side_places(space: Space, form: str, kinds: list[list[list[int]]]) -> Array:
+    """The row of G for each side row of a certificate, or a row past the last."""
+    symbols = space.symbols
     first_slab, first_group, height = np.cumsum([len(each) for each in kinds])
-    every = np.arange(symbols)
-    of_pair = {(0, 1): first_group + every.clip(max=1)[:, None] * symbols + every}
-    for later in range(2, space.matches):
-        for first, starts in (0, held_in), (1, held_in.max() + 1 + every):
-            of_pair[first, later] = starts[:, None] * a_cell + (later - 2) * symbols + every
-    pairs = itertools.combinations(range(space.matches), 2)
-    blocks = [of_pair.get(pair, np.full((symbols, symbols), height)) for pair in pairs]
-    return np.append(blocks, np.arange(first_slab, first_group))
+    groups, slabs = np.arange(first_group, height), np.arange(first_slab, first_group)
+    if form == PAIR_FORM:
+        return np.concatenate([groups, range(first_slab), [height] * len(slabs), slabs])
+    cells = groups.reshape(2, symbols).repeat([1, symbols - 1], axis=0).ravel()
+    other_blocks = (math.comb(space.matches, 2) - 1) * symbols**2
+    return np.concatenate([cells, [height] * other_blocks, slabs])
 
 
 def make_lanes(space: Space, layout: Layout) -> Lanes:
     words = len(layout.near) * tile_width(space)
-    sides, marginals = len(layout.sides), len(layout.holders)
+    sides, marginals, bounds = len(layout.sides), len(layout.holders), 3 * space.symbols + 1
     return Lanes(
         x=rows(words, np.int16),
         lam=rows(words, np.int16),
         mu=rows(sides + 1, np.float32),
-        least=rows(sides + 2, np.float32),
+        bounds=rows(bounds + 2, np.float32),
         primal_step=rows(1, np.int16),
         free=rows(words, np.int16),
         ahead=rows(words, np.int16),
@@ -221,6 +231,7 @@ def make_lanes(space: Space, layout: Layout) -> Lanes:
         sampled_lam=rows(words, np.int16),
         sampled_mu=rows(sides + 1, np.float32),
         exact_mu=rows(sides + 2, np.int32),
+        slopes=rows(bounds, np.int32),
         exact_prices=rows(marginals, np.int32),
         costs=rows(words, np.int32),
         totals=rows(3, np.int32),

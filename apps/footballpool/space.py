@@ -75,7 +75,7 @@ class Space:
 
     @property
     def has_blocks(self) -> bool:
-        """Whether the smallest-block search takes this space. Larger ones have too many roots."""
+        """Whether the block search takes this space. Larger ones have too many roots."""
         small = self.words <= 256 or (self.symbols, self.matches) == (3, 6)
         return small and self.symbols <= 4 and self.matches >= 3
 

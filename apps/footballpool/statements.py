@@ -13,7 +13,7 @@ Array = NDArray[Any]
 MAX_PIECE_BYTES = 2**27
 ZERO, ONE, FREE = 0, 1, 2
 UNSET = 2**32 - 1
-FOLDED_AWAY = 255  # In the cells of a folded table's rows 2 and up.
+PAIR_FORM, BLOCK_FORM = "pair", "block"
 
 
 class Rejected(ValueError):
@@ -45,7 +45,7 @@ class Statement(NamedTuple):
     def __str__(self) -> str:
         parts = [f"size {self.size}"]
         if self.least is not None:
-            parts.append(f"smallest block {self.least}")
+            parts.append(f"{self.least} in cell 0")
         for name, rows in (("root", self.roots), ("table", self.tables)):
             if rows is not None and len(rows):
                 more = f" and {len(rows) - 1} more" if len(rows) > 1 else ""

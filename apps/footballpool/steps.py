@@ -10,7 +10,7 @@ import numpy as np
 from mwpy_apps.footballpool.cases import Case
 from mwpy_apps.footballpool.space import Array, Space, places
 
-OPEN, BLOCKS, FOLDED_TABLES = b"O", b"S", b"F"
+OPEN, BLOCKS, TABLES = b"O", b"S", b"T"
 _UNSET = 2**32 - 1
 
 

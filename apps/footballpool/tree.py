@@ -41,7 +41,9 @@ class Tree:
         self._blocks: BlockSearch | None = None
         self._keeps_proof = job.certificate or job.check
         if job.method == "blocks":
-            self._blocks = BlockSearch(self._space, job.part, keeps_proof=self._keeps_proof)
+            self._blocks = BlockSearch(
+                self._space, job.part, job.form, keeps_proof=self._keeps_proof
+            )
         self._hunt_share = _HUNT_SHARE.get(job.goal, 0.0) * hunts
         self._hunt_owed = hunts * min(
             self._space.words * _FIRST_HUNT_SECONDS_A_WORD, _MAX_FIRST_HUNT_SECONDS
@@ -110,7 +112,7 @@ class Tree:
 
     @functools.cached_property
     def _checker(self) -> Checker:
-        return Checker(self._job.symbols, self._job.matches, self._job.radius)
+        return Checker(self._job.symbols, self._job.matches, self._job.radius, self._job.form)
 
     def _node(self, data: list[Any]) -> Node:
         kind, size = data[:2]

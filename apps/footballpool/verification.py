@@ -15,6 +15,7 @@ from mwpy_apps.footballpool.certificate import CLAIM, FORMAT, volume_name
 from mwpy_apps.footballpool.checker import Checker
 from mwpy_apps.footballpool.claims import Claim, read_claim
 from mwpy_apps.footballpool.statements import (
+    BLOCK_FORM,
     MAX_PIECE_BYTES,
     Checked,
     Rejected,
@@ -51,7 +52,7 @@ class _Piece(NamedTuple):
 
 def read_certificate(folder: Path) -> Certificate:
     try:
-        claim, keys = read_claim(folder / CLAIM, (1, FORMAT))
+        claim, keys = read_claim(folder / CLAIM, {1: BLOCK_FORM, FORMAT: None})
         volumes, code = keys.get("volumes", 0), keys.get("code")
         listed = isinstance(volumes, list) and all(type(n) is int and n > 0 for n in volumes)
         require(listed, "volumes must be a list of lengths")
@@ -108,7 +109,7 @@ def _checked_in_order(certificate: Certificate) -> Iterator[tuple[_Piece, Checke
 
     def check_piece(piece: _Piece) -> tuple[_Piece, Checked]:
         if not hasattr(own, "checker"):
-            own.checker = Checker(*certificate.claim[:3])
+            own.checker = Checker(*certificate.claim[:3], certificate.claim.form)
         try:
             return piece, own.checker.check(piece.read())
         except (Rejected, OSError) as error:
@@ -159,7 +160,7 @@ def _about(claim: Claim, piece: _Piece, digest: int, complaint: str) -> Rejected
         if statement.digest() == digest:
             words[digest] = str(statement)
 
-    Checker(*claim[:3]).check(piece.read(), name)
+    Checker(*claim[:3], claim.form).check(piece.read(), name)
     return Rejected(f"{piece}: {words.get(digest)}: {complaint}")
 
 
