@@ -61,7 +61,7 @@ class Doubler(mwpy.Worker):
 
 
 @dataclasses.dataclass
-class ShadowableProperty:
+class Reading:
     at: float
     cpu_seconds: float  # Of all the master's threads, so with encryption.
     memory_bytes: int
@@ -103,7 +103,7 @@ class Holder(mwpy.Master):
 
     def _read(self, name):
         process = psutil.Process()
-        self.readings[name] = ShadowableProperty(
+        self.readings[name] = Reading(
             time.monotonic(),
             time.process_time(),
             process.memory_info().rss,
@@ -226,7 +226,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         began_at, outcome = hold(given, Path(folder, "run"))
     result, stats = outcome["result"], outcome["stats"]
-    empty, full, last = (ShadowableProperty(**result[name]) for name in ("empty", "full", "last"))
+    empty, full, last = (Reading(**result[name]) for name in ("empty", "full", "last"))
     seconds = last.at - full.at
     figures = {
         "clients held": f"{stats['workers_max']:,}",

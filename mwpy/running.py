@@ -55,7 +55,7 @@ def run(
     Args:
         master_class: The app's subclass of `Master`, or of `mwpy.search.Problem`.
         argv: What `get_userinfo` gets, as strings.
-        workers: Local cores to work on. The default is all that are usable; 0 waits for `mwpy worker`.
+        workers: Local cores to work on, by default all that are usable. 0 waits for `mwpy worker`.
         transport: "zeromq"; "files", through the run directory; or "inline", in this process.
         run_dir: Where checkpoints go. The default is a fresh directory under `mwpy-runs/`.
         time_limit: Seconds after which the run stops, to be resumed.

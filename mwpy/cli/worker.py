@@ -43,7 +43,8 @@ def worker_command(words: list[str]) -> int:
         "--master-timeout",
         type=float,
         metavar="SECONDS",
-        help=f"how long to wait for a master that has gone (default: {supervisor.MASTER_TIMEOUT_SECONDS:g}, "
+        help="how long to wait for a master that has gone "
+        f"(default: {supervisor.MASTER_TIMEOUT_SECONDS:g}, "
         f"or {supervisor.FIRST_CONTACT_SECONDS:g} if it was never reached)",
     )
     parser.add_argument(
