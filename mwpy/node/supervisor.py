@@ -134,6 +134,11 @@ class Supervisor:
             min(seconds, self._link.idle_seconds()),
         )
         ready = posix.wait_for_descriptors(reading, writing, seconds)
+        # Before any report: a child that had the same signal may have yielded already.
+        if self._signals > self._signals_handled:
+            self._signals_handled = self._signals
+            grace_seconds = self._grace_seconds if self._signals == 1 else 0.0
+            self._state.on_evicted(grace_seconds, time.monotonic())
         for descriptor in outputs.keys() & ready:  # First: a task's result may end the run.
             self._relay(outputs[descriptor], self._children[outputs[descriptor]])
         for descriptor in ready:
@@ -174,9 +179,6 @@ class Supervisor:
 
     def _tick(self) -> None:
         now = time.monotonic()
-        if self._signals > self._signals_handled:
-            self._signals_handled = self._signals
-            self._state.on_evicted(self._grace_seconds if self._signals == 1 else 0.0, now)
         for index, child in list(self._children.items()):
             if child.has_exited():  # A child of its own may be holding the pipe open.
                 self._serve(index, exited=True)
