@@ -8,7 +8,7 @@ Queues are cleaned lazily: an entry counts only while it is the very one `in_mem
 
 import heapq
 from collections.abc import Callable, Collection, Iterable, Iterator
-from itertools import chain
+from itertools import chain, filterfalse
 from typing import Any
 
 from mwpy.scheduler.pages import ENTRY_OVERHEAD_BYTES, BlobStore, Page, Pages
@@ -19,19 +19,18 @@ from mwpy.scheduler.queue import BOUND, ID, PLACEMENT, WORK, Entry, Queue
 # master. A task born after the last checkpoint thus shares its id with none born after the restart.
 EPOCH_BITS = 24
 ID_STEP: int = 2**EPOCH_BITS + 1  # Odd: ids that shared their low bits would collide in every dict.
-_CHANGE_BYTES = 1000  # Of the budget for each change tracked, which then take about a fifth of it.
 
 
 class OpenTasks:
+    """The table of open tasks. Each is on a page of the store, or was born since the last save."""
+
     def __init__(self, store: BlobStore, memory_bytes: int, epoch: int, serial: int = 0) -> None:
         self.in_memory: dict[int, Entry] = {}  # The open tasks that are in memory.
         self.out: set[int] = set()
         self.abandoned_bounds: list[Any] = []  # The least bound of tasks closed without a result.
-        self._next_id = serial * ID_STEP + epoch
+        self._next_id = self._first_unsaved_id = serial * ID_STEP + epoch
         self._queues: dict[Placement | None, Queue] = {}
         self._pages = Pages(store, memory_bytes // 32)
-        self._changed: list[int] = []
-        self._changes_allowed = self._changes_kept = min(memory_bytes // _CHANGE_BYTES, 2**19)
         self._bounds: list[tuple[Any, int]] | None = None  # A heap, once someone asks for it.
         self._budget_bytes = self._spill_at_bytes = memory_bytes
         self._memory_bytes = 0
@@ -60,7 +59,6 @@ class OpenTasks:
             self._note_bound(bound, id_)
         self._next_id = id_ + ID_STEP
         self.in_memory[id_] = entry
-        self._changed.append(id_)
         self._memory_bytes += len(work) + ENTRY_OVERHEAD_BYTES
         if self._memory_bytes > self._spill_at_bytes:
             self._spill()
@@ -71,7 +69,8 @@ class OpenTasks:
         entry = self.in_memory.pop(id_, None)
         if entry is not None:
             self.out.discard(id_)
-            self._changed.append(id_)
+            if number := self._pages.page_of.pop(id_, None):
+                self._pages.stale.add(number)
             self._memory_bytes -= len(entry[WORK]) + ENTRY_OVERHEAD_BYTES
         return entry
 
@@ -112,8 +111,6 @@ class OpenTasks:
                     break
         if self._memory_bytes > self._spill_at_bytes:
             self._spill()
-        if len(self._changed) > self._changes_allowed:
-            self.compact_changes()
         return taken
 
     def claim(self, ids: Collection[int]) -> list[int]:
@@ -168,21 +165,17 @@ class OpenTasks:
         for placement, old in self._queues.items():
             self._queues[placement] = Queue(sorted(new[each[ID]] for each in self._waiting_in(old)))
         self.in_memory.update(new)
-        self._changed.extend(self.in_memory)
+        self._pages.stale.update(self._pages.page_of.values())
         self._bounds = None
         self._pages.rewrite_cold(ranked, self._budget_bytes // 4)
 
     def save(self) -> None:
         """Put the changes since the last save in the store."""
-        if self._changed:
-            unsaved = self._pages.dissolve(self.in_memory, self._changed)
-            self._changed = []
-            self._pages.write_warm([self.in_memory[id_] for id_ in unsaved])
-
-    def compact_changes(self) -> None:
-        """Stop tracking closed tasks. The next save may be far off, or never come."""
-        self._changed = self._pages.dissolve(self.in_memory, self._changed)
-        self._changes_allowed = 2 * len(self._changed) + self._changes_kept
+        born = range(self._first_unsaved_id, self._next_id, ID_STEP)
+        if born or self._pages.stale:
+            self._first_unsaved_id = self._next_id
+            ids = list(filterfalse(self._pages.page_of.__contains__, born)) + self._pages.dissolve()
+            self._pages.write_warm(filter(None, map(self.in_memory.get, ids)))
 
     def _queue(self, placement: Placement | None) -> Queue:
         return self._queues.get(placement) or self._queues.setdefault(placement, Queue())
@@ -244,7 +237,7 @@ class OpenTasks:
         while len(ordered) > 1 and self._memory_bytes > self._budget_bytes // 2:
             spilled.append(ordered.pop())
             self.close(spilled[-1][ID])
-        self._changed = self._pages.dissolve(self.in_memory, self._changed)
+        self._pages.delete_emptied()
         self._pages.write_cold(spilled)
         self._rebuild_queues()
         self._bounds = None

@@ -9,7 +9,7 @@ the order, so those pages are few, and the cost follows the changes and not the 
 import bisect
 import heapq
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby, repeat
 from operator import itemgetter
@@ -37,6 +37,8 @@ class BlobStore(Protocol):
 
 @dataclass(slots=True)
 class Page:
+    """What is known of a page without reading its tasks."""
+
     number: int
     placement: Placement | None
     first: tuple[Any, int]  # The key and id of its first task.
@@ -50,6 +52,12 @@ class Page:
 
 
 class Pages:
+    """The index of the pages. An open task belongs to one at most: a cold one, or its `page_of`.
+
+    A *stale* page is a warm one that still lists a task which has closed, changed or moved. The
+    store may be committed only while there is none.
+    """
+
     def __init__(self, store: BlobStore, page_bytes: int) -> None:
         self._store = store
         self._page_bytes = min(page_bytes, PAGE_BYTES)
@@ -59,7 +67,9 @@ class Pages:
         self._cold_order: dict[Placement | None, list[tuple[tuple[Any, int], int]]] = {}
         self._cold_bounds: list[tuple[Any, int]] = []
         self._warm: dict[int, list[int]] = {}
-        self._page_of: dict[int, int] = {}
+        self.page_of: dict[int, int] = {}  # The number of a task's warm page.
+        self.stale: set[int] = set()
+        self._stale_allowed = 0
         self._short: set[int] = set()
         stored = store.numbers(_HEAD)
         self._last_number = max(stored, default=0)
@@ -103,6 +113,8 @@ class Pages:
 
     def warm(self, page: Page) -> list[Entry]:
         """Read a cold page, whose tasks the caller now keeps in memory."""
+        if len(self.stale) > self._stale_allowed:
+            self.delete_emptied()
         entries = self._read(page)
         self._unindex_cold(page)
         self._note_warm(page.number, entries)
@@ -120,22 +132,26 @@ class Pages:
             self._index_cold(page)
 
     def write_warm(self, entries: Iterable[Entry]) -> None:
-        for page, members in self._write(entries):
-            self._note_warm(page.number, members)
+        for page, written in self._write(entries):
+            self._note_warm(page.number, written)
 
-    def dissolve(self, in_memory: Mapping[int, Entry], changed: Iterable[int]) -> list[int]:
-        """Delete the warm pages with a changed id, and return the open ids left without a page."""
-        loose, page_of = list(changed), self._page_of
+    def dissolve(self) -> list[int]:
+        """Delete the stale pages, and return the ids that this leaves without a page."""
+        loose = []
         # Short pages go too, or a long run would gather one for each checkpoint.
-        stale = self._warm.keys() & {*map(page_of.get, loose if page_of else ()), *self._short}
-        self._short = set()
-        for number in sorted(stale):
-            members = self._warm.pop(number)
-            loose += members
-            for id_ in members:
-                del page_of[id_]
-            self._delete(number)
-        return list(dict.fromkeys(filter(in_memory.__contains__, loose)))
+        for number in sorted(self.stale | self._short):
+            loose += self._left_on(number)
+            self._delete_warm(number)
+        for id_ in loose:
+            del self.page_of[id_]
+        return loose
+
+    def delete_emptied(self) -> None:
+        """Delete the pages that have no task left. The next save may be far off, or never come."""
+        for number in sorted(self.stale):
+            if not self._left_on(number):
+                self._delete_warm(number)
+        self._stale_allowed = 2 * len(self.stale)
 
     def rewrite_cold(self, change: Callable[[Entry], Entry], memory_bytes: int) -> None:
         """Replace every cold task, sorting as many at a time as fit in `memory_bytes`."""
@@ -190,9 +206,19 @@ class Pages:
         self._store.delete(_HEAD, number)
         self._store.delete(_BODY, number)
 
+    def _left_on(self, number: int) -> list[int]:
+        page_of = self.page_of
+        return [id_ for id_ in self._warm[number] if page_of.get(id_) == number]
+
+    def _delete_warm(self, number: int) -> None:
+        del self._warm[number]
+        self.stale.discard(number)
+        self._short.discard(number)
+        self._delete(number)
+
     def _note_warm(self, number: int, entries: list[Entry]) -> None:
-        self._warm[number] = members = [entry[ID] for entry in entries]
-        self._page_of.update(zip(members, repeat(number)))
+        self._warm[number] = ids = [entry[ID] for entry in entries]
+        self.page_of.update(zip(ids, repeat(number)))
         if len(entries) < PAGE_TASKS // 4 and self._work_bytes(entries) < self._page_bytes // 4:
             self._short.add(number)
 

@@ -98,10 +98,6 @@ class OpenTasksModel(RuleBasedStateMachine):
         assert min(self.tasks.least_bounds(), default=math.inf) == least
 
     @rule()
-    def compact(self):
-        self.tasks.compact_changes()
-
-    @rule()
     def save(self):
         self.tasks.save()
         self.committed = BlobStore(self.store), self.tasks.serial, dict(self.open)
@@ -170,6 +166,18 @@ def test_a_save_writes_the_changes_and_not_the_queue():
         tasks.add(10**6, b"work", 0, None)
     tasks.save()
     assert 0 < store.bytes_written < whole / 20
+
+
+def test_a_table_that_is_never_saved_frees_its_pages_as_it_empties():
+    store = BlobStore()
+    tasks = OpenTasks(store, 200_000, 1)
+    for key in range(20_000):
+        tasks.add(key * 7919 % 20_000, b"work", 0, None)
+    blobs = len(store)
+    while entries := tasks.take(None, 50, 2**20):
+        for entry in entries:
+            tasks.close(entry[ID])
+    assert len(store) <= blobs / 2
 
 
 def test_a_table_that_is_never_saved_does_not_remember_every_task():

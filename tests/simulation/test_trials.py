@@ -46,10 +46,10 @@ def leave_closed_tasks_in_the_checkpoint(monkeypatch):
     close = open_tasks.OpenTasks.close
 
     def close_in_memory_only(self, id_):
-        leased = id_ in self.out
+        leased, stale = id_ in self.out, set(self._pages.stale)
         entry = close(self, id_)
-        if entry is not None and leased:
-            self._changed.pop()
+        if leased:
+            self._pages.stale = stale
         return entry
 
     monkeypatch.setattr(open_tasks.OpenTasks, "close", close_in_memory_only)
