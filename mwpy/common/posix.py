@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, BinaryIO
 
 _PR_SET_PDEATHSIG = 1
@@ -114,16 +114,14 @@ def signal_main_thread(number: int) -> None:
     signal.pthread_kill(threading.main_thread().ident or 0, number)
 
 
-def wait_for_descriptors(
-    reading: Iterable[int], both_ways: Iterable[int], seconds: float
-) -> list[int]:
+def wait_for_descriptors(reading: list[int], both_ways: list[int], seconds: float) -> set[int]:
     """Return those that are ready. Unlike `select`, this takes numbers above 1,023."""
     poller = select.poll()
     for descriptor in reading:
         poller.register(descriptor, select.POLLIN)
     for descriptor in both_ways:
         poller.register(descriptor, select.POLLIN | select.POLLOUT)
-    return [descriptor for descriptor, _ in poller.poll(1000 * seconds)]
+    return {descriptor for descriptor, _ in poller.poll(1000 * seconds)}
 
 
 def memory_file() -> BinaryIO:

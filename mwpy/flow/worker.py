@@ -58,9 +58,7 @@ class CallWorker(Worker):
     def execute_task(self, task: CallTask) -> None:
         _, _, timeout, function, arguments, *inputs = task.work
         try:
-            call = (
-                self._small_function(function) if type(function) is bytes else self._open(function)
-            )
+            call = (self._small_function if type(function) is bytes else self._open)(function)
             args, kwargs = unpack_arguments(arguments, inputs and [*map(self._open, inputs)])
             if timeout:
                 with _time_limit(timeout):

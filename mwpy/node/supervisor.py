@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import secrets
 import signal
@@ -129,11 +130,9 @@ class Supervisor:
         slots = {child.pipe.fileno(): index for index, child in self._children.items()}
         writing = [each for each, index in slots.items() if self._children[index].wants_to_write]
         outputs = {each.output: i for i, each in self._children.items() if not each.output_ended}
-        reading, seconds = (
-            [*self._link.descriptors(), *outputs, *slots],
-            min(seconds, self._link.idle_seconds()),
-        )
-        ready = posix.wait_for_descriptors(reading, writing, seconds)
+        links, idle_seconds = self._link.descriptors(), self._link.idle_seconds()
+        reading = [*links, *outputs, *slots]
+        ready = posix.wait_for_descriptors(reading, writing, min(seconds, idle_seconds))
         # Before any report: a child that had the same signal may have yielded already.
         if self._signals > self._signals_handled:
             self._signals_handled = self._signals
@@ -141,10 +140,13 @@ class Supervisor:
             self._state.on_evicted(grace_seconds, time.monotonic())
         for descriptor in outputs.keys() & ready:  # First: a task's result may end the run.
             self._relay(outputs[descriptor], self._children[outputs[descriptor]])
-        for descriptor in ready:
-            if descriptor in slots:
-                self._serve(slots[descriptor])
+        for descriptor in slots.keys() & ready:
+            self._serve(slots[descriptor])
         self._carry_out()
+        if idle_seconds < math.inf or not ready.isdisjoint(links):
+            self._receive()
+
+    def _receive(self) -> None:
         frames = self._link.receive()
         if self._link.connections != self._connections:
             self._connections = self._link.connections

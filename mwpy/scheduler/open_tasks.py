@@ -52,6 +52,7 @@ class OpenTasks:
         return (self._memory_bytes + self._pages.cold_bytes) / self._budget_bytes
 
     def add(self, key: Any, work: bytes, bound: Any, placement: Placement | None) -> int:
+        """Open a task, and return its id."""
         id_ = self._next_id
         entry = (key, id_, work, bound, placement)
         (self._queues.get(placement) or self._queue(placement)).push(entry)
@@ -101,13 +102,12 @@ class OpenTasks:
         taken: list[Entry] = []
         in_memory, out = self.in_memory, self.out
         for entry in self._drain(placement) if self._pages.cold else self._queue(placement).drain():
-            id_ = entry[ID]
+            _, id_, work, _, _ = entry
             if in_memory.get(id_) is entry and id_ not in out:
                 out.add(id_)
                 taken.append(entry)
-                count -= 1
-                work_bytes -= len(entry[WORK])
-                if count <= 0 or work_bytes <= 0:
+                work_bytes -= len(work)
+                if len(taken) >= count or work_bytes <= 0:
                     break
         if self._memory_bytes > self._spill_at_bytes:
             self._spill()

@@ -68,6 +68,7 @@ class Scheduler:
         self._unread: deque[tuple[WorkerRecord, messages.Message, float]] = deque()
         self._tasks = tasks = OpenTasks(store, policy.task_memory_bytes, epoch, saved.serial)
         tasks.abandoned_bounds = saved.abandoned_bounds
+        self.add = tasks.add  # A method around it would slow every task.
         self._pool = pool = Pool()
         self._leases = leases = Leases(tasks, pool, epoch)
         self._sessions = sessions = WorkerSessions(policy, epoch, self._commands)
@@ -86,10 +87,6 @@ class Scheduler:
         self._lease_from = now + policy.rejoin_seconds
 
     # Tasks.
-
-    def add(self, key: Any, work: bytes, bound: Any, placement: Placement | None) -> int:
-        """Open a task, and return its id."""
-        return self._tasks.add(key, work, bound, placement)
 
     def complete(self, task_id: int) -> bytes | None:
         """Close a task that has a result, and return its work, or None if it is closed already.

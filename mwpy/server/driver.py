@@ -198,10 +198,10 @@ class Driver(MasterContext):
     # The master's context.
 
     def add_task(self, task: Any, requires: Attributes | None, prefers: Attributes | None) -> int:
-        work = self._pack(task)
+        work, placement = self._pack(task), None
         key, bound = self._rank(task) if self._ranked else (0, 0)
-        is_placed = requires or prefers or not task.duplicable
-        placement = Placement.of(requires, prefers, task.duplicable) if is_placed else None
+        if requires or prefers or not task.duplicable:
+            placement = Placement.of(requires, prefers, task.duplicable)
         return self.scheduler.add(key, work, bound, placement)
 
     def withdraw_task(self, task_id: int) -> bool:

@@ -57,7 +57,10 @@ class Link(_End, Protocol):
         return []
 
     def idle_seconds(self) -> float:
-        """The longest wait before `receive` is due again. Ask after the last `send`."""
+        """The longest wait before `receive` is due again. Ask after the last `send`.
+
+        If it is infinite, `receive` is due only once a descriptor is ready.
+        """
 
     def receive(self) -> list[bytes]: ...
 

@@ -100,11 +100,10 @@ class ZmqLink(Link):
 
     def idle_seconds(self) -> float:
         # A ZeroMQ descriptor signals only changes, so the sockets must be asked before a wait.
-        if any(
-            _readable(socket) for endpoint in self._endpoints for socket in endpoint.sockets or ()
-        ):
-            return 0.0
-        return math.inf if self._live else _REDIAL_SECONDS
+        if self._live and self._live.sockets:  # The monitor is only read, so it misses no change.
+            return 0.0 if _readable(self._live.sockets[0]) else math.inf
+        sockets = (socket for endpoint in self._endpoints for socket in endpoint.sockets or ())
+        return 0.0 if any(map(_readable, sockets)) else _REDIAL_SECONDS
 
     def receive(self) -> list[bytes]:
         frames: list[bytes] = []
@@ -179,9 +178,7 @@ class ZmqLink(Link):
             self._live, self.connected, endpoint.outcome = None, False, "the connection closed"
         elif event == zmq.Event.HANDSHAKE_FAILED_AUTH:  # From the master itself, so it is final.
             self.refused, endpoint.outcome = True, _FAILED[event]
-        elif (
-            now - endpoint.answered_at >= _PROMPT_SECONDS
-        ):  # A busy master lets handshakes time out.
+        elif now - endpoint.answered_at >= _PROMPT_SECONDS:  # A busy master lets it time out.
             endpoint.refusals, endpoint.outcome = 0, "connected, but no handshake"
         else:
             endpoint.outcome = _FAILED.get(event, _FAILED[zmq.Event.HANDSHAKE_FAILED_NO_DETAIL])
