@@ -10,15 +10,21 @@
  * TERMS. Words are numbered in base q, coordinate 0 first. A slab is the words with one coordinate
  * fixed, and a block those with two. The blocks of coordinates 0 and 1 are the cells: cell aq + b,
  * in row a and column b, has the w = q^(n-2) words from (aq + b)w on. A code's table lists its
- * count in each cell. An equivalence permutes the coordinates and the symbols of each, and so maps
- * codes to codes, blocks to blocks and slabs to slabs. A code is normal if
- *   1. cell 0 has the least count, s, of any block;
- *   2. of the blocks with that count, each in the table of its own two coordinates, cell 0 has the
- *      least sum beside it, that is, in the rest of its row and its column;
- *   3. no image of its table under the equivalences of coordinates 0 and 1 is less, by cell 0, then
- *      by the sum beside cell 0, then as a list.
- * Every code is equivalent to a normal one: move a block that meets 1 and 2 to cell 0, and take the
- * least image of the table, in which cell 0 still meets them. So only normal codes need refuting.
+ * count in each cell, and its folded table its count in each of 2q groups: the cells of row 0, then
+ * the rest of each column. A line is the q blocks into which another coordinate cuts a slab, such
+ * as a row or a column. Its total is their count, and its light part is that less its largest
+ * block. An equivalence permutes the coordinates and the symbols of each, and so maps codes to
+ * codes, slabs to slabs and lines to lines. A code is normal if
+ *   1. no line has a smaller rank than row 0, where a rank is the light part, then the total;
+ *   2. no image of its table under the equivalences of coordinates 0 and 1 is less, by the rank of
+ *      row 0, then by the folded table as a list. So row 0 never falls from left to right.
+ * Every code is equivalent to a normal one: move a line of least rank to row 0, and take the least
+ * image of the table, whose row 0 is a line of no greater rank. So only normal codes need refuting.
+ *
+ * That is the pair form. Older proofs are in the BLOCK FORM, and comments so marked say what
+ * differs. There each cell is a group, so folding changes nothing. Blocks are ranked in place of
+ * lines, and cell 0 in place of row 0. A block's rank is its count, then the sum beside it: in the
+ * rest of its row and its column, in the table of its own two coordinates.
  *
  * THE PROOF is made of trees of steps. A step derives a Statement from its children, which this
  * program computes itself. The comment on each step says why a false statement has a false child.
@@ -42,30 +48,36 @@ typedef int64_t i64;
 
 #define UNSET UINT32_MAX
 #define FOR(i, count) for (int i = 0; i < (int)(count); i++)
-enum { MAX_N = 8, MAX_WORDS = 729, MAX_CELLS = 16, MAX_ENTRIES = 877, MAX_PIECE = 1 << 27 };
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+enum { MAX_N = 8, MAX_WORDS = 729, MAX_CELLS = 16, MAX_W = 81, MAX_ENTRIES = 877 };
+enum { MAX_PIECE = 1 << 27, MAX_TABLES = 1 << 22 };
 enum { OUT, IN, FREE };
 
 typedef struct { u32 count; size_t width; u8 *bytes; } List; /* `count` rows of `width` bytes */
 
 /* "No code of M words meets all of these fields that are set." With neither tables nor fixings, it
- * speaks only of normal codes, with exactly s words in cell 0. The claim has M alone. */
+ * speaks only of normal codes, with exactly s words in cell 0. The claim has M alone.
+ * BLOCK FORM: s says that every block holds s or more, and a table says nothing of lines. */
 typedef struct {
     u32 M, depth;
-    u32 s;              /* Every block holds s words or more. */
+    u32 s;              /* Each cell of row 0 holds s or more, and each light part (q - 1)s. */
     List roots;         /* One of these sets of s words is all that the code has in cell 0. */
-    List tables;        /* One of these is its table or its folded table, followed by a floor: a */
-                        /* count that every slab of coordinates 2 and up reaches. */
+    List tables;        /* One of these is its folded table, followed by a floor. Each slab of */
+                        /* coordinates 2 and up holds the floor or more, and each light part L, */
+                        /* the sum of that table's first q - 1 counts. */
     bool fixings;       /* It has the words marked IN, and outside cell 0 none marked OUT. */
     u8 mark[MAX_WORDS]; /* Always OUT in cell 0. Without fixings, FREE everywhere else. */
-} Statement;            /* With tables or fixings, there is exactly one root. */
+} Statement;            /* Roots come only with s, and tables or fixings only with one root. */
 
-static int q, n, R, words, cells, w;
+static bool pair_form;
+static int q, n, R, words, cells, groups, w;
 static u32 claimed, part, parts; /* The claim's M. For a whole claim, parts is 0. */
 static char file[4200];          /* These four say where a rejection happened. */
 static u64 piece_start = UINT64_MAX;
 static struct { u32 M, s, depth; int letter; } step;
 static u8 piece[MAX_PIECE];
-static const u8 *next, *end; /* What is left to read of the inflated piece */
+static u8 *next, *end; /* What is left to read of the inflated piece */
 
 /* ---- Errors, memory, lists and reading ---- */
 
@@ -75,7 +87,7 @@ static _Noreturn void reject(const char *format, ...) {
     fprintf(stderr, "rejected: %s", file);
     if (piece_start != UINT64_MAX) fprintf(stderr, ", the piece at byte %llu", piece_start);
     if (step.letter)
-        fprintf(stderr, ", step %c before its byte %td (size %d, smallest block %d, depth %d)",
+        fprintf(stderr, ", step %c before its byte %td (size %d, s %d, depth %d)",
                 step.letter, next - piece, (int)step.M, (int)step.s, (int)step.depth);
     fputs(": ", stderr);
     vfprintf(stderr, format, values);
@@ -85,7 +97,7 @@ static _Noreturn void reject(const char *format, ...) {
 }
 #define REQUIRE(condition, ...) ((condition) ? (void)0 : reject(__VA_ARGS__))
 
-static u64 held; /* bytes; the limit is no rule of the proof */
+static u64 held; /* The bytes that statements take. Its limit is no rule of the proof. */
 static void *allocate(u64 size) {
     void *memory = (held += size) < INT32_MAX ? malloc(size + 1) : NULL;
     REQUIRE(memory, "checking needs over 2 GiB, or more memory than there is");
@@ -93,40 +105,33 @@ static void *allocate(u64 size) {
 }
 static void release(void *memory, u64 size) { free(memory), held -= size; }
 
-static u8 *row(const List *list, u32 i) { return list->bytes + i * list->width; }
-static u64 bytes_in(u32 count, size_t width) { return count == UNSET ? 0 : (u64)count * width; }
+static u8 *row(List list, u32 i) { return list.bytes + i * list.width; }
+static u64 size_of(List list) { return list.count == UNSET ? 0 : (u64)list.count * list.width; }
 static List new_list(u32 count, size_t width) {
-    return (List){count, width, allocate(bytes_in(count, width))};
+    return (List){count, width, allocate((u64)count * width)};
 }
-static List list_of(u32 count, size_t width, const u8 *bytes) {
-    List list = new_list(count, width);
-    if (bytes_in(count, width)) memcpy(list.bytes, bytes, bytes_in(count, width));
+static List copy(List list) {
+    list.bytes = memcpy(allocate(size_of(list)), list.bytes, size_of(list));
     return list;
 }
-static List copy(List list) { return list_of(list.count, list.width, list.bytes); }
-static void drop(List list) { release(list.bytes, bytes_in(list.count, list.width)); }
-/* A list is filtered in place: keep() each row that stays, in order, and then cut() the rest. */
-static void keep(List *list, u32 i, u32 *kept) {
-    memmove(row(list, (*kept)++), row(list, i), list->width);
-}
-static void cut(List *list, u32 kept) {
-    if (kept == list->count) return;
-    List shorter = list_of(kept, list->width, list->bytes);
-    drop(*list), *list = shorter;
+static void drop(List list) { release(list.bytes, size_of(list)); }
+/* A list is filtered in place: keep() each row that stays, in order, and then set its count. */
+static void keep(List list, u32 i, u32 *kept) {
+    memmove(row(list, (*kept)++), row(list, i), list.width);
 }
 static size_t sort_width;
 static int by_bytes(const void *a, const void *b) { return memcmp(a, b, sort_width); }
-static void sort_distinct(List *list) {
+static List sort_distinct(List list) {
     u32 kept = 0;
-    sort_width = list->width;
-    qsort(list->bytes, list->count, list->width, by_bytes);
-    FOR(i, list->count)
+    sort_width = list.width;
+    qsort(list.bytes, list.count, list.width, by_bytes);
+    FOR(i, list.count)
         if (!kept || by_bytes(row(list, kept - 1), row(list, i))) keep(list, i, &kept);
-    cut(list, kept);
+    return (List){kept, list.width, list.bytes};
 }
 
 /* Every read of a piece goes through take(). Integers are little-endian. */
-static const u8 *take(u64 size) {
+static u8 *take(u64 size) {
     REQUIRE(size <= (u64)(end - next), "the piece ends too soon");
     return (next += size) - size;
 }
@@ -136,6 +141,9 @@ static u32 little(const u8 *bytes, int size) {
     return value;
 }
 static u32 number(int size) { return little(take(size), size); }
+static List take_list(u32 count, size_t width) {
+    return (List){count, width, take(count == UNSET ? 0 : (u64)count * width)};
+}
 
 /* ---- SHA-256, as in FIPS 180-4 ---- */
 
@@ -183,18 +191,14 @@ static void sha256(const u8 *data, u64 size, u8 digest[32]) {
 /* ---- The space ---- */
 
 static u8 digit[MAX_WORDS][MAX_N];
-static List cell_group, root_group; /* The equivalences of coordinates 0 and 1, and of the others */
-/* A row of multipliers has an entry for each word, block and slab of coordinates 2 and up, and a
- * last one. A word's terms are the entries of the words near it, of its blocks and of its slabs. */
-static int first_slab, entries, term_count[MAX_WORDS];
-static u16 terms[MAX_WORDS][MAX_ENTRIES];
+static List cell_maps, root_maps; /* The equivalences of coordinates 0 and 1, and of the others */
 
 static int power(int base, int exponent) { return exponent ? base * power(base, exponent - 1) : 1; }
 static int factorial(int k) { return k ? k * factorial(k - 1) : 1; }
-static u64 binomial(int from, int k) { /* or a number above 2^50, if the true one is too */
-    u64 value = 1;
-    for (int i = 1; i <= k && value <= 1ULL << 50; i++) value = value * (from - k + i) / i;
-    return value;
+static int group_of(int cell) { return pair_form && cell >= q ? q + cell % q : cell; }
+static void fold(const u8 *table, u8 *folded) { /* No sum is above (q - 1)w <= 162. */
+    memset(folded, 0, groups);
+    FOR(c, cells) folded[group_of(c)] += table[c];
 }
 static bool covers(int x, int y) {
     int distance = 0;
@@ -217,159 +221,190 @@ static int permutation(int index, int k, u8 *out) {
 }
 /* All m!(q!)^m equivalences of m coordinates, each as the images of the q^m words */
 static List equivalences(int m) {
-    List group = new_list(factorial(m) * power(factorial(q), m), power(q, m));
-    FOR(g, group.count) {
+    List maps = new_list(factorial(m) * power(factorial(q), m), power(q, m));
+    FOR(g, maps.count) {
         u8 order[MAX_N], renaming[MAX_N * 4];
         int rest = permutation(g, m, order);
         FOR(c, m) rest = permutation(rest, q, renaming + c * q);
-        FOR(x, group.width) row(&group, g)[x] = (u8)image_of(x, m, order, renaming);
+        FOR(x, maps.width) row(maps, g)[x] = (u8)image_of(x, m, order, renaming);
     }
-    return group;
-}
-static void build_space(void) {
-    cells = q * q, w = words / cells;
-    first_slab = words + n * (n - 1) / 2 * cells, entries = first_slab + (n - 2) * q + 1;
-    FOR(x, words) FOR(c, n) digit[x][c] = (u8)(x / power(q, n - 1 - c) % q);
-    FOR(x, words) {
-        u16 *term = terms[x];
-        int pair = 0;
-        FOR(y, words) if (covers(x, y)) *term++ = (u16)y;
-        FOR(i, n) for (int j = i + 1; j < n; j++)
-            *term++ = (u16)(words + pair++ * cells + digit[x][i] * q + digit[x][j]);
-        FOR(c, n - 2) *term++ = (u16)(first_slab + c * q + digit[x][c + 2]);
-        term_count[x] = (int)(term - terms[x]);
-    }
-    cell_group = equivalences(2), root_group = equivalences(n - 2);
+    return maps;
 }
 
 /* ---- Step R: the roots ----
  * If the roots are in different classes under the equivalences of coordinates 2 and up, and these
  * classes hold C(w, s) sets, then every set of s words of cell 0 is equivalent to a root. Such an
- * equivalence keeps the table and permutes the blocks, so a normal code stays normal.
+ * equivalence keeps the table and permutes the lines and the blocks, so a normal code stays normal.
  *
  * A class is named by its least member that holds word 0, as a bit set. The equivalences that map
  * a root to that member are as many as those that fix the root, which gives the class's size. */
 static List read_roots(int s) {
     u32 count = number(4);
     REQUIRE(count != UNSET && (s > 0 || count == 1), "the list of roots is not complete");
-    List roots = list_of(count, s, take((u64)count * s));
+    List roots = take_list(count, s);
     if (s == 0) return roots;
-    int each = root_group.count / w, filled[81] = {0}; /* `each` equivalences map a word to 0. */
-    List to_zero = new_list(root_group.count, w), names = new_list(count, 16);
-    FOR(g, root_group.count) FOR(x, w) if (row(&root_group, g)[x] == 0)
-        memcpy(row(&to_zero, x * each + filled[x]++), row(&root_group, g), w);
-    u64 sets = 0, bit[81][2] = {{0}};
+    int each = root_maps.count / w, filled[MAX_W] = {0}; /* `each` of them map a word to 0. */
+    List to_zero = new_list(root_maps.count, w), names = new_list(count, 16);
+    FOR(g, root_maps.count) FOR(x, w) if (row(root_maps, g)[x] == 0)
+        memcpy(row(to_zero, x * each + filled[x]++), row(root_maps, g), w);
+    u64 sets = 0, bit[MAX_W][2] = {{0}};
     FOR(x, w) bit[x][x / 64] = 1ULL << x % 64;
     FOR(r, count) {
-        const u8 *root = row(&roots, r);
+        const u8 *root = row(roots, r);
         FOR(i, s) REQUIRE(root[i] < w && (!i || root[i - 1] < root[i]), "root %d is no set", r);
         u64 least[2] = {UINT64_MAX, UINT64_MAX}, fixing = 0;
         FOR(i, s) FOR(g, each) {
-            const u8 *map = row(&to_zero, root[i] * each + g);
+            const u8 *map = row(to_zero, root[i] * each + g);
             u64 set[2] = {0, 0};
             FOR(j, s) FOR(half, 2) set[half] |= bit[map[root[j]]][half];
             if (set[0] < least[0] || (set[0] == least[0] && set[1] < least[1]))
                 least[0] = set[0], least[1] = set[1], fixing = 0;
             fixing += set[0] == least[0] && set[1] == least[1];
         }
-        memcpy(row(&names, r), least, 16);
-        sets += root_group.count / fixing;
+        memcpy(row(names, r), least, 16);
+        sets += root_maps.count / fixing;
     }
-    sort_distinct(&names);
-    REQUIRE(names.count == count, "two roots are equivalent");
-    REQUIRE(sets == binomial(w, s), "the list of roots is not complete");
+    u64 all = 1; /* C(w, s), or a number above 2^50, and so above `sets`, if that is too */
+    for (int i = 1; i <= s && all <= 1ULL << 50; i++) all = all * (w - s + i) / i;
+    REQUIRE(sort_distinct(names).count == count, "two roots are equivalent");
+    REQUIRE(sets == all, "the list of roots is not complete");
     drop(to_zero), drop(names);
     return roots;
 }
 
-/* ---- Steps T and F: the tables ----
- * A normal code's table has s in cell 0, from s to w in the others, and the sum M. It meets rule 3,
- * and has enough words near each cell to cover it. T lists all such tables, with their floors. */
+/* ---- Step T: the tables ----
+ * A normal code's table has s in cell 0, at most w in each cell, and the sum M. It meets rule 2,
+ * and has enough words near each cell to cover it. T lists all such tables, folded, with their
+ * floors. Row 0 never falls, so L is its light part, and by rule 1 no line has a smaller one. */
 
-static int beside(const u8 *table) {
-    int sum = 0;
-    for (int i = 1; i < q; i++) sum += table[i] + table[i * q];
-    return sum;
+enum { SCALE = 1024 }; /* A rank's two numbers are below this, and are packed into one. */
+static int rank_of(const u8 *table) {
+    int total = 0, largest = 0, beside = 0;
+    FOR(c, q) total += table[c], largest = MAX(largest, table[c]);
+    if (pair_form) return (total - largest) * SCALE + total;
+    for (int i = 1; i < q; i++) beside += table[i] + table[i * q];
+    return table[0] * SCALE + beside;
 }
-static bool meets_rule_3(const u8 *table) {
-    FOR(g, cell_group.count) {
-        u8 image[MAX_CELLS];
-        if (table[row(&cell_group, g)[0]] > table[0]) continue; /* No cell is below cell 0. */
-        FOR(c, cells) image[c] = table[row(&cell_group, g)[c]];
-        int more = beside(image) - beside(table);
-        if (more < 0 || (more == 0 && memcmp(image, table, cells) < 0)) return false;
+static bool meets_rule_2(const u8 *table) {
+    u8 image[MAX_CELLS], own[MAX_CELLS], other[MAX_CELLS];
+    fold(table, own);
+    FOR(g, cell_maps.count) {
+        FOR(c, cells) image[c] = table[row(cell_maps, g)[c]];
+        int more = rank_of(image) - rank_of(table);
+        if (more == 0) fold(image, other), more = memcmp(other, own, groups);
+        if (more < 0) return false;
     }
     return true;
 }
-/* By rule 2, the two slabs through any block of s words hold A or more together. Take a smallest
- * slab, of t >= qs words, and cut it into q blocks by another coordinate. If t < q(s + 1), at least
- * k = q(s + 1) - t of them have exactly s words. The q slabs across hold M words in all, each at
- * least t, and k of them at least A - t. So t is no less than the first value that passes here. */
+/* Cut any slab into a line. If its light part is L, then by rule 1 its total is at least that of
+ * row 0. Otherwise its q - 1 lightest blocks hold L + 1 or more, and the other at least their mean.
+ *
+ * BLOCK FORM: by rule 1, the two slabs through any block of s words hold A or more together. Cut a
+ * smallest slab, of t >= qs words, into a line. If t < q(s + 1), at least k = q(s + 1) - t of its
+ * blocks have exactly s words. The q slabs across hold M words in all, each at least t, and k of
+ * them at least A - t. So t is no less than the first value that passes here. */
 static int floor_of(const u8 *table, int M) {
-    int s = table[0], A = 2 * s + beside(table), t = q * s;
-    for (int k = q; k > 0 && k * (A - t > t ? A - t : t) + (q - k) * t > M; k--) t++;
+    if (pair_form) {
+        int L = rank_of(table) / SCALE, total = rank_of(table) % SCALE;
+        return MIN(total, (q * (L + 1) + q - 2) / (q - 1)); /* q(L + 1)/(q - 1), rounded up */
+    }
+    int s = table[0], A = 2 * s + rank_of(table) % SCALE, t = q * s;
+    for (int k = q; k > 0 && k * MAX(A - t, t) + (q - k) * t > M; k--) t++;
     return t;
 }
 static int reach[MAX_CELLS][MAX_CELLS]; /* How many words of cell c any one word of cell d covers */
-/* Appends, in lexicographic order, every way to put `left` words into the cells from `cell` on. */
-static void fill(List *list, u32 *found, u8 *table, int cell, int left, int M) {
+static u32 tables_tried;
+/* Appends every such table that has `left` more words in the cells from `cell` on. */
+static void fill(List *list, u8 *table, int cell, int left, int M) {
+    REQUIRE(++tables_tried <= 1 << 28 && list->count < MAX_TABLES, "there are too many tables");
+    /* By rule 2, no finished row ranks below row 0. */
+    if (pair_form && cell % q == 0 && rank_of(table + cell - q) < rank_of(table)) return;
+    FOR(c, cells) { /* Cell c must be covered, at least if the words left go where best for it. */
+        int covered = 0, best = 0;
+        FOR(d, cell) covered += table[d] * reach[c][d];
+        for (int d = cell; d < cells; d++) best = MAX(best, reach[c][d]);
+        if (covered + left * best < w) return;
+    }
     if (cell < cells) {
-        int s = table[0], most = left - s * (cells - 1 - cell);
-        for (int count = cell == cells - 1 ? left : s; count <= most && count <= w; count++)
-            table[cell] = (u8)count, fill(list, found, table, cell + 1, left - count, M);
-        return;
+        int least = pair_form && cell >= q ? 0 : table[0]; /* by rule 2 */
+        for (int count = cell == cells - 1 ? left : least; count <= MIN(left, w); count++)
+            table[cell] = (u8)count, fill(list, table, cell + 1, left - count, M);
+    } else if (meets_rule_2(table)) {
+        u8 *added = row(*list, list->count++);
+        fold(table, added), added[groups] = (u8)floor_of(table, M);
     }
-    FOR(c, cells) {
-        int covered = 0;
-        FOR(d, cells) covered += table[d] * reach[c][d];
-        if (covered < w) return;
-    }
-    if (!meets_rule_3(table)) return;
-    table[cells] = (u8)floor_of(table, M);
-    memcpy(row(list, (*found)++), table, cells + 1);
 }
-/* F lists their folded images, which say less: row 1 has each column's sum over rows 1 and up, and
- * later rows have 255, which is no cell's count. For q = 2 this changes nothing. */
-static List list_tables(int M, int s, bool fold) {
-    static struct { int M; List list; } known[82][2]; /* Every root asks for the same list. */
-    List *list = &known[s][fold].list;
-    if (list->bytes && known[s][fold].M == M) return copy(*list);
-    if (list->bytes) drop(*list);
-    u64 ways = binomial(M - cells * s + cells - 2, cells - 2);
-    REQUIRE(ways <= 3000000, "there are over 3,000,000 tables to consider");
-    memset(reach, 0, sizeof reach);
-    FOR(x, words) FOR(d, cells) reach[x / w][d] += covers(x, d * w);
-    u8 table[MAX_CELLS + 1] = {(u8)s};
-    u32 found = 0;
-    *list = new_list((u32)ways, cells + 1), known[s][fold].M = M;
-    fill(list, &found, table, 1, M - s, M);
-    cut(list, found);
-    if (fold) {
-        FOR(i, found) for (int c = 2 * q; c < cells; c++)
-            row(list, i)[q + c % q] += row(list, i)[c], row(list, i)[c] = 255;
-        sort_distinct(list);
+static List list_tables(int M, int s) {
+    static struct { int M; List list; } known[MAX_W + 1]; /* Every root asks for the same list. */
+    static u8 room[MAX_TABLES * (MAX_CELLS + 1)];
+    if (!known[s].list.bytes || known[s].M != M) {
+        List list = {0, groups + 1, room};
+        u8 table[MAX_CELLS] = {(u8)s};
+        tables_tried = 0, fill(&list, table, 1, M - s, M);
+        drop(known[s].list), known[s].list = copy(sort_distinct(list)), known[s].M = M;
     }
-    return copy(*list);
+    return known[s].list;
 }
 static bool has_tables(const Statement *st) { return st->tables.count != UNSET; }
-static bool folded(const Statement *st) {
-    return has_tables(st) && q > 2 && st->tables.bytes[cells - 1] == 255;
-}
 static List *rows_of(Statement *st) { return has_tables(st) ? &st->tables : &st->roots; }
 
 /* ---- Step L: an inequality ----
- * Let x be the 0/1 vector of a code that meets the statement with some root and table. Each word
- * has a coverer, and each block and slab holds at least some b: its count in the table, or s, or
- * the floor, or 0. Add these inequalities with multipliers lambda >= 0 and mu >= 0, and subtract
- * nu times sum(x) = M. With a word's reduced cost r = nu - (the multipliers of its terms), that is
- *     sum(lambda) + sum(mu b) - nu M + sum(r x) <= 0.
- * Now r x is r on the root and the words marked IN, at least min(r, 0) on FREE words, and else 0.
- * Putting these in gives the margin. No code has a root or table whose margin is above 0.
+ * Let x be the 0/1 vector of a code that meets the statement with some root and table. It meets the
+ * inequalities g x >= b of list_inequalities(). Their sum, with any multipliers >= 0, is G x >= B.
+ * Now G x is G on the root and the words marked IN, at most max(G, 0) on FREE words, and else 0.
+ * The margin is B less all these. No code has a root and a table whose margin is above 0.
  *
- * Multipliers are below 2^16, so |r| < 2^26 and margins are far below 2^63. */
+ * Without tables, take the table with s in each cell, folded, and the floor qs. Then L = (q - 1)s,
+ * and the field s gives the same inequalities. The rest of a column is q - 1 blocks of a line, so
+ * it holds L or more. A slab holds a light part, and a largest block of s or more, so qs in all.
+ * BLOCK FORM: that floor is 0. */
 
-enum { BATCH = 16 }; /* Reduced costs are found for this many rows at once, which vectorizes. */
-static int32_t multiplier[MAX_ENTRIES][BATCH], cost[MAX_WORDS][BATCH];
+/* Each g is a sum of words, with signs. Each b is such a sum of 1, M, s and the bytes of the table.
+ * For each of these variables, `terms` lists the inequalities that add it and that subtract it. */
+enum { ONE = MAX_WORDS, SIZE, LEAST, TABLE, VARIABLES = TABLE + MAX_CELLS + 1 };
+enum { PLUS, MINUS };
+static u16 terms[VARIABLES][2][MAX_ENTRIES];
+static int term_count[VARIABLES][2], entries; /* `entries` counts the inequalities. */
+
+static void term(int sign, int variable) { /* of the inequality that is being listed */
+    terms[variable][sign][term_count[variable][sign]++] = (u16)entries;
+}
+/* Whether a cell, or a group, lies in row 0 (line 0) or in a column (lines 1 to q) */
+static bool in_line(int cell, int line) { return line == 0 ? cell < q : cell % q == line - 1; }
+static void list_inequalities(void) {
+    FOR(y, words) { /* Each word has a coverer. */
+        FOR(x, words) if (covers(x, y)) term(PLUS, x);
+        term(PLUS, ONE), entries++;
+    }
+    FOR(j, groups) { /* Each group holds at least its count. */
+        FOR(x, words) if (group_of(x / w) == j) term(PLUS, x);
+        term(PLUS, TABLE + j), entries++;
+    }
+    /* So row 0, or a column, holds at most t, which is M less the counts outside it. Cut it into a
+     * line by coordinate c. Any q - 1 of the blocks hold L or more, so -(the other) >= L - t. */
+    if (pair_form) FOR(line, q + 1) for (int c = 2; c < n; c++) FOR(a, q) {
+        FOR(x, words) if (in_line(x / w, line) && digit[x][c] == a) term(MINUS, x);
+        FOR(j, q - 1) term(PLUS, TABLE + j);
+        FOR(j, groups) if (!in_line(j, line)) term(PLUS, TABLE + j);
+        term(MINUS, SIZE), entries++;
+    }
+    /* BLOCK FORM: in place of those, each block that is no cell holds s or more. */
+    if (!pair_form) FOR(i, n) for (int j = MAX(i + 1, 2); j < n; j++) FOR(symbols, cells) {
+        FOR(x, words) if (digit[x][i] * q + digit[x][j] == symbols) term(PLUS, x);
+        term(PLUS, LEAST), entries++;
+    }
+    for (int c = 2; c < n; c++) FOR(a, q) { /* Each slab holds the floor or more. */
+        FOR(x, words) if (digit[x][c] == a) term(PLUS, x);
+        term(PLUS, TABLE + groups), entries++;
+    }
+    FOR(x, words) term(MINUS, x); /* There are at most M words. */
+    term(MINUS, SIZE), entries++;
+}
+
+/* A variable's weight is its coefficient in G or B. It has under 2^10 terms, and multipliers are
+ * below 2^16. So weights are below 2^26 in size, and margins far below 2^63. */
+enum { BATCH = 16 }; /* Weights are found for this many rows at once, which vectorizes. */
+static int32_t multiplier[MAX_ENTRIES][BATCH], weight[VARIABLES][BATCH];
 static const u8 *low_bytes, *high_bytes;
 static u32 rows_given, rows_used;
 
@@ -380,10 +415,11 @@ static int next_multipliers(void) { /* Returns their place in the batch. */
             size_t start = (size_t)(rows_used + k) * entries;
             FOR(e, entries) multiplier[e][k] = low_bytes[start + e] | high_bytes[start + e] << 8;
         }
-        FOR(x, words) {
+        FOR(v, VARIABLES) {
             int32_t sum[BATCH] = {0};
-            FOR(t, term_count[x]) FOR(k, BATCH) sum[k] += multiplier[terms[x][t]][k];
-            FOR(k, BATCH) cost[x][k] = multiplier[entries - 1][k] - sum[k];
+            FOR(t, term_count[v][PLUS]) FOR(k, BATCH) sum[k] += multiplier[terms[v][PLUS][t]][k];
+            FOR(t, term_count[v][MINUS]) FOR(k, BATCH) sum[k] -= multiplier[terms[v][MINUS][t]][k];
+            FOR(k, BATCH) weight[v][k] = sum[k];
         }
     }
     return rows_used++ % BATCH;
@@ -391,40 +427,37 @@ static int next_multipliers(void) { /* Returns their place in the batch. */
 static void apply_inequality(Statement *st) {
     u32 left = number(4), kept = 0;
     int k = next_multipliers();
-    i64 common = -(i64)multiplier[entries - 1][k] * st->M; /* What all the rows' margins share */
+    i64 common = weight[ONE][k] + (i64)weight[SIZE][k] * st->M + (i64)weight[LEAST][k] * st->s;
     FOR(x, words) {
-        i64 r = cost[x][k];
-        common += multiplier[x][k] + r * ((st->mark[x] == IN) | ((st->mark[x] == FREE) & (r < 0)));
+        i64 G = weight[x][k];
+        common -= G * ((st->mark[x] == IN) | ((st->mark[x] == FREE) & (G > 0)));
     }
-    for (int e = has_tables(st) ? words + cells : words; e < first_slab; e++)
-        common += (i64)multiplier[e][k] * st->s;
-    if (has_tables(st)) FOR(i, st->s) common += cost[st->roots.bytes[i]][k];
-
-    i64 weight[MAX_CELLS + 1] = {0}; /* of each byte of a table */
-    FOR(c, cells) weight[c] = multiplier[words + c][k];
-    for (int e = first_slab; e < entries - 1; e++) weight[cells] += multiplier[e][k];
-    /* However a folded sum is spread over its cells, each word of it earns their least mu. */
-    if (folded(st)) for (int c = 2 * q; c < cells; c++) {
-        if (weight[c] < weight[q + c % q]) weight[q + c % q] = weight[c];
-        weight[c] = 0;
+    if (has_tables(st)) { /* The rows share the one root, or the table that stands in for none. */
+        FOR(i, st->s) common -= weight[st->roots.bytes[i]][k];
+    } else {
+        FOR(c, cells) common += (i64)weight[TABLE + group_of(c)][k] * st->s;
+        if (pair_form) common += (i64)weight[TABLE + groups][k] * q * st->s;
     }
-    List *rows = rows_of(st);
-    FOR(i, rows->count) {
+    List rows = *rows_of(st);
+    FOR(i, rows.count) {
         i64 margin = common;
-        if (has_tables(st)) FOR(c, cells + 1) margin += weight[c] * row(rows, i)[c];
-        else FOR(j, st->s) margin += cost[row(rows, i)[j]][k];
+        const u8 *bytes = row(rows, i);
+        if (has_tables(st)) FOR(j, groups + 1) margin += (i64)weight[TABLE + j][k] * bytes[j];
+        else FOR(j, st->s) margin -= weight[bytes[j]][k];
         if (margin <= 0) keep(rows, i, &kept);
     }
     REQUIRE(kept == left, "the inequality leaves %u, not %u", kept, left);
-    cut(rows, kept);
+    rows_of(st)->count = kept;
 }
 
 /* ---- Step B: a branching ----
  * A code has the word (first child), or neither it nor any witness's image of it (second child), or
- * such an image. A witness is an equivalence that maps cells to cells and keeps the marks, the root
- * and each table. It permutes the blocks, and the slabs of coordinates 2 and up. So in the last
+ * such an image. A witness is an equivalence that keeps row 0, and so permutes its cells and the
+ * rests of the columns. It permutes the lines, and the slabs of coordinates 2 and up. It must keep
+ * each table, and the marks with the root marked IN, which settle all of cell 0. So in the last
  * case its inverse gives a code that meets the statement and has the word. That code may not be
- * normal, but the children have fixings, and so speak of all codes. */
+ * normal, but the children have fixings, and so speak of all codes.
+ * BLOCK FORM: a witness need only map cells to cells. It permutes the blocks. */
 
 static bool is_permutation(const u8 *values, int k) {
     FOR(i, k) if (!memchr(values, i, k)) return false;
@@ -439,12 +472,11 @@ static int image_by_witness(const Statement *st, int word) {
     FOR(i, st->s) mark[st->roots.bytes[i]] = IN;
     FOR(x, words)
         REQUIRE(mark[x] == mark[image_of(x, n, order, renaming)], "a witness moves a mark");
-    /* A folded sum is over a column's cells outside row 0, so row 0 must be kept. */
-    REQUIRE(!folded(st) || (order[0] == 0 && renaming[0] == 0), "a witness moves row 0 of a fold");
+    REQUIRE(!pair_form || (order[0] == 0 && renaming[0] == 0), "a witness moves row 0");
     if (has_tables(st)) FOR(c, cells) {
-        int d = image_of(c * w, n, order, renaming) / w;
+        int from = group_of(c), to = group_of(image_of(c * w, n, order, renaming) / w);
         FOR(i, st->tables.count)
-            REQUIRE(row(&st->tables, i)[c] == row(&st->tables, i)[d], "a witness changes a table");
+            REQUIRE(row(st->tables, i)[from] == row(st->tables, i)[to], "a witness moves a count");
     }
     return image_of(word, n, order, renaming);
 }
@@ -463,8 +495,8 @@ static Note **chain_of(const u8 *digest) { return &open_notes[little(digest, 3) 
 static void note(Note **notes, const Statement *st) {
     u32 head[6] = {st->M, st->s, st->depth, st->roots.count, st->tables.count,
                    st->fixings ? (u32)words : UNSET};
-    u64 roots = bytes_in(head[3], st->s), tables = bytes_in(head[4], cells + 1);
-    u64 marks = bytes_in(head[5], 1), size = 24 + roots + tables + marks;
+    u64 roots = size_of(st->roots), tables = size_of(st->tables);
+    u64 marks = st->fixings ? words : 0, size = 24 + roots + tables + marks;
     u8 *bytes = allocate(size);
     FOR(i, 24) bytes[i] = (u8)(head[i / 4] >> 8 * (i % 4));
     memcpy(bytes + 24, st->roots.bytes, roots);
@@ -481,9 +513,8 @@ static Statement read_statement(void) {
     u32 head[6];
     FOR(i, 6) head[i] = number(4);
     Statement st = {.M = head[0], .s = head[1], .depth = head[2], .fixings = head[5] != UNSET};
-    st.roots = list_of(head[3], st.s, take(bytes_in(head[3], st.s)));
-    st.tables = list_of(head[4], cells + 1, take(bytes_in(head[4], cells + 1)));
-    const u8 *marks = take(bytes_in(head[5], 1));
+    st.roots = take_list(head[3], st.s), st.tables = take_list(head[4], groups + 1);
+    const u8 *marks = take_list(head[5], 1).bytes;
     REQUIRE(st.M <= (u32)words && st.depth < 1U << 31, "a tree's size or depth is too large");
     if (st.depth == 0 && (head[1] & head[3] & head[4] & head[5]) == UNSET) {
         claim_started |= st.M == claimed;
@@ -499,74 +530,69 @@ static Statement read_statement(void) {
     FOR(x, words) st.mark[x] = st.fixings ? marks[x] : x < w ? OUT : FREE;
     return st;
 }
-static Statement duplicate(const Statement *st) {
-    Statement twin = *st;
-    twin.roots = copy(st->roots), twin.tables = copy(st->tables);
-    return twin;
-}
-/* Reads the steps that prove `st`, in preorder, and uses it up. Each turn of the loop makes `st`
- * the last child of a step. Earlier children are proved by recursion. */
-static void prove(Statement *st, int nesting) {
+/* Reads the steps that prove `st`, in preorder. Each turn of the loop makes `st` the last child of
+ * a step. Earlier children are proved by recursion, on their own copies of the lists. */
+static void prove(Statement st, int nesting) {
     REQUIRE(nesting < 2000, "over 2,000 steps wait for a child"); /* to spare the stack */
+    List own_roots = st.roots = copy(st.roots), own_tables = st.tables = copy(st.tables);
     Statement child;
     do { /* A statement whose list has no rows left is true, and has no steps. */
         int letter = *take(1);
-        step.M = st->M, step.s = st->s, step.depth = st->depth;
+        step.M = st.M, step.s = st.s, step.depth = st.depth;
         step.letter = letter >= 'A' && letter <= 'Z' ? letter : '?';
-        bool has_roots = st->roots.count != UNSET, only_normal = !has_tables(st) && !st->fixings;
+        bool has_roots = st.roots.count != UNSET, only_normal = !has_tables(&st) && !st.fixings;
         u32 kept = 0;
         if (letter == 'O') { /* Left open for a later piece */
-            note(&new_notes, st);
+            note(&new_notes, &st);
             break;
         }
-        if (letter == 'D' && st->M == claimed) note(&dealt_notes, st), dealt_count++;
-        st->depth++;
-        if (letter == 'S') { /* The q^2 cells are disjoint and hold s or more, so s <= M / q^2. */
-            REQUIRE(st->s == UNSET, "the smallest block is already set");
-            for (st->s = 0; st->s < st->M / cells; st->s++)
-                child = duplicate(st), prove(&child, nesting + 1);
+        if (letter == 'D' && st.M == claimed) note(&dealt_notes, &st), dealt_count++;
+        st.depth++;
+        if (letter == 'S') {
+            /* Let a normal code have s in cell 0. Row 0 never falls, so its light part is (q - 1)s
+             * or more, and by rule 1 so is every line's. Each row then holds qs, and s <= M / q^2.
+             * BLOCK FORM: by rule 1 every block holds s or more, and the cells are q^2 blocks. */
+            REQUIRE(st.s == UNSET, "s is already set");
+            for (st.s = 0; st.s < st.M / cells; st.s++) prove(st, nesting + 1);
         } else if (letter == 'R') {
-            REQUIRE(st->s != UNSET && !has_roots, "it needs a smallest block, and no roots");
-            drop(st->roots), st->roots = read_roots(st->s);
-        } else if (letter == 'T' || letter == 'F') {
-            REQUIRE(st->roots.count == 1 && only_normal, "it needs one root, and nothing more");
-            drop(st->tables), st->tables = list_tables(st->M, st->s, letter == 'F');
+            REQUIRE(st.s != UNSET && !has_roots, "it needs s, and no roots");
+            drop(own_roots), own_roots = st.roots = copy(read_roots(st.s));
+        } else if (letter == 'T') {
+            REQUIRE(st.roots.count == 1 && only_normal, "it needs one root, and nothing more");
+            drop(own_tables), own_tables = st.tables = copy(list_tables(st.M, st.s));
         } else if (letter == 'L') {
             REQUIRE(has_roots, "it needs roots");
-            apply_inequality(st);
+            apply_inequality(&st);
         } else if (letter == 'P') { /* A code's row is in the range, or outside it. */
-            List *rows = rows_of(st);
+            List rows = *rows_of(&st);
             u32 start = number(4), stop = number(4);
-            REQUIRE(has_roots && start < stop && stop <= rows->count && stop - start < rows->count,
+            REQUIRE(has_roots && start < stop && stop <= rows.count && stop - start < rows.count,
                     "the range does not split the rows");
-            child = *st;
-            *rows_of(&child) = list_of(stop - start, rows->width, row(rows, start));
-            if (has_tables(st)) child.roots = copy(st->roots);
-            else child.tables = copy(st->tables);
-            prove(&child, nesting + 1);
-            for (u32 i = 0; i < rows->count; i++) if (i < start || i >= stop) keep(rows, i, &kept);
-            cut(rows, kept);
+            child = st, *rows_of(&child) = (List){stop - start, rows.width, row(rows, start)};
+            prove(child, nesting + 1);
+            memmove(row(rows, start), row(rows, stop), (rows.count - stop) * rows.width);
+            rows_of(&st)->count -= stop - start;
         } else if (letter == 'B') {
             u32 word = number(2), witnesses = number(2);
-            REQUIRE(st->roots.count == 1, "it needs one root");
-            REQUIRE(word < (u32)words && st->mark[word] == FREE, "the word is not free");
-            st->fixings = true, child = duplicate(st);
-            FOR(i, witnesses) st->mark[image_by_witness(&child, word)] = OUT;
-            st->mark[word] = OUT, child.mark[word] = IN;
-            prove(&child, nesting + 1);
+            REQUIRE(st.roots.count == 1, "it needs one root");
+            REQUIRE(word < (u32)words && st.mark[word] == FREE, "the word is not free");
+            st.fixings = true, child = st;
+            FOR(i, witnesses) st.mark[image_by_witness(&child, word)] = OUT;
+            st.mark[word] = OUT, child.mark[word] = IN;
+            prove(child, nesting + 1);
         } else if (letter == 'D') {
             /* Part K of N keeps every Nth root, and takes the rest on trust. If all N parts deal
              * the same statements, each root of a false one is in a child in some part. */
             u32 K = number(4), N = number(4);
             REQUIRE(parts && K == part && N == parts, "it is not for the claim's part");
             REQUIRE(has_roots && only_normal, "it needs roots, and nothing more");
-            FOR(i, st->roots.count) if (i % N == K - 1) keep(&st->roots, i, &kept);
-            cut(&st->roots, kept);
+            FOR(i, st.roots.count) if (i % N == K - 1) keep(st.roots, i, &kept);
+            st.roots.count = kept;
         } else {
             reject("there is no step %d", letter);
         }
-    } while (rows_of(st)->count > 0);
-    drop(st->roots), drop(st->tables);
+    } while (rows_of(&st)->count > 0);
+    drop(own_roots), drop(own_tables);
 }
 
 /* ---- Files ---- */
@@ -580,7 +606,7 @@ static void check_piece(void) {
     while (next < end) {
         Statement st = read_statement();
         REQUIRE(next == end || *next != 'O', "a tree is left open at its first step");
-        prove(&st, 0);
+        prove(st, 0);
         step.letter = 0;
     }
     REQUIRE(rows_used == rows_given, "some rows of multipliers are not used");
@@ -690,16 +716,25 @@ int main(int argc, char **argv) {
     REQUIRE(feof(claim) && strlen(text) == length, "it is not a text of under 1 MiB");
     fclose(claim);
     REQUIRE(find("\"app\"") && eat("\"footballpool\""), "it is not for the football pool");
-    field("\"format\"", 1, 2);
+    if (field("\"format\"", 1, 2) == 2) { /* Format 1 is in the block form. */
+        REQUIRE(find("\"form\""), "the form is missing");
+        pair_form = eat("\"pair\"");
+        REQUIRE(pair_form || eat("\"block\""), "the form must be pair or block");
+    }
     q = (int)field("\"symbols\"", 2, 4), n = (int)field("\"matches\"", 3, MAX_N);
     R = (int)field("\"radius\"", 0, INT32_MAX), words = power(q, n);
     REQUIRE(words <= 256 || words == 729, "the space is too large");
     claimed = (u32)field("\"refuted\"", 0, words - 1);
     if (find("\"part\"")) {
+        REQUIRE(pair_form, "the block form has no parts");
         expect("["), part = (u32)integer("the part", 1, UINT32_MAX);
         expect(","), parts = (u32)integer("the number of parts", part, UINT32_MAX), expect("]");
     }
-    build_space();
+    cells = q * q, groups = pair_form ? 2 * q : cells, w = words / cells;
+    FOR(x, words) FOR(c, n) digit[x][c] = (u8)(x / power(q, n - 1 - c) % q);
+    FOR(x, words) FOR(d, cells) reach[x / w][d] += covers(x, d * w);
+    cell_maps = equivalences(2), root_maps = equivalences(n - 2);
+    list_inequalities();
     int code_size = find("\"code\"") ? read_code() : 0;
     REQUIRE(find("\"volumes\"") && eat("["), "there is no list of volumes");
     for (int i = 0; more(i, "]"); i++) {
@@ -719,11 +754,11 @@ int main(int argc, char **argv) {
     if (parts) {
         List dealt = new_list(dealt_count, 32);
         u32 i = 0;
-        for (Note *d = dealt_notes; d; d = d->next) memcpy(row(&dealt, i++), d->digest, 32);
-        sort_distinct(&dealt);
+        for (Note *d = dealt_notes; d; d = d->next) memcpy(row(dealt, i++), d->digest, 32);
+        dealt = sort_distinct(dealt);
         printf("part: %u/%u of size %u for K_%d(%d,%d)\ndealt:", part, parts, claimed, q, n, R);
-        FOR(d, dealt.count) FOR(j, 32) printf(j ? "%02x" : " %02x", row(&dealt, d)[j]);
-        drop(dealt);
+        FOR(d, dealt.count) FOR(j, 32) printf(j ? "%02x" : " %02x", row(dealt, d)[j]);
+        free(dealt.bytes);
         puts("\nThe size is refuted only if every part is accepted, all with this same `dealt`.");
     } else {
         printf("proved: K_%d(%d,%d) %s %d\n", q, n, R, code_size == (int)claimed + 1 ? "=" : ">=",
