@@ -17,7 +17,8 @@
  * codes, slabs to slabs and lines to lines. A code is normal if
  *   1. no line has a smaller rank than row 0, where a rank is the light part, then the total;
  *   2. no image of its table under the equivalences of coordinates 0 and 1 is less, by the rank of
- *      row 0, then by the folded table as a list. So row 0 never falls from left to right.
+ *      row 0, then by the folded table as a list. Sorting the columns keeps that rank, so row 0
+ *      never falls from left to right.
  * Every code is equivalent to a normal one: move a line of least rank to row 0, and take the least
  * image of the table, whose row 0 is a line of no greater rank. So only normal codes need refuting.
  *
@@ -29,9 +30,11 @@
  * THE PROOF is made of trees of steps. A step derives a Statement from its children, which this
  * program computes itself. The comment on each step says why a false statement has a false child.
  * A tree may leave a statement open, if a later tree starts from it. Children are deeper than their
- * parent, so a deepest false statement cannot exist, and the claim, which starts a tree, is true.
+ * parent, so no false statement is deepest. They are finitely many, so none is false, and the
+ * claim, which starts a tree, is true.
  *
- * All arithmetic is in integers. Open statements are remembered by their SHA-256 digests. */
+ * All arithmetic is in integers. Open statements are remembered by their SHA-256 digests, so the
+ * proof assumes that no two of them collide. */
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -326,7 +329,8 @@ static void fill(List *list, u8 *table, int cell, int left, int M) {
         if (covered + left * best < w) return;
     }
     if (cell < cells) {
-        int least = pair_form && cell >= q ? 0 : table[0]; /* by rule 2 */
+        /* Row 0 never falls. BLOCK FORM: any cell can be moved to cell 0, so none holds less. */
+        int least = pair_form && cell >= q ? 0 : table[0];
         for (int count = cell == cells - 1 ? left : least; count <= MIN(left, w); count++)
             table[cell] = (u8)count, fill(list, table, cell + 1, left - count, M);
     } else if (meets_rule_2(table)) {
@@ -359,91 +363,76 @@ static List *rows_of(Statement *st) { return has_tables(st) ? &st->tables : &st-
  * it holds L or more. A slab holds a light part, and a largest block of s or more, so qs in all.
  * BLOCK FORM: that floor is 0. */
 
-/* Each g is a sum of words, with signs. Each b is such a sum of 1, M, s and the bytes of the table.
- * For each of these variables, `terms` lists the inequalities that add it and that subtract it. */
+/* Each g is a sum of words, with signs. Each b is such a sum of 1, M, s and the table's bytes. */
 enum { ONE = MAX_WORDS, SIZE, LEAST, TABLE, VARIABLES = TABLE + MAX_CELLS + 1 };
-enum { PLUS, MINUS };
-static u16 terms[VARIABLES][2][MAX_ENTRIES];
-static int term_count[VARIABLES][2], entries; /* `entries` counts the inequalities. */
+static struct { int16_t sign, variable; } terms[MAX_ENTRIES][VARIABLES];
+static int term_count[MAX_ENTRIES], entries; /* `entries` counts the inequalities. */
 
 static void term(int sign, int variable) { /* of the inequality that is being listed */
-    terms[variable][sign][term_count[variable][sign]++] = (u16)entries;
+    int t = term_count[entries]++;
+    terms[entries][t].sign = (int16_t)sign, terms[entries][t].variable = (int16_t)variable;
 }
 /* Whether a cell, or a group, lies in row 0 (line 0) or in a column (lines 1 to q) */
 static bool in_line(int cell, int line) { return line == 0 ? cell < q : cell % q == line - 1; }
 static void list_inequalities(void) {
     FOR(y, words) { /* Each word has a coverer. */
-        FOR(x, words) if (covers(x, y)) term(PLUS, x);
-        term(PLUS, ONE), entries++;
+        FOR(x, words) if (covers(x, y)) term(+1, x);
+        term(+1, ONE), entries++;
     }
     FOR(j, groups) { /* Each group holds at least its count. */
-        FOR(x, words) if (group_of(x / w) == j) term(PLUS, x);
-        term(PLUS, TABLE + j), entries++;
+        FOR(x, words) if (group_of(x / w) == j) term(+1, x);
+        term(+1, TABLE + j), entries++;
     }
     /* So row 0, or a column, holds at most t, which is M less the counts outside it. Cut it into a
      * line by coordinate c. Any q - 1 of the blocks hold L or more, so -(the other) >= L - t. */
     if (pair_form) FOR(line, q + 1) for (int c = 2; c < n; c++) FOR(a, q) {
-        FOR(x, words) if (in_line(x / w, line) && digit[x][c] == a) term(MINUS, x);
-        FOR(j, q - 1) term(PLUS, TABLE + j);
-        FOR(j, groups) if (!in_line(j, line)) term(PLUS, TABLE + j);
-        term(MINUS, SIZE), entries++;
+        FOR(x, words) if (in_line(x / w, line) && digit[x][c] == a) term(-1, x);
+        FOR(j, q - 1) term(+1, TABLE + j);
+        FOR(j, groups) if (!in_line(j, line)) term(+1, TABLE + j);
+        term(-1, SIZE), entries++;
     }
     /* BLOCK FORM: in place of those, each block that is no cell holds s or more. */
     if (!pair_form) FOR(i, n) for (int j = MAX(i + 1, 2); j < n; j++) FOR(symbols, cells) {
-        FOR(x, words) if (digit[x][i] * q + digit[x][j] == symbols) term(PLUS, x);
-        term(PLUS, LEAST), entries++;
+        FOR(x, words) if (digit[x][i] * q + digit[x][j] == symbols) term(+1, x);
+        term(+1, LEAST), entries++;
     }
     for (int c = 2; c < n; c++) FOR(a, q) { /* Each slab holds the floor or more. */
-        FOR(x, words) if (digit[x][c] == a) term(PLUS, x);
-        term(PLUS, TABLE + groups), entries++;
+        FOR(x, words) if (digit[x][c] == a) term(+1, x);
+        term(+1, TABLE + groups), entries++;
     }
-    FOR(x, words) term(MINUS, x); /* There are at most M words. */
-    term(MINUS, SIZE), entries++;
+    FOR(x, words) term(-1, x); /* There are at most M words. */
+    term(-1, SIZE), entries++;
 }
 
-/* A variable's weight is its coefficient in G or B. It has under 2^10 terms, and multipliers are
- * below 2^16. So weights are below 2^26 in size, and margins far below 2^63. */
-enum { BATCH = 16 }; /* Weights are found for this many rows at once, which vectorizes. */
-static int32_t multiplier[MAX_ENTRIES][BATCH], weight[VARIABLES][BATCH];
-static const u8 *low_bytes, *high_bytes;
+static const u8 *low_bytes, *high_bytes; /* of the piece's multipliers */
 static u32 rows_given, rows_used;
 
-static int next_multipliers(void) { /* Returns their place in the batch. */
-    REQUIRE(rows_used < rows_given, "the piece has too few rows of multipliers");
-    if (rows_used % BATCH == 0) {
-        for (u32 k = 0; k < BATCH && rows_used + k < rows_given; k++) {
-            size_t start = (size_t)(rows_used + k) * entries;
-            FOR(e, entries) multiplier[e][k] = low_bytes[start + e] | high_bytes[start + e] << 8;
-        }
-        FOR(v, VARIABLES) {
-            int32_t sum[BATCH] = {0};
-            FOR(t, term_count[v][PLUS]) FOR(k, BATCH) sum[k] += multiplier[terms[v][PLUS][t]][k];
-            FOR(t, term_count[v][MINUS]) FOR(k, BATCH) sum[k] -= multiplier[terms[v][MINUS][t]][k];
-            FOR(k, BATCH) weight[v][k] = sum[k];
-        }
-    }
-    return rows_used++ % BATCH;
-}
+/* A variable's weight is its coefficient in G or B. It has under 2^10 terms, and multipliers are
+ * below 2^16. A margin adds under 2^10 weights, each times under 2^10, so nothing overflows. */
 static void apply_inequality(Statement *st) {
     u32 left = number(4), kept = 0;
-    int k = next_multipliers();
-    i64 common = weight[ONE][k] + (i64)weight[SIZE][k] * st->M + (i64)weight[LEAST][k] * st->s;
-    FOR(x, words) {
-        i64 G = weight[x][k];
-        common -= G * ((st->mark[x] == IN) | ((st->mark[x] == FREE) & (G > 0)));
+    REQUIRE(rows_used < rows_given, "the piece has too few rows of multipliers");
+    size_t start = (size_t)rows_used++ * entries;
+    i64 weight[VARIABLES] = {0};
+    FOR(e, entries) {
+        int by = low_bytes[start + e] | high_bytes[start + e] << 8;
+        if (by) FOR(t, term_count[e]) weight[terms[e][t].variable] += terms[e][t].sign * by;
     }
+    i64 common = weight[ONE] + weight[SIZE] * st->M + weight[LEAST] * st->s;
+    FOR(x, words)
+        if (st->mark[x] != OUT) common -= st->mark[x] == IN ? weight[x] : MAX(weight[x], 0);
     if (has_tables(st)) { /* The rows share the one root, or the table that stands in for none. */
-        FOR(i, st->s) common -= weight[st->roots.bytes[i]][k];
+        FOR(i, st->s) common -= weight[st->roots.bytes[i]];
     } else {
-        FOR(c, cells) common += (i64)weight[TABLE + group_of(c)][k] * st->s;
-        if (pair_form) common += (i64)weight[TABLE + groups][k] * q * st->s;
+        FOR(c, cells) common += weight[TABLE + group_of(c)] * st->s;
+        if (pair_form) common += weight[TABLE + groups] * q * st->s;
     }
     List rows = *rows_of(st);
     FOR(i, rows.count) {
         i64 margin = common;
         const u8 *bytes = row(rows, i);
-        if (has_tables(st)) FOR(j, groups + 1) margin += (i64)weight[TABLE + j][k] * bytes[j];
-        else FOR(j, st->s) margin -= weight[bytes[j]][k];
+        if (has_tables(st)) FOR(j, groups + 1) margin += weight[TABLE + j] * bytes[j];
+        else FOR(j, st->s) margin -= weight[bytes[j]];
         if (margin <= 0) keep(rows, i, &kept);
     }
     REQUIRE(kept == left, "the inequality leaves %u, not %u", kept, left);
@@ -486,8 +475,7 @@ static int image_by_witness(const Statement *st, int word) {
 typedef struct Note { struct Note *next; u32 M; u8 digest[32]; } Note;
 static Note *open_notes[1 << 20]; /* The open statements, chained by the start of their digests */
 static Note *new_notes, *dealt_notes; /* Those that this piece leaves open, and those dealt by D */
-static u64 open_count;                /* of the claim's size, as are the dealt ones */
-static u32 dealt_count;
+static u32 open_count, dealt_count;   /* These and `dealt_notes` are of the claim's size only. */
 static bool claim_started;
 
 static Note **chain_of(const u8 *digest) { return &open_notes[little(digest, 3) >> 4]; }
@@ -748,7 +736,7 @@ int main(int argc, char **argv) {
     FOR(x, words) ball += covers(0, x);
     if ((int)claimed * ball >= words) {
         REQUIRE(claim_started, "no tree starts from the claim");
-        REQUIRE(!open_count, "%llu statements are left open", open_count);
+        REQUIRE(!open_count, "%u statements are left open", open_count);
     }
     printf("status: accepted\npieces: %llu\ninequalities: %llu\n", pieces, inequalities);
     if (parts) {
