@@ -10,8 +10,10 @@ import numpy as np
 from scipy.optimize import linprog
 
 from mwpy_apps.footballpool.certificate import Writer
-from mwpy_apps.footballpool.checker_lists import folded_tables, listed_tables
+from mwpy_apps.footballpool.checker_lists import listed_tables
 from mwpy_apps.footballpool.statements import FREE, ONE, UNSET, ZERO, Statement
+
+FORMS = "pair", "block"
 
 
 @dataclass
@@ -59,7 +61,8 @@ def branch_text(word, witnesses=()):
 
 
 class Prover:
-    def __init__(self, symbols, length, radius, most_tables=8):
+    def __init__(self, symbols, length, radius, form="pair", most_tables=8):
+        self.form, self.is_pair = form, form == "pair"
         self.most_tables = most_tables  # In one tree of branches.
         self.shape, self.q, self.n = (symbols, length, radius), symbols, length
         self.digits = digits = np.array(list(itertools.product(range(symbols), repeat=length)))
@@ -75,7 +78,14 @@ class Prover:
         )
         slabs = itertools.product(range(2, length), range(symbols))
         self.slabs = np.array([digits[:, c] == a for c, a in slabs])
-        self.matrix = np.vstack([self.covers, self.blocks, self.slabs, -np.ones(self.words, int)])
+        self.groups, sides = self.blocks[: self.cells], self.blocks
+        if self.is_pair:
+            square = self.groups.reshape(symbols, symbols, -1)
+            self.groups = np.vstack([square[0], square[1:].any(axis=0)])
+            self.lines = np.vstack([square[0].any(axis=0), square.any(axis=0)])  # Those with caps.
+            caps = [-1 * (line & slab) for line in self.lines for slab in self.slabs]
+            sides = np.vstack([self.groups, caps])
+        self.matrix = np.vstack([self.covers, sides, self.slabs, -np.ones(self.words, int)])
 
     def write(self, folder, pieces, size, **claim):
         folder.parent.mkdir(parents=True, exist_ok=True)
@@ -83,7 +93,7 @@ class Prover:
         for each in pieces:
             writer.append(each)
         space = dict(zip(("symbols", "matches", "radius"), self.shape, strict=True))
-        writer.claim(space | {"refuted": size} | claim)
+        writer.claim(space | {"refuted": size, "form": self.form} | claim)
         return folder
 
     def equivalences(self, orders, fixed=0):
@@ -111,8 +121,8 @@ class Prover:
                 seen.update(map(tuple, np.sort(images[:, root]).tolist()))
         return np.array(roots, np.uint8).reshape(len(roots), least)
 
-    def is_folded(self, statement):
-        return self.q > 2 and statement.tables is not None and statement.tables[0, -2] == 255
+    def tables(self, size, least):
+        return listed_tables(*self.shape, size, least, self.form)
 
     def fixings(self, statement):
         unfixed = np.where(np.arange(self.words) < self.block, ZERO, FREE).astype(np.uint8)
@@ -127,48 +137,48 @@ class Prover:
         """Which of `witnesses` keep the statement."""
         marks, images = self.marks(statement), self.witnesses[1]
         keeps = (marks[images] == marks).all(axis=1)
-        cell_maps = images[:, :: self.block] // self.block
+        cell_maps, group_of = images[:, :: self.block] // self.block, self.groups.argmax(axis=0)
         for table in () if statement.tables is None else statement.tables:
-            keeps &= (table[cell_maps] == table[:-1]).all(axis=1)
-        if self.is_folded(statement):
+            counts = table[group_of[:: self.block]]
+            keeps &= (counts[cell_maps] == counts).all(axis=1)
+        if self.is_pair:
             keeps &= (cell_maps[:, : self.q] < self.q).all(axis=1)
         return keeps
 
     def sides(self, statement, row):
-        """The right-hand sides. Those of a folded table's later rows are left at 0."""
-        blocks, floor = np.full(len(self.blocks), statement.least), 0
+        """The right-hand side of each row of `matrix`."""
+        q, s = self.q, statement.least
         if statement.tables is not None:
-            blocks[: self.cells], floor = statement.tables[row, :-1], int(statement.tables[row, -1])
-        if self.is_folded(statement):
-            blocks[self.q : self.cells] = 0
-        return np.r_[[1] * self.words, blocks, [floor] * len(self.slabs), -statement.size]
+            *counts, floor = statement.tables[row].tolist()
+        elif self.is_pair:
+            counts, floor = [s] * q + [(q - 1) * s] * q, q * s
+        else:
+            counts, floor = [s] * self.cells, 0
+        if self.is_pair:
+            totals = statement.size - ~(self.lines @ self.groups.T) @ counts
+            others = np.repeat(sum(counts[: q - 1]) - totals, len(self.slabs))
+        else:
+            others = [s] * (len(self.blocks) - self.cells)
+        floors = [floor] * len(self.slabs)
+        return np.concatenate([np.ones(self.words, int), counts, others, floors, [-statement.size]])
 
     def margins(self, statement, multipliers):
-        multipliers = multipliers.astype(np.int64)
-        costs, margins = -multipliers @ self.matrix, []
-        mu = multipliers[self.words :][: self.cells].reshape(self.q, self.q)
+        multipliers, used = multipliers.astype(np.int64), multipliers != 0
+        costs, margins = np.einsum("i,ij", -multipliers[used], self.matrix[used]), []
         for row in range(len(rows_of(statement))):
             marks = self.marks(statement, row)
             margin = multipliers @ self.sides(statement, row) + costs[marks == ONE].sum()
-            if self.is_folded(statement):
-                margin += mu[1:].min(axis=0) @ statement.tables[row, self.q : 2 * self.q]
             margins.append(margin + np.minimum(costs[marks == FREE], 0).sum())
         return np.array(margins)
 
     def relaxed(self, statement):
         """The multipliers and the point of the first row's LP, in which every row may give way."""
-        matrix, sides = self.matrix.copy(), self.sides(statement, 0)
-        later = self.words + np.arange(self.q, self.cells).reshape(-1, self.q)
-        if folded := self.is_folded(statement):
-            matrix[later[0]] = matrix[later].sum(axis=0)
-            sides[later[0]] = statement.tables[0, self.q : 2 * self.q]
-        marks, count = self.marks(statement), len(matrix)
+        marks, count = self.marks(statement), len(self.matrix)
         bounds = [*zip(marks == ONE, marks != ZERO, strict=True), *[(0, None)] * count]
         prices = np.arange(self.words + count) >= self.words
-        solved = linprog(prices, -np.hstack([matrix, np.eye(count)]), -sides, bounds=bounds)
+        matrix = np.hstack([self.matrix, np.eye(count)])
+        solved = linprog(prices, -matrix, -self.sides(statement, 0), bounds=bounds)
         multipliers = np.round(-60_000 * solved.ineqlin.marginals).astype(np.uint16)
-        if folded:
-            multipliers[later] = multipliers[later[0]]
         return multipliers, solved.x[: self.words]
 
     def bound(self, statement, multipliers):
@@ -185,15 +195,15 @@ class Prover:
         text = branch_text(word, list(orbit.values()))
         return _step(statement, text, [{"fixings": taken}, {"fixings": refused}])
 
-    def prove(self, statement, part=None, tables=b"F", deepest=1000):
+    def prove(self, statement, part=None, deepest=1000):
         """The tree, which is left open where it is too deep or has reached a code."""
         if statement.depth >= deepest:
             return Step(statement)
-        step = self._step(statement, part, tables)
-        step.children = [self.prove(c.statement, part, tables, deepest) for c in step.children]
+        step = self._step(statement, part)
+        step.children = [self.prove(c.statement, part, deepest) for c in step.children]
         return step
 
-    def _step(self, case, part, tables):
+    def _step(self, case, part):
         if case.least is None:
             return _step(case, b"S", [{"least": s} for s in range(case.size // self.cells + 1)])
         if case.roots is None:
@@ -213,9 +223,8 @@ class Prover:
             changes = [change for half in halves for change in _with_rows(case, half)]
             return _step(case, struct.pack("<cII", b"P", start, stop), changes)
         if case.tables is None:
-            listing = folded_tables if tables == b"F" else listed_tables
-            rows = listing(*self.shape, case.size, case.least)
-            return _step(case, tables, [{"tables": rows}] if len(rows) else [])
+            rows = self.tables(case.size, case.least)
+            return _step(case, b"T", [{"tables": rows}] if len(rows) else [])
         free = np.flatnonzero(self.fixings(case) == FREE)
         return self.branch(case, free[point[free].argmax()]) if len(free) else Step(case)
 

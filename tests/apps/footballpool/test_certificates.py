@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import random
+import shutil
 import struct
 import subprocess
 import sys
@@ -21,7 +22,7 @@ from mwpy_apps.footballpool.certificate import verify
 from mwpy_apps.footballpool.checker import Checker
 from mwpy_apps.footballpool.hooks import FootballPool
 from mwpy_apps.footballpool.statements import Rejected, Statement, Tally
-from tests.apps.footballpool.prover import Prover, Step, branch_text, piece
+from tests.apps.footballpool.prover import FORMS, Prover, Step, branch_text, piece
 
 SHAPE, SIZE = (2, 7, 2), 6
 PROVER = Prover(*SHAPE, most_tables=1)
@@ -42,7 +43,7 @@ def in_pieces(top):
 
 @pytest.fixture(scope="module")
 def honest():
-    return PROVER.prove(Statement(SIZE), tables=b"T")
+    return PROVER.prove(Statement(SIZE))
 
 
 @pytest.fixture
@@ -111,8 +112,8 @@ def orient_after_branching(top):
     top.first(b"B").children[0] = Step(None, b"T")
 
 
-def fold_after_branching(top):
-    top.first(b"B").children[0] = Step(None, b"F")
+def take_an_unknown_step(top):
+    top.first(b"T").text = b"F"
 
 
 def deal_tables(top):
@@ -137,7 +138,7 @@ def branch_outside_the_space(top):
         (take_all_rows_as_a_part, "a part is empty"),
         (take_rows_past_the_end, "a part is empty"),
         (lose_the_last_multipliers, "a bound has no multipliers"),
-        (fold_after_branching, "tables come after other steps"),
+        (take_an_unknown_step, "b'F' is no step"),
         (deal_tables, "only roots"),
         (branch_outside_the_space, "word 128 is not free"),
         (zero_lambda, r"further words.*the inequality leaves 1, not 0"),
@@ -170,11 +171,11 @@ def test_a_dropped_or_repeated_root_is_rejected(forge, complaint):
     checker, roots = Checker(3, 5, 1), Prover(3, 5, 1).roots(3)
     assert len(checker.check(listing(roots)).opened) == 1
     assert len(checker.check(listing(26 - roots[::-1, ::-1])).opened) == 1
-    with pytest.raises(Rejected, match=f"size 27, smallest block 3.*{complaint}"):
+    with pytest.raises(Rejected, match=f"size 27, 3 in cell 0.*{complaint}"):
         checker.check(listing(forge(roots)))
 
 
-@pytest.mark.parametrize("text", [b"T", b"F", branch_text(100)])
+@pytest.mark.parametrize("text", [b"T", branch_text(100)])
 def test_a_step_for_one_root_is_rejected_on_several(text):
     several = Statement(SIZE, 1, 2, np.uint8([[0], [1]]))
     with pytest.raises(Rejected, match=r"root \[0\] and 1 more.*is taken on several"):
@@ -212,6 +213,11 @@ def test_pieces_must_link_up_in_a_folder_and_in_a_tally(top, tmp_path):
         ({"matches": 10**9}, "whole number"),
         ({"symbols": 4, "matches": 8}, "has no certificates"),
         ({"format": 3}, "its format is 3"),
+        ({"form": "block"}, "the piece at byte 0"),
+        ({"format": 1}, "the piece at byte 0"),
+        ({"form": "Pair"}, "form must be"),
+        ({"form": ["pair"]}, "form must be"),
+        ({"form": None}, "form must be"),
         ({"part": [3, 2]}, "part must be"),
         ({"code": ["0" * 7]}, "does not cover"),
         ({"code": ["9" * 7]}, "not a ticket"),
@@ -221,6 +227,23 @@ def test_pieces_must_link_up_in_a_folder_and_in_a_tally(top, tmp_path):
 def test_a_false_claim_is_rejected(top, tmp_path, claim, complaint):
     with pytest.raises(Rejected, match=complaint):
         verify(written(tmp_path / "false", [piece(top)], **claim))
+
+
+def test_format_2_must_name_its_form_and_format_1_is_in_the_block_form(tmp_path):
+    stored = Path(__file__).parents[1] / "stored" / "certificate-1"
+    folder = Path(shutil.copytree(stored, tmp_path / "copy"))
+    claim = json.loads((folder / "claim.json").read_text())
+
+    def verdict(**keys):
+        (folder / "claim.json").write_text(json.dumps(claim | keys))
+        return verify(folder)["proved"]
+
+    assert "form" not in claim
+    assert verdict(format=2, form="block") == verdict(form="pair") == "K_2(7,2) = 7"
+    with pytest.raises(Rejected, match=r'claim\.json: form must be "pair" or "block"'):
+        verdict(format=2)
+    with pytest.raises(Rejected, match="the piece at byte 0"):
+        verdict(format=2, form="pair")
 
 
 def test_a_proof_does_not_carry_over_to_a_size_that_has_a_code(top, tmp_path):
@@ -307,10 +330,10 @@ def test_inflating_agrees_with_zlib(level):
         assert found == (expected if inflater.eof and not inflater.unused_data else None)
 
 
-def count_rejected_mutants(tree, mutants):
+def count_rejected_mutants(tree, mutants, form="pair"):
     steps = [tree, tree.first(b"B"), tree.first(b"P"), tree.alone()]
     pieces = [zlib.decompress(piece(step)) for step in steps]
-    checker, rng, rejected = Checker(*SHAPE), random.Random(0), 0
+    checker, rng, rejected = Checker(*SHAPE, form), random.Random(0), 0
     for _ in range(mutants):
         data = bytearray(rng.choice(pieces))
         place = -rng.randint(1, min(len(data), 600))
@@ -330,11 +353,14 @@ def test_scrambled_steps_are_rejected_or_harmless_and_never_crash(top):
 def test_scrambled_steps_make_no_compiled_index_leave_its_array(tmp_path):
     program = (
         f"from {__name__} import *\n"
-        "print(count_rejected_mutants(PROVER.prove(Statement(SIZE)), 50_000))"
+        "for form in FORMS:\n"
+        "    tree = Prover(*SHAPE, form, most_tables=1).prove(Statement(SIZE))\n"
+        "    print(count_rejected_mutants(tree, 25_000, form))"
     )
     settings = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
     command, root = [sys.executable, "-c", program], Path(__file__).parents[3]
-    assert int(subprocess.check_output(command, env=settings, cwd=root)) > 15_000
+    counts = subprocess.check_output(command, env=settings, cwd=root).split()
+    assert [int(count) > 7_500 for count in counts] == [True] * len(FORMS)
 
 
 def test_mwpy_verify_loads_nothing_of_the_search():
@@ -362,6 +388,7 @@ def test_mwpy_verify_accepts_a_run(arguments, proved, tmp_path, capsys):
     run(f"{arguments} --certificate --check", run_dir=tmp_path / "run")
     assert main(["verify", "run", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["proved"] == proved
+    assert json.loads(Path("run/certificate/claim.json").read_text())["form"] == "pair"
     assert main(["verify", "run/certificate"]) == 0
     assert proved in capsys.readouterr().out
 

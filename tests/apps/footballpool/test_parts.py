@@ -123,6 +123,9 @@ def test_a_bad_certificate_is_not_excused_by_a_receipt(trees):
         ({"cpu_seconds": float("nan")}, "cpu_seconds must be"),
         ({"pieces": "many"}, "pieces must be"),
         ({"format": 2}, "3-of-3.json: its format is 2"),
+        ({"form": "block"}, "3-of-3.json: the block form has no parts"),
+        ({"form": "pairs"}, "3-of-3.json: form must be"),
+        ({"form": None}, "3-of-3.json: form must be"),
         ({"app": "other"}, "its app is not"),
     ],
 )
@@ -132,6 +135,30 @@ def test_a_receipt_that_does_not_fit_is_rejected(trees, keys, complaint):
     change(paths[-1], **keys)
     with pytest.raises(Rejected, match=complaint):
         verify(Path("all"))
+
+
+def test_a_receipt_must_name_its_form(trees):
+    path = log(trees[1], 1)
+    keys = json.loads(path.read_text())
+    assert keys.pop("form") == "pair"
+    path.write_text(json.dumps(keys))
+    with pytest.raises(Rejected, match="form must be"):
+        verify(Path("all"))
+
+
+@pytest.mark.parametrize(
+    ("claim", "complaint"),
+    [
+        ({"part": [1, 1]}, "the block form has no parts"),
+        ({"part": [1, 1], "format": 1, "form": "pair"}, "the block form has no parts"),
+        ({}, "b'D' is no step"),
+    ],
+)
+def test_the_block_form_has_no_parts_and_deals_nothing(claim, complaint):
+    prover = Prover(*SHAPE, "block")
+    tree = prover.prove(Statement(SIZE), (1, 1), deepest=3)
+    with pytest.raises(Rejected, match=complaint):
+        verify(prover.write(Path("one"), [piece(tree)], SIZE, **claim))
 
 
 def test_missing_parts_are_named_in_ranges_however_many(trees):

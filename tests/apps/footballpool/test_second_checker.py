@@ -15,11 +15,14 @@ import zlib
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from mwpy_apps.footballpool.certificate import verify
+from mwpy_apps.footballpool.checker_lists import listed_tables
 from mwpy_apps.footballpool.statements import Statement
 from tests.apps.footballpool import prover
+from tests.apps.footballpool.prover import FORMS
 from tests.support.processes import REPOSITORY
 
 STORED = REPOSITORY / "tests/apps/stored"
@@ -108,27 +111,32 @@ def u32(*values):
     return struct.pack(f"<{len(values)}I", *values)
 
 
-def claim_of(q, n, radius, refuted, part=None):
-    space = {"symbols": q, "matches": n, "radius": radius}
-    return {"app": "footballpool", "format": 2, **space, "refuted": refuted, "part": part}
+def claim_of(q, n, radius, refuted, part=None, form="pair"):
+    space = {"symbols": q, "matches": n, "radius": radius, "refuted": refuted}
+    return {"app": "footballpool", "format": 2, "form": form, **space, "part": part}
 
 
 def start_of(size):
     return u32(size, UNSET, 0, UNSET, UNSET, UNSET)
 
 
-def row_length(q, n):
-    return q**n + n * (n - 1) // 2 * q * q + (n - 2) * q + 1
+def lengths_of(claim):
+    """The entries in a row of multipliers, and the groups."""
+    q, n = claim["symbols"], claim["matches"]
+    if claim["format"] == 2 and claim["form"] == "pair":
+        return q**n + 2 * q + (q + 2) * (n - 2) * q + 1, 2 * q
+    return q**n + n * (n - 1) // 2 * q * q + (n - 2) * q + 1, q * q
 
 
-def spans_of(piece, q, n):
+def spans_of(piece, claim):
     """Where each statement and step starts and stops. Sizes and roots must be below the letters."""
-    at, spans = 4 + 2 * struct.unpack_from("<I", piece)[0] * row_length(q, n), []
+    q, n, (length, groups) = claim["symbols"], claim["matches"], lengths_of(claim)
+    at, spans = 4 + 2 * struct.unpack_from("<I", piece)[0] * length, []
     while at < len(piece):
         kind = chr(piece[at]) if piece[at] >= ord("A") else "statement"
         if kind == "statement":
             _, s, _, *counts = struct.unpack_from("<6I", piece, at)
-            lists = zip(counts, (s, q * q + 1, 1), strict=True)
+            lists = zip(counts, (s, groups + 1, 1), strict=True)
             size = 24 + sum(count * width for count, width in lists if count != UNSET)
         elif kind == "R":
             size = re.compile(b"[A-Z]").search(piece, at + 5).start() - at
@@ -141,8 +149,8 @@ def spans_of(piece, q, n):
     return spans
 
 
-def mutate_piece(piece, q, n, rng):
-    piece, spans = bytearray(piece), spans_of(piece, q, n)
+def mutate_piece(piece, claim, rng):
+    piece, spans = bytearray(piece), spans_of(piece, claim)
     # Drawing the kind first gives the rare steps their share.
     kind = rng.choice(sorted({kind for kind, _, _ in spans}))
     _, start, stop = rng.choice([span for span in spans if span[0] == kind])
@@ -167,7 +175,7 @@ def mutate(claim, pieces, rng):
     i, j = rng.randrange(len(pieces)), rng.randrange(len(pieces))
     what = rng.choice(["bytes"] * 10 + ["claim", "claim", "drop", "repeat", "swap"])
     if what == "bytes":
-        pieces[i], what = mutate_piece(pieces[i], claim["symbols"], claim["matches"], rng)
+        pieces[i], what = mutate_piece(pieces[i], claim, rng)
     elif what == "drop":
         del pieces[i]
     elif what == "repeat":
@@ -175,10 +183,13 @@ def mutate(claim, pieces, rng):
     elif what == "swap":
         pieces[i], pieces[j] = pieces[j], pieces[i]
     else:
-        key = rng.choice(["format", "symbols", "matches", "radius", "refuted", "part", "code"])
+        numbers = ["format", "symbols", "matches", "radius", "refuted"]
+        key = rng.choice([*numbers, "form", "part", "code"])
         values = [None, -1, 1.0, "2", True, []]
         if key == "part":
             values = [None, [1, 1], [1, 2], [2, 2], [0, 1], [2, 1], [1, 2**32], [1], 1]
+        elif key == "form":
+            values += FORMS * 3
         elif key == "code":
             code = claim.get("code") or ["0" * claim["matches"]]
             values += [code[1:], code + code[:1], [*code, "9" * claim["matches"]], [*code, "0"]]
@@ -203,17 +214,20 @@ def compare_at_the_margin(program, folder, count):
     """Raise some multipliers to the last value that is accepted, and to the next one."""
     claim, pieces = read(folder)
     q, n, rng = claim["symbols"], claim["matches"], random.Random(0)
-    length, rows = row_length(q, n), [struct.unpack_from("<I", piece)[0] for piece in pieces]
+    length, groups = lengths_of(claim)
+    rows = [struct.unpack_from("<I", piece)[0] for piece in pieces]
 
     def changed(i, at, value):
         piece = bytearray(pieces[i])
         piece[at], piece[at + rows[i] * length] = value & 255, value >> 8
         return write(claim, [*pieces[:i], piece, *pieces[i + 1 :]])
 
-    entries = [length - 1, q**n + q, length - 2, q**n + q * q - 1]  # nu, two cells and a slab
+    # nu, a cap or a block, two groups, and a slab
+    entries = [[length - 1], range(q**n + groups, length - 1 - (n - 2) * q)]
+    entries += [range(q**n, q**n + q), range(q**n + q, q**n + groups), [length - 2]]
     for trial in range(count if any(rows) else 0):  # A small proof may need no inequality.
         (i,) = rng.choices(range(len(pieces)), rows)
-        at = 4 + rng.randrange(rows[i]) * length + entries[trial % 4]
+        at = 4 + rng.randrange(rows[i]) * length + rng.choice(entries[trial % 5])
         holds, fails = pieces[i][at] | pieces[i][at + rows[i] * length] << 8, 2**16
         while fails - holds > 1:
             value = (holds + fails) // 2
@@ -241,9 +255,66 @@ def test_both_find_the_same_margins_in_a_stored_proof(plain):
     compare_at_the_margin(plain, STORED / "certificate-1", 2)
 
 
+@pytest.fixture(scope="module")
+def pair_proof(tmp_path_factory):
+    slow = prover.Prover(2, 6, 1)
+    tree = slow.prove(Statement(11))
+    pieces = [prover.piece(tree.alone()), *map(prover.piece, tree.children)]
+    return slow.write(tmp_path_factory.mktemp("pair") / "proof", pieces, 11)
+
+
+def test_both_judge_mutants_in_the_pair_form_alike(plain, pair_proof):
+    compare_on_mutants(plain, pair_proof, 40)
+
+
+def test_both_find_the_same_margins_in_the_pair_form(plain, pair_proof):
+    compare_at_the_margin(plain, pair_proof, 5)
+
+
+def test_both_accept_a_proof_only_in_its_own_form(plain, pair_proof):
+    for folder, own in [(pair_proof, "pair"), (STORED / "certificate-1", "block")]:
+        claim, pieces = read(folder)
+        claim.pop("form", None)
+        for number, form in itertools.product((1, 2), (*FORMS, "pairs", None, "absent")):
+            keys = claim | {"format": number} | ({} if form == "absent" else {"form": form})
+            expected = own == (form if number == 2 else "block")
+            assert both_accept(plain, write(keys, pieces)) == expected, keys
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_both_allow_parts_only_in_the_pair_form(plain, form):
+    piece = u32(0) + start_of(3) + b"SR" + u32(1) + b"D" + u32(1, 1) + b"O"
+    for pieces in ([], [piece]):
+        folder = write(claim_of(2, 3, 1, 0, [1, 1], form), pieces)
+        assert both_accept(plain, folder) == (form == "pair")
+    assert not both_accept(plain, write(claim_of(2, 3, 1, 0, None, form), [piece]))
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    ("space", "size", "least"),
+    [
+        ((3, 5, 2), 17, 1),
+        ((3, 4, 2), 14, 0),
+        ((2, 8, 2), 14, 1),
+        ((4, 3, 1), 9, 0),
+    ],
+)
+def test_both_list_the_same_tables(plain, space, size, least, form):
+    """The second piece spells out Python's list, and links up only if C left the same one open."""
+    root = np.zeros((1, least), np.uint8)
+    tables = listed_tables(*space, size, least, form)
+    first = u32(0) + start_of(size) + b"S" + b"O" * least + b"R" + u32(1) + root.tobytes() + b"TO"
+    first += b"O" * (size // space[0] ** 2 - least)
+    for rows, same in [(tables, True), (tables[:-1], False)]:
+        second = u32(0) + prover.spelled(Statement(size, least, 3, root, rows))
+        pieces = [first, second + b"P" + u32(0, 1) + b"OO"]
+        assert both_accept(plain, write(claim_of(*space, 0, form=form), pieces)) == same
+
+
 def test_a_rejection_names_its_place(plain):
     claim, (piece,) = read(STORED / "certificate-1")
-    at = next(start for kind, start, _ in spans_of(piece, 2, 7) if kind == "L")
+    at = next(start for kind, start, _ in spans_of(piece, claim) if kind == "L")
     wrong = piece[: at + 1] + u32(999) + piece[at + 5 :]
     said = run_checker(plain, write(claim, [wrong]))
     assert f"pieces-00000.bin, the piece at byte 0, step L before its byte {at + 5} (size" in said
@@ -295,20 +366,29 @@ def test_both_reject_for_one_broken_rule(plain):
         return both_accept(plain, write(claim_of(3, 4, 1, 0, [1, 1]) | changes, [piece]))
 
     top, deal = u32(0) + start_of(9) + b"SR" + u32(1), b"D" + u32(1, 1)
-    assert accepted(top + deal + branching(9, [1, 0, 3, 2]) + b"OOO")
+    assert accepted(top + deal + branching(9, [0, 1, 3, 2]) + b"OOO")
+    turning = top + branching(9, [1, 0, 3, 2]) + b"OOO"
+    assert accepted(turning, form="block", part=None) and not accepted(turning)
     assert not accepted(top + branching(9) + deal + b"OOO")
     assert not accepted(top + branching(9, [0, 1, 2, 2]) + b"OOO")
     assert not accepted(top + b"OO", refuted=9)
     assert not accepted(top + b"OO", code=["0000"])
     assert not accepted(u32(0) + start_of(9) + b"O")
-    assert not accepted(u32(1) + bytes(2 * row_length(3, 4)) + top[4:] + b"OO")
+    assert not accepted(u32(1) + bytes(2 * lengths_of(claim_of(3, 4, 1, 0))[0]) + top[4:] + b"OO")
 
 
-def test_both_need_a_witness_to_keep_every_table(plain):
+@pytest.mark.parametrize(
+    ("form", "witness"),
+    [
+        ("pair", [0, 1, 2, 3, 0, 1, 2, 0, 2, 1, *[0, 1, 2] * 2]),
+        ("block", [1, 0, 2, 3, *[0, 1, 2] * 4]),
+    ],
+)
+def test_both_need_a_witness_to_keep_every_table(plain, form, witness):
     def accepted(start, stop):
         top = u32(0) + start_of(12) + b"SOR" + u32(1) + b"\0TP" + u32(start, stop)
-        piece = top + branching(9, [1, 0, 2, 3]) + b"OOO"
-        return both_accept(plain, write(claim_of(3, 4, 1, 0), [piece]))
+        piece = top + prover.branch_text(9, [bytes(witness)]) + b"OOO"
+        return both_accept(plain, write(claim_of(3, 4, 1, 0, form=form), [piece]))
 
     alone = [accepted(i, i + 1) for i in range(6)]
     pairs = list(itertools.pairwise(alone))
@@ -329,19 +409,20 @@ def random_witness(q, n, rng):
     return bytes(shuffled(order, 0.1) + renaming)
 
 
-def compare_on_random_steps(program, q, n, radius, size, s, roots, seeds):
+def compare_on_random_steps(program, form, q, n, radius, size, s, roots, seeds):
     """Try random steps down one path, and leave the rest open, so each rule decides by itself.
 
     A mutant of a real proof is often rejected for what follows the change. Here nothing follows:
     the claim is for the size 0, and statements of other sizes may stay open.
     """
-    claim, verdicts = claim_of(q, n, radius, 0, [1, 2]), Counter()
+    claim = claim_of(q, n, radius, 0, [1, 2] if form == "pair" else None, form)
+    verdicts = Counter()
     for seed in seeds:
         rng = random.Random(seed)
         done = u32(0) + start_of(size) + b"S" + b"O" * s
         done += b"R" + u32(len(roots)) + bytes(x for root in roots for x in root)
         waiting = b"O" * (size // q**2 - s)
-        for letter in rng.choices("DPP", k=2) + rng.choices("TFFPPBBBBBSR", k=14):
+        for letter in rng.choices("DPP", k=2) + rng.choices("TTTPPBBBBBSR", k=14):
             step, siblings = letter.encode(), b""
             if letter == "D":
                 step += u32(rng.choice([1, 1, 2]), 2)
@@ -371,16 +452,19 @@ RANDOM_STEPS = [
 ]
 
 
-def test_both_judge_random_steps_alike(plain):
-    verdicts = compare_on_random_steps(plain, *RANDOM_STEPS[1], seeds=range(5))
-    assert all(verdicts[letter, verdict] for letter in "FB" for verdict in (True, False))
+@pytest.mark.parametrize("form", FORMS)
+def test_both_judge_random_steps_alike(plain, form):
+    verdicts = compare_on_random_steps(plain, form, *RANDOM_STEPS[1], seeds=range(4))
+    assert all(verdicts[letter, verdict] for letter in "TB" for verdict in (True, False))
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("case", RANDOM_STEPS)
-def test_both_judge_many_random_steps_alike(sanitized, case):
-    verdicts = compare_on_random_steps(sanitized, *case, seeds=range(100, 115))
-    assert all(verdicts[letter, verdict] for letter in "DTFPB" for verdict in (True, False))
+def test_both_judge_many_random_steps_alike(sanitized, case, form):
+    verdicts = compare_on_random_steps(sanitized, form, *case, seeds=range(100, 115))
+    assert all(verdicts[letter, verdict] for letter in "TPB" for verdict in (True, False))
+    assert verdicts["D", False] and bool(verdicts["D", True]) == (form == "pair")
 
 
 @pytest.mark.parametrize(
@@ -403,20 +487,20 @@ def test_both_need_a_complete_list_of_roots(plain, roots, complete):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("space", "size", "part", "tables"),
+    ("space", "size", "part", "form"),
     [
-        ((3, 5, 2), 6, None, b"F"),
-        ((3, 5, 2), 6, None, b"T"),
-        ((2, 7, 2), 6, (1, 2), b"F"),
+        ((3, 5, 2), 6, None, "pair"),
+        ((3, 5, 2), 6, None, "block"),
+        ((2, 7, 2), 6, (1, 2), "pair"),
     ],
 )
-def test_both_judge_the_steps_of_format_2_alike(plain, sanitized, space, size, part, tables):
-    """Folded tables, dealt roots and branchings over several tables, whatever the search uses."""
-    slow = prover.Prover(*space)
-    tree = slow.prove(Statement(size), part, tables)
+def test_both_judge_the_steps_of_format_2_alike(plain, sanitized, space, size, part, form):
+    """Both forms, dealt roots and branchings over several tables, whatever the search uses."""
+    slow = prover.Prover(*space, form)
+    tree = slow.prove(Statement(size), part)
     folder = slow.write(Path("proof"), [prover.piece(tree)], size, part=part)
     compare_on_mutants(sanitized, folder, 100)
-    compare_at_the_margin(plain, folder, 12)
+    compare_at_the_margin(plain, folder, 10)
 
 
 def fresh_certificate(shell, arguments):
@@ -431,7 +515,7 @@ def fresh_certificate(shell, arguments):
     "arguments",
     [
         "--symbols 2 --matches 7 --radius 2 --refute 6",
-        "--matches 5 --radius 2 --refute 7",
+        "--matches 5 --radius 2 --refute 6",
         "--symbols 4 --matches 3",
         "--matches 5 --refute 26",
     ],
@@ -440,7 +524,7 @@ def test_both_judge_fresh_proofs_and_their_mutants_alike(plain, sanitized, shell
     folder = fresh_certificate(shell, arguments)
     assert "proved" in run_checker(sanitized, folder, find_leaks=True)
     compare_on_mutants(sanitized, folder, 100)
-    compare_at_the_margin(plain, folder, 12)
+    compare_at_the_margin(plain, folder, 10)
 
 
 @pytest.mark.slow
