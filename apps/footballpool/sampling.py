@@ -8,7 +8,7 @@ Cases that look large are kept more often. The estimate is unbiased however wron
 import dataclasses
 import math
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,26 +39,68 @@ def roots_a_sample(search: BlockSearch, case: Case) -> int:
     return max(_ROOTS_A_SAMPLE, search.fewest_roots(case.least or 0) // _SAMPLES_A_SIZE)
 
 
-def sample(search: BlockSearch, case: Case, rng: np.random.Generator) -> Sample:
-    assert case.least is not None and case.roots is not None
-    started = time.thread_time()
-    survivors, screening = _level(search, [case])
-    screening_seconds = time.thread_time() - started
-    lp_seconds, rounds, walks = search.lp_seconds, search.rounds, []
-    for _ in range(_WALKS):
-        families, work = survivors, np.zeros(2)
-        while families:
-            families, more = _level(search, _cases(_thinned(families, _WIDTH, rng)), rng)
-            work = work + more
-        walks.append(work)
-    # A level leaves lanes empty where the search would not, so its rounds are priced as full ones.
-    a_round = (search.lp_seconds - lp_seconds) / (LANES * max(search.rounds - rounds, 1))
-    seconds = screening_seconds + np.array(walks)[:, 1] * a_round
-    nodes = float(screening[0] + np.mean(walks, axis=0)[0])
-    variance = float(seconds.var(ddof=1)) / _WALKS
-    return Sample(
-        case.least, len(case.roots), len(survivors), nodes, float(seconds.mean()), variance
-    )
+@dataclasses.dataclass
+class Sampling:
+    """A sample in the making. It goes in short steps, and can move to another worker between."""
+
+    size: int
+    least: int
+    untried: Array
+    walks: list[list[_Family]] = dataclasses.field(default_factory=lambda: [[]] * _WALKS)
+    """The level that each walk has reached."""
+    work: Array = dataclasses.field(default_factory=lambda: np.zeros((_WALKS, 2)))
+    """Each walk's weighted nodes and rounds."""
+    screening: Array = dataclasses.field(default_factory=lambda: np.zeros(4))
+    """The roots tried, those that survived, and their nodes and seconds."""
+    timing: Array = dataclasses.field(default_factory=lambda: np.zeros(2))
+    """The seconds and the rounds of the walks' LPs."""
+
+    def step(self, search: BlockSearch, rng: np.random.Generator) -> Sample | None:
+        """Try some roots, or walk one level. The last step gives the sample."""
+        if len(self.untried):
+            self._screen(search, rng)
+        else:
+            walk = next(walk for walk, families in enumerate(self.walks) if families)
+            before = search.lp_seconds, search.rounds
+            cases = _cases(_thinned(self.walks[walk], _WIDTH, rng))
+            self.walks[walk], work = _level(search, cases, rng)
+            self.work[walk] += work
+            self.timing += np.subtract((search.lp_seconds, search.rounds), before)
+        return None if len(self.untried) or any(self.walks) else self._sample()
+
+    def _screen(self, search: BlockSearch, rng: np.random.Generator) -> None:
+        started = time.thread_time()
+        roots, self.untried = np.split(self.untried, [_ROOTS_A_SAMPLE])
+        survivors, (nodes, _) = _level(search, [Case(self.size, self.least, roots)])
+        self.screening += len(roots), len(survivors), nodes, time.thread_time() - started
+        self.walks = [_thinned(each + survivors, _MOST_HELD // 2, rng) for each in self.walks]
+
+    def _sample(self) -> Sample:
+        roots, surviving, nodes, seconds = self.screening.tolist()
+        # A level leaves lanes empty where the search would not, so its rounds are priced as full.
+        a_round = self.timing[0] / (LANES * max(self.timing[1], 1))
+        walked = self.work[:, 1] * a_round
+        nodes, seconds = nodes + float(self.work[:, 0].mean()), seconds + float(walked.mean())
+        variance = float(walked.var(ddof=1)) / _WALKS
+        return Sample(self.least, int(roots), int(surviving), nodes, seconds, variance)
+
+    def pack(self) -> list[Any]:
+        walks = [
+            [[guess, [[c.pack(), c.weight, c.may_fold] for c in cases]] for cases, guess in each]
+            for each in self.walks
+        ]
+        return [self.size, self.least, self.untried, walks, self.work, self.screening, self.timing]
+
+    @classmethod
+    def unpack(cls, data: list[Any], words: int) -> "Sampling":
+        def case(packed: list[Any], weight: float, may_fold: bool) -> Case:
+            return dataclasses.replace(Case.unpack(packed, words), weight=weight, may_fold=may_fold)
+
+        size, least, untried, packed, *sums = data
+        walks = [
+            [([case(*one) for one in cases], guess) for guess, cases in each] for each in packed
+        ]
+        return cls(size, least, np.array(untried), walks, *map(np.array, sums))
 
 
 def _level(
@@ -103,7 +145,7 @@ def _thinned(families: list[_Family], width: int, rng: np.random.Generator) -> l
     for at in np.flatnonzero(np.diff(marks)):
         children, guess = families[at]
         copies = [
-            dataclasses.replace(child, weight=child.weight / chances[at], children=[])
+            dataclasses.replace(child, weight=child.weight / float(chances[at]), children=[])
             for child in children
         ]
         kept.append((copies, guess))

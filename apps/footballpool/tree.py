@@ -19,9 +19,9 @@ from mwpy_apps.footballpool.blocks import BlockSearch
 from mwpy_apps.footballpool.cases import Case
 from mwpy_apps.footballpool.checker import Checker
 from mwpy_apps.footballpool.hunt import Hunter
-from mwpy_apps.footballpool.nodes import CASE, EXACTLY, FROM, TABLE
+from mwpy_apps.footballpool.nodes import CASE, EXACTLY, FROM, SAMPLE, TABLE
 from mwpy_apps.footballpool.options import Job
-from mwpy_apps.footballpool.sampling import Sample, roots_a_sample, sample
+from mwpy_apps.footballpool.sampling import Sample, Sampling, roots_a_sample
 from mwpy_apps.footballpool.tables import Refiner
 
 _NODES_A_PIECE = 24_000  # About 20 MB before compression.
@@ -38,6 +38,7 @@ class Tree:
         self._space = job.space
         self._hunter = Hunter(self._space)
         self._refiner = Refiner(self._space)
+        self._rng = np.random.default_rng()
         self._blocks: BlockSearch | None = None
         self._keeps_proof = job.certificate or job.check
         if job.method == "blocks":
@@ -57,6 +58,7 @@ class Tree:
         self._receipts: list[Any] = []
         self._settled_in_pieces = 0
         self._samples: list[Sample] = []
+        self._sampling: Sampling | None = None
         self._unscreened: Counter[int] = Counter()  # The change in such cases, by size.
         if self._blocks:
             self._blocks.reset()
@@ -79,13 +81,15 @@ class Tree:
             started = time.monotonic()
             nodes = self._prove(seconds, cutoff)
             self._hunt_owed += self._hunt_share * min(time.monotonic() - started, 2 * seconds)
-        finished = not self._stack and (self._blocks is None or self._blocks.finished)
+        is_open = self._stack or self._sampling or (self._blocks and not self._blocks.finished)
         solutions = [(len(code), self._space.tickets(code)) for code in self._codes]
-        return Progress(nodes, finished, solutions)
+        return Progress(nodes, not is_open, solutions)
 
     def unload(self) -> list[Node]:
         cases = self._blocks.unload() if self._blocks else []
         self._unscreened.update(case.size for case in cases if not case.screened)
+        if self._sampling:
+            self._stack.append([SAMPLE, *self._sampling.pack()])
         return [self._node(data) for data in self._stack + [[CASE, *c.pack()] for c in cases]]
 
     @property
@@ -138,18 +142,25 @@ class Tree:
         deadline, nodes, blocks = time.monotonic() + seconds, 0, self._blocks
         settled = blocks.settled if blocks else 0
         while not self._codes:
+            is_taken_up = False
             if blocks and not blocks.finished:
                 blocks.advance(deadline - time.monotonic(), cutoff)
+            elif blocks and self._sampling:
+                if sample := self._sampling.step(blocks, self._rng):
+                    self._samples.append(sample)
+                    self._sampling = None
             elif self._stack:
                 kind, size, *rest = self._stack.pop()
                 if size < cutoff:
                     nodes += 1
                     self._expand(kind, size, rest)
+                    is_taken_up = self._sampling is not None
             else:
                 break
             if blocks and blocks.codes:
                 self._codes, blocks.codes = blocks.codes, []
-            if time.monotonic() >= deadline:
+            # A sample that is only taken up and handed back would never end.
+            if time.monotonic() >= deadline and not is_taken_up:
                 break
         if self._starts and blocks and blocks.settled >= self._settled_in_pieces + _NODES_A_PIECE:
             cases, self._settled_in_pieces = blocks.unload(), blocks.settled
@@ -168,6 +179,8 @@ class Tree:
             self._stack.append([TABLE, size, np.array([size], np.int32), None])
         elif kind == TABLE:
             self._refine(size, np.array(rest[0]), rest[1])
+        elif kind == SAMPLE:
+            self._sampling = Sampling.unpack([size, *rest], self._space.words)
         else:
             self._sample(Case.unpack([size, *rest], self._space.words))
 
@@ -184,7 +197,8 @@ class Tree:
         assert self._blocks is not None
         started = time.thread_time()
         if not self._blocks.unfold(case, roots_a_sample(self._blocks, case)):
-            self._samples.append(sample(self._blocks, case, np.random.default_rng()))
+            assert case.least is not None and case.roots is not None
+            self._sampling = Sampling(case.size, case.least, case.roots)
             return
         self._stack += [[CASE, *child.pack()] for child in case.children]
         if case.least is not None:

@@ -1,6 +1,7 @@
 import dataclasses
 import functools
 import itertools
+import math
 import os
 import subprocess
 import sys
@@ -13,7 +14,7 @@ from mwpy_apps.footballpool import normal_form, steps
 from mwpy_apps.footballpool.blocks import BlockSearch
 from mwpy_apps.footballpool.cases import FREE, ONE, ZERO, Case
 from mwpy_apps.footballpool.checker import Checker
-from mwpy_apps.footballpool.checker_lists import folded_tables
+from mwpy_apps.footballpool.checker_lists import listed_tables
 from mwpy_apps.footballpool.engine import Engine
 from mwpy_apps.footballpool.hooks import FootballPool
 from mwpy_apps.footballpool.hunt import Hunter
@@ -27,9 +28,9 @@ UNFIXED = np.repeat(np.uint8([ZERO, FREE]), [81, 648])
 form_of = functools.cache(NormalForm)
 
 
-def codes_found(space, case):
+def codes_found(space, case, form="pair"):
     """If there are none, the checker accepts the search's tree."""
-    search = BlockSearch(space)
+    search = BlockSearch(space, form=form)
     search.waiting.append(case)
     while not search.finished and not search.codes:
         search.advance(0.1)
@@ -37,7 +38,7 @@ def codes_found(space, case):
         space.check_cover(space.tickets(code))
         assert len(code) <= case.size
     if not search.codes:
-        assert not Checker(*dataclasses.astuple(space)).check(steps.piece([case])).opened
+        assert not Checker(*dataclasses.astuple(space), form).check(steps.piece([case])).opened
     return search.codes
 
 
@@ -47,20 +48,20 @@ def in_normal_form(space, code):
     cube = np.isin(np.arange(space.words), code).reshape([symbols] * space.matches)
     pairs = itertools.combinations(range(space.matches), 2)
     views = [np.moveaxis(cube, pair, (0, 1)).reshape(form.cells, -1) for pair in pairs]
-    view = min(views, key=lambda cells: tie_break(form.oriented(cells.sum(axis=1)), symbols))
-    table = form.oriented(view.sum(axis=1))
-    view = next(view[at] for at in form.cell_maps if (view[at].sum(axis=1) == table).all())
+    view = min((view[at] for view in views for at in form.cell_maps), key=sort_key)
     block = Space(symbols, space.matches - 2, 0)
     return max((view[:, at] for at in equivalences(block)), key=lambda each: each[0].tobytes())
 
 
-def tie_break(table, symbols):
-    return table[0], table[:symbols].sum() + table[::symbols].sum()
+def sort_key(cells):
+    table = cells.sum(axis=1).reshape(math.isqrt(len(cells)), -1)
+    return sum(sorted(table[0])[:-1]), table[0].sum(), *table[0], *table[1:].sum(axis=0)
 
 
 def table_row(space, cells):
-    counts = cells.sum(axis=1).tolist()
-    return np.uint8([*counts, form_of(space).least_slab(counts)])
+    [row] = form_of(space).oriented(cells.sum(axis=1)[None])
+    assert tuple(row[:-1]) == sort_key(cells)[2:]
+    return row
 
 
 @functools.cache
@@ -89,8 +90,8 @@ def test_root_classes():
     ],
 )
 def test_the_lp_refutes_the_sizes_below_its_optimum_and_no_other(root, optimum, folded):
-    engine, refuted = Engine(SIX, folded=folded, keeps_multipliers=False), set()
-    fewest = len(root) * np.array([[1, 1, 1, 2, 2, 2, 0]])
+    engine, refuted = Engine(SIX, "pair", folded=folded, keeps_multipliers=False), set()
+    fewest = form_of(SIX).corners(len(root), None)
     for size in int(optimum), int(optimum) + 1:
         case = Case(size, len(root), np.uint8([root]))
         for _ in range(20):  # Each start goes on from the last one's iterate.
@@ -121,8 +122,7 @@ def test_the_search_reaches_real_codes_of_73_words(seed):
     fixings[np.random.default_rng(seed).permutation(others)[20:]] = ONE
     assert codes_found(SIX, Case(73, len(root), root[None], table[None], fixings))
     # Its path from the root, under one tree for all the tables: cell 1 first, word by word.
-    folded = form.folded(table[None] if tables is None else tables)
-    folded, path = np.unique(folded, axis=0), UNFIXED.copy()
+    folded, path = table[None] if tables is None else tables, UNFIXED.copy()
     search = BlockSearch(SIX)
     search.divert = lambda children, guess: None
     for word in [*range(81, 162, 4), *range(162, 729, 27)]:
@@ -146,14 +146,13 @@ def test_every_class_of_optimal_code_is_found_under_its_root_and_table(shape, si
         cells = in_normal_form(space, np.flatnonzero(code))
         root, table = np.uint8([np.flatnonzero(cells[0])]), table_row(space, cells)[None]
         assert root[0].tolist() in form.roots.of_size(root.shape[1]).tolist()
-        assert table[0].tolist() in form.tables(size, root.shape[1]).tolist()
+        tables = form.tables(size, root.shape[1])
+        assert table[0].tolist() in tables.tolist()
         assert codes_found(space, Case(size, root.shape[1], root, table))
-        folded = form.folded_tables(size, root.shape[1])
-        assert form.folded(table)[0].tolist() in folded.tolist()
-        assert codes_found(space, Case(size, root.shape[1], root, folded))
+        assert codes_found(space, Case(size, root.shape[1], root, tables))
 
 
-@pytest.mark.parametrize("split", [True, False])
+@pytest.mark.parametrize(("form", "split"), [("pair", True), ("pair", False), ("block", True)])
 @pytest.mark.parametrize(
     ("shape", "optimum"),
     [
@@ -161,29 +160,32 @@ def test_every_class_of_optimal_code_is_found_under_its_root_and_table(shape, si
         *[((2, 3, 1), 2), ((2, 4, 1), 4), ((2, 5, 1), 7), ((2, 6, 1), 12), ((2, 7, 2), 7)],
     ],
 )
-def test_the_search_refutes_below_the_optimum_and_not_at_it(shape, optimum, split, monkeypatch):
+def test_the_search_refutes_below_the_optimum_and_not_at_it(
+    shape, optimum, form, split, monkeypatch
+):
     if not split:
         monkeypatch.setattr(normal_form, "MAX_LABELLED_TABLES", 0)
-    assert not codes_found(Space(*shape), Case(optimum - 1))
-    assert codes_found(Space(*shape), Case(optimum))
+    assert not codes_found(Space(*shape), Case(optimum - 1), form)
+    assert codes_found(Space(*shape), Case(optimum), form)
 
 
 @pytest.mark.parametrize("shape", [(3, 3, 1), (3, 4, 1), (2, 5, 1), (4, 3, 1)])
-def test_no_set_of_words_has_a_slab_below_its_tables_bound(shape):
-    space, rng, sharp = Space(*shape), np.random.default_rng(0), 0
-    for _ in range(200):
+def test_every_set_of_words_in_normal_form_meets_the_lps_bounds(shape):
+    space, rng, symbols = Space(*shape), np.random.default_rng(0), shape[0]
+    sharp_floors = sharp_caps = 0
+    for _ in range(10 if symbols == 4 else 60):
         words = rng.permutation(space.words)[: rng.integers(space.words // 3, space.words)]
-        cube = np.isin(np.arange(space.words), words).reshape([space.symbols] * space.matches)
-        counts = [
-            form_of(space).oriented(cube.sum(axis=others).ravel())
-            for others in itertools.combinations(range(space.matches), space.matches - 2)
-        ]
-        table = min(counts, key=lambda each: tie_break(each, space.symbols)).tolist()
-        slabs = [np.bincount(column, minlength=space.symbols) for column in space.digits[words].T]
-        bound = form_of(space).least_slab(table)
-        assert np.min(slabs) >= bound
-        sharp += np.min(slabs) == bound > space.symbols * table[0]
-    assert sharp
+        cells = in_normal_form(space, words)
+        [corner] = form_of(space).corners(cells[0].sum(), table_row(space, cells)[None])
+        cube = cells.reshape([symbols] * space.matches)
+        for later in range(2, space.matches):
+            counts = np.moveaxis(cube, later, 2).reshape(symbols, symbols, symbols, -1).sum(axis=3)
+            lightest = counts.sum(axis=(0, 1)).min()
+            largest = np.r_[counts[0].sum(axis=0).max(), counts.sum(axis=0).max(axis=1)[:-1]]
+            assert lightest >= corner[2 * symbols] and (largest <= corner[-symbols:]).all()
+            sharp_floors += lightest == corner[2 * symbols]
+            sharp_caps += (largest == corner[-symbols:]).any()
+    assert sharp_floors and sharp_caps
 
 
 HARD_ROOT = np.uint8([[0, 1, 12, 32, 52, 71, 72]])  # It has symmetry, and outlasts the folded LP.
@@ -206,7 +208,7 @@ def test_a_search_that_is_unloaded_again_and_again_adds_up_to_a_proof():
 
 
 def test_a_root_that_the_tables_rule_out_by_far_does_not_set_the_iteration_swinging():
-    search, tables = BlockSearch(SIX), form_of(SIX).folded_tables(66, 7)
+    search, tables = BlockSearch(SIX), form_of(SIX).tables(66, 7)
     search.waiting.append(Case(66, 7, np.uint8([[0, 1, 5, 39, 43, 76, 78]]), tables))
     while not search.finished and search.settled < 5:
         search.advance(0)
@@ -220,7 +222,7 @@ def test_a_node_with_much_slack_and_one_row_that_cannot_hold_is_soon_closed(faul
         fixings[[83, 93, 103, 113, 123, 133, 143, 153]] = ONE
     else:
         fixings[SIX.balls[400]] = ZERO
-    table = np.uint8([[7, 7, 10, 19, 19, 18, 255, 255, 255, 21]])
+    table = np.uint8([[7, 7, 10, 19, 19, 18, 21]])
     search = BlockSearch(SIX)
     search.waiting.append(Case(80, 7, root, table, fixings))
     while not search.finished and search.settled < 500:
@@ -239,8 +241,8 @@ def test_a_node_with_much_slack_and_one_row_that_cannot_hold_is_soon_closed(faul
     ],
 )
 def test_the_checker_and_the_search_list_the_same_tables(shape, size, least):
-    listed = form_of(Space(*shape)).folded_tables(size, least)
-    assert len(listed) and folded_tables(*shape, size, least).tolist() == listed.tolist()
+    listed = form_of(Space(*shape)).tables(size, least)
+    assert len(listed) and listed_tables(*shape, size, least, "pair").tolist() == listed.tolist()
 
 
 def test_checking_as_it_goes_catches_a_search_that_prunes_too_much(monkeypatch):
@@ -257,10 +259,9 @@ def test_checking_as_it_goes_catches_a_search_that_prunes_too_much(monkeypatch):
     assert "the inequality leaves" in checked.error
 
 
-def test_tables_that_are_not_folded_are_searched_too():
-    tables = form_of(SIX).tables(66, 7)
-    assert len(tables) > len(form_of(SIX).folded_tables(66, 7))
-    assert not codes_found(SIX, Case(66, 7, HARD_ROOT, tables))
+def test_the_block_form_of_format_1_is_searched_too():
+    tables = NormalForm(SIX, "block").tables(66, 7)
+    assert not codes_found(SIX, Case(66, 7, HARD_ROOT, tables), "block")
 
 
 def test_an_engine_that_fills_up_loses_no_node(monkeypatch):

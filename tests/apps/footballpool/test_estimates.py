@@ -1,20 +1,23 @@
 import dataclasses
+import math
 
 import numpy as np
 import pytest
 
 import mwpy
-from mwpy_apps.footballpool import sampling
+from mwpy.search import Node
+from mwpy_apps.footballpool import nodes, options, sampling
 from mwpy_apps.footballpool.blocks import BlockSearch
 from mwpy_apps.footballpool.cases import Case
 from mwpy_apps.footballpool.hooks import FootballPool
 from mwpy_apps.footballpool.space import Space
+from mwpy_apps.footballpool.tree import Tree
 
 SMALL = "--matches 5 --radius 2 --refute 7 --method blocks"
 
 
-def run(arguments, master_class=FootballPool, **options):
-    return mwpy.run(master_class, arguments.split(), transport="inline", progress=False, **options)
+def run(arguments, master_class=FootballPool, **more):
+    return mwpy.run(master_class, arguments.split(), transport="inline", progress=False, **more)
 
 
 def test_thinning_keeps_each_cases_weight_on_average():
@@ -50,12 +53,29 @@ def test_a_wide_level_is_thinned_as_it_comes(monkeypatch):
 @pytest.mark.slow
 def test_a_sample_comes_near_the_size_of_the_tree():
     search, root = BlockSearch(Space(3, 5, 2)), np.zeros((1, 0), np.uint8)
-    estimate = sampling.sample(search, Case(7, 0, root), np.random.default_rng(0))
+    state, rng = sampling.Sampling(7, 0, root), np.random.default_rng(0)
+    while not (estimate := state.step(search, rng)):
+        state = sampling.Sampling.unpack(state.pack(), 3**5)
     search.reset()
     search.waiting.append(Case(7, 0, root))
     while not search.finished:
         search.advance(1)
     assert 0.5 < estimate.nodes / search.settled < 2
+
+
+def test_a_sample_is_handed_back_between_its_steps_and_loses_nothing():
+    job, _ = options.parse(["--symbols=2", "--matches=7", "--radius=2", "--refute=6", "--estimate"])
+    tree, kinds, samples = Tree(job, hunts=False), set(), []
+    open_nodes = [Node(0, 0, [nodes.EXACTLY, 6])]
+    while open_nodes:
+        tree.load(open_nodes)
+        open_nodes = [] if tree.advance(0, math.inf).finished else tree.unload()
+        kinds |= {node.data[0] for node in open_nodes}
+        samples += tree.report()["samples"]
+    assert nodes.SAMPLE in kinds
+    tried = {each.least: each for each in map(sampling.Sample._make, samples) if each.roots}
+    assert [(each.roots, least) for least, each in sorted(tried.items())] == [(1, 0), (1, 1)]
+    assert tried[0].nodes > 3 * tried[0].surviving == 3
 
 
 def test_an_estimate_proves_nothing():

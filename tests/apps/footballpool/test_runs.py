@@ -126,7 +126,7 @@ def test_a_size_that_is_given_up_holds_the_bound_back():
         ("--matches 3 --refute 4 --find 5", "not allowed with"),
         ("--matches 3 --find 5 --certificate", "proves nothing"),
         ("--matches 3 --certificate --method tables", "needs --method blocks"),
-        ("--matches 7 --certificate", "needs the smallest-block search"),
+        ("--matches 7 --certificate", "needs the block search"),
         ("--matches 6 --estimate", "needs --refute"),
         ("--matches 6 --refute 66 --estimate --check", "proves nothing"),
         ("--matches 3 --write-mps no/such/folder", "cannot write"),
