@@ -4,7 +4,7 @@
 
 The master is an ordinary `mwpy run`, started with a soft limit of 64 open files, so it must raise
 the limit itself. Each client has its own link, keys checked, session and heartbeats, but no
-executor: it holds a task for `--task-seconds`, and answers. The clients share a few processes.
+child process: it holds a task for `--task-seconds`, and answers. The clients share a few processes.
 """
 
 import argparse

@@ -114,6 +114,8 @@ def _evicted(master_class: Any, rng: random.Random, _tasks: int) -> Any:
     real, evictions = master_class.worker_class, iter(range(_MOST_EVICTIONS))
 
     class Machine(real):  # type: ignore[misc, valid-type]
+        """The app's worker, told to yield once it has asked `checks_left` times."""
+
         checks_left = math.inf
 
         def should_yield(self) -> bool:
@@ -121,6 +123,8 @@ def _evicted(master_class: Any, rng: random.Random, _tasks: int) -> Any:
             return self.checks_left < 0 or super().should_yield()
 
     class Pool(real):  # type: ignore[misc, valid-type]
+        """Passes each task to a `Machine`, and replaces that at each eviction."""
+
         def unpack_worker_init_data(self, data: Any) -> None:
             self.init = codec.encode(data)
             self.replace_machine()

@@ -38,7 +38,7 @@ def test_the_tutorial(shell):
     assert main(["run", "tours/jobs.py:Jobs", "19", "--transport", "inline", "--run-dir", "a"]) == 0
     _, _, *words, _ = start.replace("25", "19").split()  # A smaller one, to be quick.
     master = shell.run(f"tours/{words[0]}", words[1], "--workers", 1, "--task-grain", 0.05)
-    wait_until(lambda: len(master.descendants()) == 2, "an executor")
+    wait_until(lambda: len(master.descendants()) == 2, "a child")
     master.kill()
     assert crash.splitlines()[1] == "mwpy resume big"
     outcome = shell.resume().outcome()

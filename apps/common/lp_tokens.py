@@ -37,6 +37,8 @@ _WRITERS = re.compile(
 
 
 class Tokens:
+    """The tokens of one file. Which program wrote it is known by the time of the first line's."""
+
     def __init__(self, path: FilePath) -> None:
         self.path = path
         self.by_gurobi = False

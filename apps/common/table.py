@@ -22,6 +22,8 @@ _LINES_NAMED = 10
 
 @dataclass
 class Table:
+    """The header and the data rows of a file. `lines` has one entry for each row."""
+
     columns: list[str]
     rows: list[list[str]]
     lines: list[int]  # On which each row begins.

@@ -22,6 +22,8 @@ _TRIAL_PIVOTS = 40
 
 
 class SparseLp:
+    """A model's relaxation in HiGHS. `_lower` and `_upper` are always the bounds that HiGHS has."""
+
     def __init__(self, model: Model, scales: Floats) -> None:
         self._highs = new_highs(model.relaxed(), _OPTIONS)
         self._scales = scales

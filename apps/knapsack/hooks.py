@@ -61,6 +61,8 @@ class Lists:
 
 
 class KnapsackWorker(SearchWorker):
+    """Searches lists of states, and puts off yielding while they would take long to send."""
+
     def make_kernel(self, data: Any) -> Kernel:
         self.lists = Lists(Problem(**data["problem"]), Limits(most=data["max_states"]))
         return self.lists

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mwpy_apps.knapsack import bounds, trail
+from mwpy_apps.knapsack import backpointers, bounds
 from mwpy_apps.knapsack.bounds import Relaxation
 from mwpy_apps.knapsack.merging import PROFIT, TAG, WEIGHT, merge
 from mwpy_apps.knapsack.reduction import Integers, Problem
@@ -60,8 +60,8 @@ class StateList:
         self.items, self.order, self.bound = items, order, bound
         self.states = np.zeros((1, 3), np.int64)
         self.decided = np.empty(0, np.int64)
-        self.trail: trail.Trail = ()
-        self.live_entries = 0  # The trail's size when it was last compacted.
+        self.layers: backpointers.Layers = ()
+        self.live_entries = 0  # The layers' size when they were last compacted.
         self.exact = True  # Until states are dropped for the sake of speed.
         self.work = 0
         self.growth = 1.0  # The mean ratio of a length to the one before, lately.
@@ -93,7 +93,7 @@ class StateList:
 
     def decide_next(self) -> Solution | None:
         """Decide one free item. Returns a solution worth `needed` or more, if it meets one."""
-        bit = len(self.decided) % trail.LAYER_BITS
+        bit = len(self.decided) % backpointers.LAYER_BITS
         if bit == 0 and len(self.decided):
             self._add_layer()
         item, self._queue = int(self._queue[0]), self._queue[1:]
@@ -159,14 +159,14 @@ class StateList:
 
     def pack(self) -> dict[str, Any]:
         self._compact()
-        return {name: getattr(self, name) for name in _PACKED}
+        return {key: getattr(self, name) for name, key in _PACKED.items()}
 
     @classmethod
     def unpack(cls, items: Items, data: dict[str, Any]) -> "StateList":
         states = cls(items, data["order"], data["bound"])
-        vars(states).update({name: data[name] for name in _PACKED})
+        vars(states).update({name: data[key] for name, key in _PACKED.items()})
         states.states = states.states.copy()  # Tags are rewritten in place.
-        states.live_entries = trail.entries(states.trail)
+        states.live_entries = backpointers.entries(states.layers)
         return states
 
     def _with(self, states: Integers) -> "StateList":
@@ -176,18 +176,22 @@ class StateList:
         return part
 
     def _solution(self, profit: int, tag: int, more: Integers) -> Solution:
-        taken = self.decided[trail.decisions(self.trail, int(tag))]
+        taken = self.decided[backpointers.decisions(self.layers, int(tag))]
         return Solution(int(profit), np.concatenate((taken, self._rest.fixed, more)))
 
     def _add_layer(self) -> None:
-        if trail.entries(self.trail) > 2 * self.live_entries + len(self) + 1024:
+        if backpointers.entries(self.layers) > 2 * self.live_entries + len(self) + 1024:
             self._compact()
-        self.trail = (*self.trail, self.states[:, TAG].copy())
-        self.states[:, TAG] = trail.fresh_tags(len(self))
+        self.layers = (*self.layers, self.states[:, TAG].copy())
+        self.states[:, TAG] = backpointers.fresh_tags(len(self))
 
     def _compact(self) -> None:
-        self.trail, self.states[:, TAG] = trail.compact(self.trail, self.states[:, TAG])
-        self.live_entries = trail.entries(self.trail)
+        self.layers, self.states[:, TAG] = backpointers.compact(self.layers, self.states[:, TAG])
+        self.live_entries = backpointers.entries(self.layers)
 
 
-_PACKED = ("order", "bound", "states", "decided", "trail", "exact", "work", "growth")
+# The key of each attribute in a packed list. Checkpoints hold these keys.
+_PACKED = {
+    name: name for name in ("order", "bound", "states", "decided", "exact", "work", "growth")
+}
+_PACKED["layers"] = "trail"

@@ -23,6 +23,8 @@ _PUBLISH_SECONDS = 1.0
 
 
 class MipWorker(SearchWorker):
+    """Keeps one `MipKernel` for the whole run, so that a racer goes on from task to task."""
+
     def make_kernel(self, data: Any) -> Kernel:
         model = Model(**data["model"])
         self.kernel = MipKernel(model, data["race"], lambda: self.published)

@@ -37,6 +37,8 @@ class Solution(NamedTuple):
 
 
 class Solver:
+    """One program in HiGHS. The gains there are lowered by `_shift`, which values have added back."""
+
     def __init__(self, program: Program) -> None:
         self.program = program
         self._right = program.right.copy()

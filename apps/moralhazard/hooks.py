@@ -19,6 +19,8 @@ _BESIDE_THE_GROUP_STAGES = 2
 
 @dataclasses.dataclass
 class Row(mwpy.DataTask):
+    """A task: one row of one stage's grid, in one pass, from the column `start` on."""
+
     pass_number: int
     stage: int
     row: int
@@ -28,6 +30,8 @@ class Row(mwpy.DataTask):
 
 
 class RowSolver(mwpy.Worker):
+    """Solves rows. It keeps its solver for as long as the stage and the input table are the same."""
+
     def unpack_worker_init_data(self, data: Any) -> None:
         self.method, self.model = data["method"], Model(**data["model"])
         self.solver: StageSolver | None = None

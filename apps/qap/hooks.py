@@ -18,6 +18,8 @@ def _node(branch: Branch) -> Node:
 
 
 class _TreeKernel:
+    """A `Tree` as the search's kernel."""
+
     def __init__(self, instance: Instance) -> None:
         from mwpy_apps.qap.tree import Tree  # The master does without numba.
 

@@ -9,6 +9,8 @@ _WALK_WORK = 10**7  # Swaps priced in one walk, so that it is short on large ins
 
 
 class Tabu:
+    """The best permutation found so far, and its `cost`, which never rises."""
+
     def __init__(self, instance: Instance, seed: int | None = None) -> None:
         self._instance, self._random = instance, np.random.default_rng(seed)
         self._flows = np.array([instance.flow, instance.flow.T])

@@ -38,6 +38,8 @@ class _Place(NamedTuple):
 
 
 class Tree:
+    """One worker's open branches. Each is either in the heap or on the depth-first stack."""
+
     def __init__(
         self, instance: Instance, *, tabu: bool = True, max_ascent: int = MAX_FREE
     ) -> None:

@@ -31,6 +31,8 @@ def cleaned(columns: Columns, x: Array, noise: float = tolerances.NOISES[0]) -> 
 
 
 class Checks:
+    """The checks of one stage, with its matrix laid out for many outcomes at once."""
+
     def __init__(self, stage: Stage) -> None:
         self._stage = stage
         rows, columns = stage.entry_rows, stage.entry_columns

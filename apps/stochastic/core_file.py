@@ -14,6 +14,8 @@ Entry: TypeAlias = tuple[int, int]
 
 
 class Core:
+    """A core file's names, and the value of each entry that it states."""
+
     def __init__(self, path: str) -> None:
         file = in_either_form(path, lambda lines: MpsFile(path, lines, False, MAX_ENTRY))
         draft = file.draft

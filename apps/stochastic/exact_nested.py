@@ -16,6 +16,8 @@ _MOST_NODES, _MOST_REPLIES = 10_000, 10_000
 
 
 class ExactSubtrees:
+    """The cuts of each node below the first period, and a cache of its replies. All are exact."""
+
     def __init__(self, program: ExactProgram) -> None:
         self._program, self._solver = program, ExactSolver()
         self._whole = [program.is_whole(period) for period in range(len(program.periods))]

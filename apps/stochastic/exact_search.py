@@ -30,6 +30,8 @@ _START_PRECISION = Fraction(1, 10**12)
 
 @dataclasses.dataclass
 class Counts:
+    """How far an exact search has got, apart from its cuts and points."""
+
     reading: rounded.Reading
     start: list[float] | None
     costless: bool  # There is a direction of descent, so any feasible point ends the search.

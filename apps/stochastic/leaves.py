@@ -28,6 +28,8 @@ def basis_bytes(stage: Stage) -> int:
 
 
 class Leaves:
+    """Solves the last period for many outcomes. A guessed solution counts only once it is checked."""
+
     def __init__(self, stage: Stage) -> None:
         self.stage, self._lp = stage, StageLp(stage)
         small = 0 < stage.height * (stage.width + stage.height) <= _MOST_DENSE_ENTRIES

@@ -59,6 +59,8 @@ def read_smps(files: Files) -> tuple[Program, Tree]:
 
 
 class _Assembly:
+    """Joins the three files. `places` numbers the random entries of each period."""
+
     def __init__(self, core: Core, periods: Periods, stoch: Stoch) -> None:
         self.core, self.periods, self.stoch = core, periods, stoch
         core.values |= stoch.first_period

@@ -39,6 +39,8 @@ class Case:
 
 
 class Stoch:
+    """What a stoch file says of the core's entries, as blocks or as scenarios."""
+
     def __init__(self, file: Iterator[Line], core: Core, periods: Periods) -> None:
         self.blocks: dict[str | tuple[Entry, ...], list[Case]] = {}
         self.scenarios: dict[str, Case] = {}

@@ -13,6 +13,8 @@ MAX_PERIODS = 200
 
 
 class Periods:
+    """The periods' names, two or more, and the period of each of the core's rows and columns."""
+
     def __init__(self, path: str, file: Iterator[Line], core: Core) -> None:
         self.names: dict[str, int] = {}
         self.of_rows = np.full(len(core.row_types), -1)

@@ -26,6 +26,8 @@ _MOST_FRUITLESS = 4
 
 @dataclasses.dataclass(eq=False)
 class Candidate:
+    """A first-period point, with the costs of the clusters that have evaluated it so far."""
+
     number: int
     x: Array
     own_cost: float
@@ -57,6 +59,8 @@ class Candidate:
 
 @dataclasses.dataclass
 class Progress:
+    """The bounds and counts of a search. `upper` is the cost of the point `best`."""
+
     start: Array | None
     radius: float
     best: Array | None = None
@@ -71,6 +75,8 @@ class Progress:
 
 
 class TrustRegion:
+    """The first period's model with its cuts, and the `basket` of candidates under evaluation."""
+
     def __init__(
         self, program: Program, tree: Tree, clusters: int, gap: float, costless: bool
     ) -> None:

@@ -56,6 +56,8 @@ class Clusters(mwpy.DataTask):
 
 
 class ClusterSolver(mwpy.Worker):
+    """Evaluates clusters of scenarios. It keeps its solvers for as long as the job is the same."""
+
     def unpack_worker_init_data(self, data: Any) -> None:
         self.program, self.tree = Program(**data["program"]), unpack_tree(data["tree"])
         self.job = None

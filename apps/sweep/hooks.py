@@ -23,6 +23,8 @@ _RESULT_COLUMNS = "status", "exit_code", "seconds", "stdout", "stderr"
 
 @dataclasses.dataclass
 class Row(mwpy.DataTask):
+    """A task: one try of the program on one row of the table."""
+
     duplicable = False
 
     number: int
@@ -32,6 +34,8 @@ class Row(mwpy.DataTask):
 
 
 class Runner(mwpy.Worker):
+    """Runs the sweep's program with a row's values filled in."""
+
     def unpack_worker_init_data(self, data: Any) -> None:
         self.job = data
 

@@ -24,6 +24,8 @@ _AS_WRITTEN = "--decimal point to pass it as it is"
 
 @dataclass
 class Parameters:
+    """A sweep's columns and rows. `lines` has the line of the file on which each row begins."""
+
     columns: list[str]
     rows: list[list[str]]
     left_out: dict[int, str]

@@ -52,6 +52,8 @@ class Formulation:
 
 
 class Group:
+    """The formulation as a coloured graph for nauty, with a cache of the latest stabilizers."""
+
     def __init__(self, formulation: Formulation) -> None:
         import pynauty  # An extra.
 

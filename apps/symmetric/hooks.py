@@ -78,6 +78,8 @@ class _OrbitalKernel:
 
 
 class SymmetricWorker(SearchWorker):
+    """Keeps one kernel, and with it one group, for the whole run."""
+
     def make_kernel(self, data: Any) -> Kernel:
         self.kernel = _OrbitalKernel(Model(**data))
         return self.kernel

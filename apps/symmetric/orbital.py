@@ -30,6 +30,8 @@ class Branch(NamedTuple):
 
 
 class OrbitalSearch:
+    """A depth-first search whose open nodes are on its stack, or in the plain `tree` below it."""
+
     def __init__(self, tree: Tree, group: Group) -> None:
         self.tree, self.rare = tree, 1
         self._group = group

@@ -91,6 +91,8 @@ def slurm_command(words: list[str]) -> int:
 
 
 class _Commands:
+    """The parser of `mwpy condor` or `mwpy slurm`, with its subcommands."""
+
     def __init__(self, kind: str) -> None:
         self.parser = command_parser(
             kind, f"To have mwpy submit and keep workers, use `mwpy run APP --{kind} N`."

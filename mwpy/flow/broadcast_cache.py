@@ -1,4 +1,4 @@
-"""Shared values as published ones. Names are reused, so a long run does not gather them."""
+"""Sends a large function or shared value to each worker once, as a published value."""
 
 from collections import OrderedDict
 from collections.abc import Callable
@@ -15,12 +15,20 @@ _MAX_IDLE_BYTES = 2**30
 
 @dataclass(slots=True)
 class _Item:
+    """A published value, and how many open tasks refer to it."""
+
     payload: list[Any]
     size: int
     users: int = 0
 
 
 class BroadcastCache:
+    """The values that are published for an executor's calls.
+
+    A value stays published while an open task refers to it. After that its name may be reused, so a
+    long run does not gather names.
+    """
+
     def __init__(self, publish: Callable[[str, Any], None]) -> None:
         self._publish = publish
         self._items: dict[bytes, _Item] = {}

@@ -29,6 +29,8 @@ _starting: contextvars.ContextVar["Broker"] = contextvars.ContextVar("broker")
 
 
 class CallMaster(Master):
+    """The master of an executor's run. Its hooks pass each event to the `Broker`."""
+
     task_class, worker_class = CallTask, CallWorker
 
     def get_userinfo(self, argv: list[str]) -> None:
@@ -52,7 +54,11 @@ class CallMaster(Master):
 
 
 class Broker:
-    """Other threads use `start`, `enqueue`, `ask`, `tell`, `finish` and `join`, and no more."""
+    """Turns calls into tasks once their inputs are done, and results into finished futures.
+
+    Its state belongs to the master's thread. Other threads use only `start`, `enqueue`, `ask`,
+    `tell`, `finish` and `join`. Each call's future is resolved once, even if the run fails.
+    """
 
     def __init__(self, cache: ResultCache | None, clean_up: Callable[[], None]) -> None:
         self.outcome: Outcome | None = None

@@ -54,7 +54,10 @@ class CallOwner(Protocol):
 
 
 class Call(Future[Any]):
-    """Only the broker's thread changes its state. The result stays packed until it is asked for."""
+    """A submitted call, which is also its future.
+
+    Only the broker's thread changes its state. The result stays packed until it is asked for.
+    """
 
     # Making a condition for each future would take a third of an empty call's time.
     _condition = threading.Condition(_LOCK)

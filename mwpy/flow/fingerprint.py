@@ -78,6 +78,8 @@ def _tag(*_: object) -> None:
 
 
 class _Describer(pickle.Pickler):
+    """A pickler whose output is hashed and never loaded. It describes code by what it does."""
+
     def __init__(self, buffer: io.BytesIO, paths: list[Path], within: tuple[int, ...]) -> None:
         super().__init__(buffer, 5)
         self._paths = paths

@@ -149,7 +149,7 @@ def _content(cell: Any) -> object:
 
 
 class Functions:
-    """Packs a function once, and again whenever a variable that it uses has been rebound."""
+    """A cache of packed functions. One is packed again when a variable that it uses is rebound."""
 
     def __init__(self, fingerprint: Callable[[Any], tuple[bytes, list[Path]]] | None) -> None:
         self._fingerprint = fingerprint

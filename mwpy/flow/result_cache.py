@@ -17,7 +17,10 @@ PRAGMA user_version = {FORMAT};
 
 
 class ResultCache:
-    """Holds the file's lock until it is closed, so a directory has one executor."""
+    """The results in `calls.sqlite`, by the key of their call.
+
+    It holds the file's lock until it is closed, so a directory has one executor.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._seen: Counter[bytes] = Counter()

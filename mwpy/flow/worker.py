@@ -31,6 +31,8 @@ class _TimeIsUp(BaseException):
 
 
 class CallTask(Task):
+    """One try of a call."""
+
     work: list[Any]  # Its number, priority, time-out, function, arguments and inputs.
     outcome: Any  # A packed result; a packed exception with its traceback; or None if evicted.
 
@@ -51,6 +53,8 @@ class CallTask(Task):
 
 
 class CallWorker(Worker):
+    """Makes calls. It keeps one unpacked value for each published name, checked by its digest."""
+
     def unpack_worker_init_data(self, data: Any) -> None:
         self._opened: dict[str, tuple[bytes, Any]] = {}
         self._small_function = functools.lru_cache(256)(unpack)

@@ -39,7 +39,9 @@ def _seconds_left(seconds: float, since: float) -> float:
 
 
 class _ManagedLauncher:
-    """One launcher with its policy."""
+    """Polls one launcher, and carries out its `ScalingPolicy`. No job is submitted once `closing`
+    is set.
+    """
 
     def __init__(self, launcher: Launcher, record: SubmissionRecord | None = None) -> None:
         self.launcher = launcher
@@ -170,7 +172,11 @@ class _ManagedLauncher:
 
 
 class Factory:
-    """`local` launchers never block, so they are served in `tend`. Each other gets a thread."""
+    """Keeps a run's launchers at their targets.
+
+    `local` launchers never block, so they are served in `tend`. Each other gets a thread, so the
+    master never waits for a batch system until `close`.
+    """
 
     def __init__(
         self, local: Sequence[Launcher], remote: Sequence[tuple[Launcher, SubmissionRecord | None]]

@@ -51,6 +51,10 @@ class Printed(NamedTuple):
 
 
 class Host:
+    """Where a batch system's commands run: this machine, or a login node. A job's folder is copied
+    there at most once.
+    """
+
     def __init__(self, login_node: str, run_tag: str) -> None:
         self._login_node = login_node
         self._remote_folder = f".mwpy/{run_tag}"

@@ -1,4 +1,4 @@
-"""Workers on the master's machine: one supervisor, with an executor for each core asked for.
+"""Workers on the master's machine: one supervisor, with a child for each core asked for.
 
 They run in their own session and write to a file, so they outlive a killed master and hold none
 of its streams. A file for each names its process, and a resumed master adopts those that live.
@@ -25,6 +25,8 @@ _SHORT_TIMEOUT_SECONDS = 5
 
 @dataclass
 class _Worker:
+    """A supervisor's process, and how much of its log has been shown."""
+
     cores: int
     process: psutil.Process | None  # None if it died before it could be adopted.
     log: Path
@@ -43,6 +45,8 @@ class _Worker:
 
 
 class LocalLauncher(Launcher):
+    """Starts supervisors on this machine. Each has a file with its process id until it has ended."""
+
     name = "local"
 
     def __init__(self, folder: Path, connect_file: Path, cores: int, *, resumable: bool) -> None:
@@ -89,11 +93,11 @@ class LocalLauncher(Launcher):
 
     def cancel(self, ids: Collection[str]) -> None:
         workers = [self._workers[id_] for id_ in ids]
-        doomed = [w.process for w in workers if w.process and w.state() is State.RUNNING]
-        for process in list(doomed):
+        processes = [w.process for w in workers if w.process and w.state() is State.RUNNING]
+        for process in list(processes):
             with contextlib.suppress(psutil.Error):
-                doomed += process.children(recursive=True)
-        for process in doomed:
+                processes += process.children(recursive=True)
+        for process in processes:
             with contextlib.suppress(psutil.Error):
                 process.kill()
 

@@ -27,6 +27,8 @@ _LIVE = State.QUEUED, State.RUNNING
 
 @dataclass
 class Plan:
+    """What the factory is to do after one poll."""
+
     submit: int = 0
     cancel: list[str] = field(default_factory=list)
     ended: list[str] = field(default_factory=list)
@@ -37,6 +39,8 @@ class Plan:
 
 @dataclass(slots=True)
 class _Record:
+    """A job as it was last seen, and the round in which it was submitted."""
+
     job: Job
     round: int
     connected: bool = False
@@ -48,6 +52,11 @@ def _backoff_seconds(failures: int) -> float:
 
 
 class ScalingPolicy:
+    """Decides from each poll which jobs to submit and cancel, by the rules above.
+
+    It has a record of each job from its submission until it is seen to have ended.
+    """
+
     def __init__(self, rules: JobRules, now: float) -> None:
         self.gave_up = False
         self._rules = rules

@@ -40,6 +40,8 @@ def split_host(word: str) -> tuple[str, int]:
 
 
 class _Session:
+    """One ssh process. Threads feed and read it, so no method blocks on the network."""
+
     def __init__(self, command: list[str], payload: bytes) -> None:
         self.errors: deque[bytes] = deque(maxlen=30)
         self.process = subprocess.Popen(
@@ -74,6 +76,8 @@ class _Session:
 
 
 class SshLauncher(Launcher):
+    """Keeps one worker on one host. A job is an ssh process, and ends when that does."""
+
     def __init__(self, name: str, word: str, site: Site, folder: Path) -> None:
         self.name = name
         self.rules = JobRules(1, batch=False)

@@ -1,7 +1,7 @@
-"""A note of the jobs that a run may have with one scheduler, for whoever comes after a crash.
+"""The record of a run's jobs in one batch system, by which a later master adopts or cancels them.
 
 A job keeps the settings, the address and the keys that it was submitted with. So a master adopts
-the jobs in a queue only if the note says that they are those it would submit itself.
+the jobs in a queue only if the record says that they are those it would submit itself.
 """
 
 import contextlib
@@ -37,7 +37,11 @@ class Submission:
 
 @dataclass(eq=False)
 class SubmissionRecord:
-    """`wanted` is None if no job is to be submitted. `make` gives a launcher for an submission."""
+    """The file that says what a run's queued jobs were submitted with.
+
+    It is written before the first job is submitted, and removed after the last is cancelled. If
+    `submission` is given as None, no job is to be submitted, and it becomes what the file holds.
+    """
 
     _file: Path
     submission: Submission | None

@@ -8,6 +8,8 @@ _MAX_WAITING = 2000
 
 
 class BackgroundWriter:
+    """Runs jobs in order in one thread. `put` never blocks, and the waiting jobs are bounded."""
+
     def __init__(self) -> None:
         self._waiting: dict[Hashable, Callable[[], object]] = {}
         self._changed = threading.Condition()
@@ -22,7 +24,7 @@ class BackgroundWriter:
                 self._changed.notify()
             if self._thread is None:
                 self._closed = False
-                thread = threading.Thread(target=self._serve, name="mwpy spool", daemon=True)
+                thread = threading.Thread(target=self._serve, name="mwpy writer", daemon=True)
                 with contextlib.suppress(RuntimeError):  # No thread can be had, as Python exits.
                     thread.start()
                     self._thread = thread

@@ -69,6 +69,8 @@ def _name_of(lane: list[Span]) -> str:
 
 
 class _ChartBuilder:
+    """Draws the charts of one run's record, all on the same axis of time."""
+
     def __init__(self, record: Record) -> None:
         self._record, self._samples = record, record.samples
         seconds = self._column("seconds")

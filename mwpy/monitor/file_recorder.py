@@ -54,6 +54,8 @@ def _picture_address(picture: Any) -> str:
 
 
 class FileRecorder(Recorder):
+    """A `Recorder` that saves to `monitor/`. It writes in a thread, so the master never waits."""
+
     def __init__(self, folder: Path, scheduler: Scheduler, now: float, about: dict[str, Any]):
         """`about` describes this start of the master."""
         self._folder = folder

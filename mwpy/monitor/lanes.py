@@ -36,6 +36,8 @@ class Span(NamedTuple):
 
 
 class Lanes:
+    """The spans of up to `MAX_LANES` cores. Those of one lane are in order and do not overlap."""
+
     def __init__(self, saved: dict[str, Any], until: float) -> None:
         self.followed: dict[WorkerRecord, list[int]] = {}
         self._resolution: float = saved.get("resolution", 0.0)

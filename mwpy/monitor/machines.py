@@ -14,7 +14,7 @@ OTHERS = "(others)"
 
 @dataclass(slots=True)
 class Machine:
-    """Workers are counted in cores."""
+    """The totals of one host at one site. Workers are counted in cores."""
 
     site: str
     host: str
@@ -31,6 +31,8 @@ class Machine:
 
 
 class Machines:
+    """A `Machine` for each host. Past the limits above, new hosts and sites count as `OTHERS`."""
+
     def __init__(self, rows: list[list[Any]]) -> None:
         self.of: dict[WorkerRecord, Machine] = {}  # For the workers in the pool.
         self._since: dict[WorkerRecord, float] = {}

@@ -33,6 +33,11 @@ _RECENT = 30  # Observations, for the rate and the hints.
 
 
 class Recorder(Observer):
+    """The history of a run: samples, a timeline, machines, failures and remarks.
+
+    Each has a limit, past which it is thinned or cut, so memory does not grow with the run.
+    """
+
     def __init__(
         self, scheduler: Scheduler, now: float, history: Mapping[str, Any], machines: list[Any]
     ) -> None:

@@ -39,6 +39,8 @@ def _redirect(name: str, old: Any, new: Any) -> None:
 
 
 class Screen:
+    """Owns the standard streams while the view is shown. Other text is never written over the view."""
+
     def __init__(self) -> None:
         self._terminal = sys.stderr
         self._lock = threading.RLock()

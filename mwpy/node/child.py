@@ -28,6 +28,8 @@ _REPORT_SECONDS = 0.25
 
 
 class Child:
+    """A child's end of the pipe to its supervisor. It runs one batch at a time."""
+
     def __init__(self, pipe: socket.socket, cells: Any) -> None:
         self._pipe = pipe
         self._reader = pipe.makefile("rb")

@@ -26,6 +26,11 @@ _ONE_THREAD = dict.fromkeys(
 
 
 class ChildHandle:
+    """A child process, with its pipe, its output and the memory cells that it shares.
+
+    Messages are buffered in both directions, so only `end` ever waits for the child.
+    """
+
     def __init__(self) -> None:
         self.pipe, theirs = socket.socketpair()
         self.pipe.setblocking(False)

@@ -1,4 +1,4 @@
-"""The real state and execution in the master's own thread, so that `pdb` works in any hook."""
+"""A worker in the master's own thread, so that `pdb` works in any hook."""
 
 import bdb
 import time
@@ -29,6 +29,8 @@ class _InlineRunner(BatchRunner):
 
 
 class InlineWorker:
+    """Drives a `WorkerState` with one core, as a supervisor does, but runs the batches itself."""
+
     def __init__(self, master_class: Any, link: InlineLink, master_turn: Callable[[], None]):
         self._link = link
         self._master_turn = master_turn

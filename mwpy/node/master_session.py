@@ -10,6 +10,12 @@ _FIRST_RETRY_SECONDS = 2.0
 
 
 class MasterSession:
+    """A worker's session with the master, or its attempts to get one.
+
+    It keeps each report until a checkpoint covers it, and a new session starts by sending those
+    that the master lacks.
+    """
+
     def __init__(self) -> None:
         self.frames: list[bytes] = []  # To transmit.
         self.current: Session | None = None

@@ -10,6 +10,8 @@ _LEAST_CHARGE = 40  # For a line, so that empty ones are limited too.
 
 
 class OutputThrottle:
+    """Cuts output into lines. Each line is either passed on or counted as dropped."""
+
     def __init__(self) -> None:
         self._limit = TokenBucket(CHARACTERS_A_SECOND, BURST_CHARACTERS)
         self._unfinished: dict[int, str] = {}

@@ -26,7 +26,9 @@ def _cpu_seconds() -> float:
 
 
 class PublishedValues(Mapping[str, Any]):
-    """Brought up to date as it is read, and unpacked only then."""
+    """What `Worker.published` returns. It is brought up to date as it is read, and unpacked only
+    then.
+    """
 
     def __init__(self, catch_up: Callable[[], None]) -> None:
         self.updates = 0
@@ -58,6 +60,11 @@ class PublishedValues(Mapping[str, Any]):
 
 
 class BatchRunner(WorkerContext):
+    """Holds an app's `Worker`, and runs batches on it.
+
+    A task that it starts gives one result or one failure, and a batch ends with one final report.
+    """
+
     published: PublishedValues
 
     def __init__(

@@ -47,6 +47,8 @@ Command = Spawn | SendToChild | Interrupt | Exit
 
 @dataclass(slots=True)
 class _Assignment:
+    """A batch that this worker holds. `settled` has the tasks that it has reported or returned."""
+
     batch: Batch
     received_at: float
     settled: set[int] = field(default_factory=set)
@@ -65,6 +67,8 @@ class _Stage(enum.Enum):
 
 @dataclass(slots=True)
 class _Slot:
+    """One core, with the stage of its child and the batch that the child is running."""
+
     spawned_at: float
     stage: _Stage = _Stage.LOADING
     assigned: _Assignment | None = None
@@ -72,6 +76,12 @@ class _Slot:
 
 
 class WorkerState:
+    """Decides which child runs which batch, and when to restart a child or to leave.
+
+    A batch is queued, in one slot, or among the crashes until its final report, and a new session
+    claims all of those. So a lease that the worker does not claim is one that it does not hold.
+    """
+
     def __init__(self, hello: Hello, master_timeout: float, now: float) -> None:
         self.commands: list[Command] = [Spawn(slot) for slot in range(hello.cores)]
         self.session = MasterSession()

@@ -58,7 +58,11 @@ def _tell_master(link: transports.Link, hello: Hello) -> None:
 
 
 class Supervisor:
-    """Without `master_timeout`, a master that was never reached is given up much sooner."""
+    """Feeds a `WorkerState` from the link, the children and signals, and carries out its commands.
+
+    It runs no user code, so a task cannot delay a heartbeat. No child outlives `run`. Without
+    `master_timeout`, a master that was never reached is given up much sooner.
+    """
 
     def __init__(
         self,

@@ -18,6 +18,11 @@ _LARGE_BYTES = 2**16
 
 
 class Broadcaster:
+    """The latest value of each published name, and the version that each ready worker was sent.
+
+    After `catch_up`, a worker has been sent every current value.
+    """
+
     def __init__(self, sessions: WorkerSessions, now: float) -> None:
         self._sessions = sessions
         self._version = 0

@@ -16,6 +16,11 @@ _GROWTH_A_STEP, _DECAY_A_STEP = 1.5, 0.95
 
 
 class GrainSize:
+    """Moving averages of the tasks' length and the overhead, and the sizes that follow from them.
+
+    The time slice is never below the policy's grain, nor a batch over `MAX_BATCH_TASKS`.
+    """
+
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         # A long grain must not make batches long, or keep idle workers waiting.

@@ -14,12 +14,18 @@ from mwpy.scheduler.queue import PLACEMENT
 
 @dataclass(slots=True)
 class History:
+    """A task's failures since this master started. Most tasks have none."""
+
     failed_on: list[str] = field(default_factory=list)
     deaths: int = 0
 
 
 class Leases:
-    """A task has one holder, or more when it was duplicated or claimed by a returning worker."""
+    """The leases of all workers, indexed by task.
+
+    A task has one holder, or more when it was duplicated or claimed by a returning worker. It is in
+    a lease's `ids` exactly when that lease is among its holders.
+    """
 
     def __init__(self, tasks: OpenTasks, pool: Pool, epoch: int) -> None:
         self.holder: dict[int, Lease] = {}

@@ -12,7 +12,10 @@ from mwpy.scheduler.placement import Conditions, Placement, meets
 
 @dataclass(slots=True, eq=False)
 class WorkerRecord:
-    """One supervisor, with all its cores."""
+    """What the master knows of one supervisor, with all its cores. It outlasts a session.
+
+    After a change to its leases or flags, `Pool.refresh` must be called.
+    """
 
     id: str
     cores: int
@@ -100,7 +103,10 @@ class _IdleIndex:
 
 
 class Pool:
-    """The first task with new conditions costs one pass over the workers. Nothing else does."""
+    """The workers that have joined, indexed so that the fastest idle one is found at once.
+
+    The first task with new conditions costs one pass over the workers. Nothing else does.
+    """
 
     def __init__(self) -> None:
         self.cores = 0

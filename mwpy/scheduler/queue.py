@@ -19,6 +19,8 @@ PLACEMENT: Final = 4
 
 
 class Queue:
+    """Entries by key and then id. Those that arrive in order are in a deque, and others in a heap."""
+
     __slots__ = ("_heap", "_in_order")
 
     def __init__(self, in_order: Iterable[Entry] = ()) -> None:

@@ -51,7 +51,7 @@ class Snapshot:
 
 
 class Scheduler:
-    """Takes events in the methods named `on_*`, and answers with commands.
+    """The master's state machine. It takes events in the methods named `on_*`, and gives commands.
 
     After each event the caller carries out `take_commands` until none is left, then calls
     `dispatch` and does so again. At that point `check_invariants` holds.

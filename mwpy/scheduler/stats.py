@@ -7,7 +7,7 @@ from typing import Any
 
 @dataclass(slots=True)
 class RunStats:
-    """Workers are counted in cores."""
+    """The counts and times of a whole run. Workers are counted in cores."""
 
     wall_seconds: float = 0.0
     tasks_completed: int = 0

@@ -1,4 +1,4 @@
-"""The master's side of sessions: greetings, heartbeats, init data and published values."""
+"""The master's side of sessions: greetings, heartbeats, silence and init data."""
 
 import hashlib
 from collections import deque
@@ -28,6 +28,11 @@ class WorkerInit:
 
 
 class WorkerSessions:
+    """The record of each worker that has greeted this master and has not been removed.
+
+    A worker has one session at a time, and frames of an earlier one reach nobody.
+    """
+
     def __init__(self, policy: Policy, epoch: int, commands: list[Command]) -> None:
         self.workers: dict[str, WorkerRecord] = {}
         self._policy = policy

@@ -96,6 +96,8 @@ def _check_methods(problem_class: type) -> None:
 
 
 class ProblemWorker(SearchWorker):
+    """Searches with a `ProblemKernel` on its own copy of the problem."""
+
     problem_class: ClassVar[Any]
 
     def make_kernel(self, data: Any) -> Kernel:
@@ -108,6 +110,8 @@ class ProblemWorker(SearchWorker):
 
 
 class ProblemMaster(SearchMaster):
+    """The search of one `Problem`. It stores the problem, so a resume searches the same tree."""
+
     problem_class: ClassVar[Any]
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:

@@ -15,6 +15,8 @@ _STEP_SECONDS = 0.02
 
 
 class Subtrees(Task):
+    """The search's task. Its work is `nodes`, and what it has not closed of them is `open_nodes`."""
+
     def __init__(self, nodes: Sequence[Node]) -> None:
         self.nodes = list(nodes)
         self.open_nodes: list[Node] = []

@@ -42,7 +42,7 @@ def _is_terminal() -> bool:
 
 
 class Console:
-    """It writes from a thread, so a pipe that is full or a paused terminal stalls nothing."""
+    """A run's messages and live view. It writes from a thread, so a full pipe stalls nothing."""
 
     def __init__(self, progress: bool, *, may_draw: bool) -> None:
         self.listener: Recorder | None = None

@@ -36,6 +36,11 @@ def stored_outcome(database: Database, directory: RunDirectory) -> Outcome | Non
 
 @dataclass
 class Invocation:
+    """One call of `run` or `resume`: it takes the driver through the phases, and makes the outcome.
+
+    However it ends, the server is closed before the app's `result` is called.
+    """
+
     _master_class: Any
     _app: App
     _directory: RunDirectory

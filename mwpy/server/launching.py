@@ -125,6 +125,10 @@ def prepare_by_hand(
 
 @dataclass(eq=False)
 class Launching:
+    """Joins the factory to the scheduler: one learns the demand, and the other which jobs have
+    ended.
+    """
+
     _driver: Driver
     _directory: RunDirectory
     _options: Options

@@ -15,7 +15,10 @@ class Phase(enum.IntEnum):
 
 
 class Lifecycle:
-    """The phase only advances, though it may skip some. A stop is only ever brought forward."""
+    """The phase of this start of the master, and when it is to stop.
+
+    The phase only advances, though it may skip some. A stop is only ever brought forward.
+    """
 
     def __init__(self) -> None:
         self.phase = Phase.LOADING

@@ -12,9 +12,10 @@ _CHECKPOINT_SHARE = 0.03  # Of the master's time, at most.
 
 @dataclass
 class Loop:
-    """Its owner waits for frames until `tick_at`, passes them to `turn`, and repeats until `over`.
+    """Passes frames and ticks to the driver, and decides when to checkpoint and when to drain.
 
-    A checkpoint is taken only here, between hooks, so it never holds half of a result's effects.
+    Its owner waits for frames until `tick_at`, passes them to `turn`, and repeats until `over`. A
+    checkpoint is taken only between hooks, so it never holds half of a result's effects.
     """
 
     driver: Driver

@@ -16,6 +16,11 @@ class HookInterrupted(BaseException):
 
 
 class SignalHandler:
+    """Handles SIGINT and SIGTERM while it is entered, and then puts the earlier handlers back.
+
+    After the first signal, a hook that runs on is interrupted only while `interruptible` is set.
+    """
+
     def __init__(self, on_first: Callable[[], None]) -> None:
         self.interruptible = True
         self._on_first = on_first

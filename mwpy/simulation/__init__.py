@@ -1,1 +1,1 @@
-"""The real core under a seeded virtual clock, network and pool."""
+"""The real scheduler, loop and worker state, under a seeded virtual clock, network and pool."""

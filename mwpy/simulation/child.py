@@ -50,6 +50,8 @@ class VirtualContext(WorkerContext):
 
 @dataclass(eq=False)
 class VirtualChild:
+    """Stands in for a child process. Only the events of its latest plan take effect."""
+
     _timeline: Timeline
     _master_class: Any
     context: VirtualContext

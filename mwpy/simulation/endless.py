@@ -77,6 +77,8 @@ class EndlessSearch(SearchMaster):
 
 @dataclass
 class TimedTask(DataTask):
+    """A task that only takes time."""
+
     seconds: float
 
 

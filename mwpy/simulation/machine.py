@@ -1,4 +1,4 @@
-"""A virtual machine of the pool: the real state, driven as a supervisor drives it."""
+"""A virtual machine of the pool: the real `WorkerState`, driven as a supervisor drives it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ _LOAD_SECONDS = 0.2
 
 @dataclass(eq=False)
 class Machine:
+    """Stands in for a supervisor. While it is suspended, its events wait in order."""
+
     _server: VirtualServer
     hello: messages.Hello
     speed: float

@@ -28,6 +28,8 @@ class Route:
 
 
 class Network:
+    """Delays frames. Without `faults` or a partition, each arrives once, in its route's order."""
+
     def __init__(self, timeline: Timeline, rng: random.Random, latency_seconds: float) -> None:
         self.faults: FaultRates | None = None
         self.latency_seconds = latency_seconds

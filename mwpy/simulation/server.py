@@ -35,6 +35,8 @@ class _PowerCut(Exception):
 
 
 class _Disk(Database):
+    """A database in memory whose next commit can be made to fail, as in a power cut."""
+
     fails_at_commit = False
 
     def commit(self) -> None:

@@ -50,6 +50,8 @@ def _value(unit: int) -> int:
 
 
 class Span(Task):
+    """The units from `start` to `stop`. Its result is the sum of those before `reached`."""
+
     def __init__(self, start: int, stop: int) -> None:
         self.start, self.stop = start, stop
         self.reached, self.total, self.phase_seen, self.had_gpu = start, 0, -1, False
@@ -68,6 +70,8 @@ class Span(Task):
 
 
 class SpanWorker(Worker):
+    """Sums a span in virtual time, and fails or lingers where the style says."""
+
     _mwpy: VirtualContext
 
     def unpack_worker_init_data(self, data: Any) -> None:
@@ -92,6 +96,8 @@ class SpanWorker(Worker):
 
 
 class SpanMaster(Master):
+    """Adds up the spans. Its `total` is always the sum of the units in the record "done"."""
+
     _mwpy: Driver
     task_class, worker_class = Span, SpanWorker
     transient = ("style",)

@@ -7,6 +7,8 @@ from typing import Any
 
 
 class Timeline:
+    """A queue of events by virtual time. `now` never goes back."""
+
     def __init__(self) -> None:
         self.now = 0.0
         self.halted = False

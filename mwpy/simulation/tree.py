@@ -26,6 +26,8 @@ def _bounds(seed: int) -> list[float]:
 
 
 class _Kernel:
+    """A depth-first stack of the tree's nodes, each of which takes virtual time."""
+
     def __init__(self, bounds: list[float], context: VirtualContext) -> None:
         self._bounds = bounds
         self._context = context
@@ -55,6 +57,8 @@ class TreeWorker(SearchWorker):
 
 
 class TreeMaster(SearchMaster):
+    """The search of one seed's tree, with checks of its bound and its answer."""
+
     worker_class = TreeWorker
 
     def get_userinfo(self, argv: list[str]) -> None:

@@ -72,6 +72,10 @@ def _draw_workload(rng: random.Random) -> str:
 
 
 class _Trial:
+    """One seed's master, pool and faults. All chance comes from the seed, so a trial repeats
+    exactly.
+    """
+
     def __init__(self, seed: int, log: Callable[[str], None] | None) -> None:
         self._seed, self._log = seed, log
         self._rng = rng = random.Random(seed)

@@ -64,6 +64,8 @@ def _reading(path: Path) -> contextlib.closing[sqlite3.Connection]:
 
 
 class Database:
+    """The blobs of `checkpoint.sqlite`. After a crash they are as at the last `commit`."""
+
     def __init__(self, path: Path | str, *, create: bool = False) -> None:
         self._path = path
         self._failure: Exception | None = None

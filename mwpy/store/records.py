@@ -10,6 +10,8 @@ _CHUNK_BYTES = 2**20
 
 
 class Records:
+    """The record streams. Each is its chunks in the database, followed by what is buffered here."""
+
     def __init__(self, database: Database, chunks: dict[str, int]) -> None:
         self._database = database
         self._chunks = chunks  # How many each stream has in the database.

@@ -26,6 +26,8 @@ def write_json(path: Path, value: Any) -> None:
 
 
 class RunDirectory:
+    """The paths of a run's files. From `create` or `open` to `release`, no other master has them."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).absolute()
         self.description_file = self.path / "run.json"

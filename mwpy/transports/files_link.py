@@ -14,7 +14,7 @@ _LOOK_SECONDS = 0.5
 _SILENCE_SECONDS = 3.0
 
 
-class _Place:
+class _Location:
     """A path where the run's mailboxes may be."""
 
     def __init__(self, root: Path, key: bytes) -> None:
@@ -34,7 +34,7 @@ class _Place:
             return
         self.has_changed = self.presence != last
         if self.presence is None:
-            self.outcome = "something that is not an mwpy master's beacon is there"
+            self.outcome = "its file `master` was not written by mwpy"
         elif not self.presence.has_our_key:
             self.outcome = "the key is wrong, or is another run's"
         elif self.presence.has_ended:
@@ -44,7 +44,11 @@ class _Place:
 
 
 class _Connection:
-    def __init__(self, place: _Place, start: str, key: bytes, warnings: mailbox.Warnings) -> None:
+    """A mailbox under one start of the master, with the keys that are good only for that start."""
+
+    def __init__(
+        self, place: _Location, start: str, key: bytes, warnings: mailbox.Warnings
+    ) -> None:
         self.place, self.start, self.mailbox = place, start, mailbox.random_name()
         folder = place.root / start
         self.polling = mailbox.PollSchedule(_POLL_SHARE, _SLOWEST_POLL_SECONDS)
@@ -57,16 +61,18 @@ class _Connection:
 
 
 class FileLink(Link):
+    """Finds the master by its presence file. It has at most one connection at a time."""
+
     def __init__(self, contact: dict[str, Any], nearby: Path) -> None:
         self._key = bytes.fromhex(contact["key"])
         if len(self._key) != mailbox.KEY_BYTES:
             raise ValueError("the key is malformed")
         # The run directory may be mounted at another path, or connect.json be a copy.
         roots = dict.fromkeys([nearby.absolute() / mailbox.FOLDER, Path(contact["folder"])])
-        self._places = [_Place(root, self._key) for root in roots]
+        self._places = [_Location(root, self._key) for root in roots]
         self._warnings = mailbox.Warnings()
         self._live: _Connection | None = None
-        self._last_place: _Place | None = None
+        self._last_place: _Location | None = None
         self._look_at = self._heard_at = -math.inf
 
     def idle_seconds(self) -> float:
@@ -88,7 +94,7 @@ class FileLink(Link):
     def send(self, frame: bytes) -> None:
         if live := self._live:
             live.polling.on_frame(frame)
-            # A master without a pulse may only be slow to show it, but must not be buried in files.
+            # The master's heartbeat may only be late, but files must not pile up for a dead one.
             (live.writer.post if self.connected else live.writer.keep)(live.mailbox, frame)
 
     def warnings(self) -> list[str]:
@@ -126,7 +132,7 @@ class FileLink(Link):
         seen = [(place, place.presence) for place in places if place.presence]
         ours = [(place, found) for place, found in seen if found.has_our_key]
         running = [(place, found.start) for place, found in ours if not found.has_ended]
-        # A copy of a run directory has a beacon too, but no pulse.
+        # A copy of a run directory has a presence file too, but no heartbeat.
         if beating := [(place, start) for place, start in running if place.has_changed]:
             self._heard_at = now
             if live is None or (live.place, live.start) not in beating:
@@ -138,7 +144,7 @@ class FileLink(Link):
         elif seen and not ours and not self.connections:
             self._report_wrong_key(seen[0][0], seen[0][1].start)
 
-    def _connect(self, place: _Place, start: str) -> None:
+    def _connect(self, place: _Location, start: str) -> None:
         self._hang_up()
         connection = _Connection(place, start, self._key, self._warnings)
         try:
@@ -149,8 +155,8 @@ class FileLink(Link):
         self._live, self._last_place = connection, place
         self.connections += 1
 
-    def _report_wrong_key(self, place: _Place, start: str) -> None:
-        """Leave a letter under the wrong key, so that the master shows the reason too."""
+    def _report_wrong_key(self, place: _Location, start: str) -> None:
+        """Write a frame under the wrong key, so that the master shows the reason too."""
         if not self.refused:
             stranger = _Connection(place, start, self._key, self._warnings)
             stranger.writer.post(stranger.mailbox, b"")

@@ -19,6 +19,8 @@ _SWEEP_SECONDS = 10.0
 
 
 class FileListener(Listener):
+    """Owns `mailboxes/`. Files of an earlier start fail this one's signatures, so none is replayed."""
+
     def __init__(self, run_dir: Path, saved: dict[str, Any]) -> None:
         self._root = run_dir.absolute() / mailbox.FOLDER
         self._key = bytes.fromhex(saved["key"]) if saved else secrets.token_bytes(mailbox.KEY_BYTES)
@@ -53,7 +55,7 @@ class FileListener(Listener):
                     return [(name.encode(), frame) for name, frame in found]
             except OSError as error:
                 self._warnings.add("cannot read messages", f"{error.filename}: {error.strerror}")
-                if mailbox.is_missing(error):  # Someone has tidied up, and letters may be lost.
+                if mailbox.is_missing(error):  # Someone has tidied up, and frames may be lost.
                     with contextlib.suppress(OSError):
                         self._begin()
             if (seconds := deadline - time.monotonic()) <= 0:
@@ -79,10 +81,8 @@ class FileListener(Listener):
             time.sleep(0.02)
         with self._heartbeat:
             self._heartbeat.kill()
-        with contextlib.suppress(OSError):
-            master_presence.announce_end(
-                self._root, self._key, self._start
-            )  # For whoever missed a release.
+        with contextlib.suppress(OSError):  # For whoever missed a release.
+            master_presence.announce_end(self._root, self._key, self._start)
         with contextlib.suppress(OSError):
             self._clear()
 
@@ -114,11 +114,11 @@ class FileListener(Listener):
         """Remove the folders of all starts, and nothing that is not ours."""
         for name in filter(mailbox.RANDOM_NAME.fullmatch, os.listdir(self._root)):
             with contextlib.suppress(OSError):  # Renamed first, so that no worker adds to it.
-                doomed = (self._root / name).rename(self._root / mailbox.random_name())
-                shutil.rmtree(doomed, ignore_errors=True)
+                renamed = (self._root / name).rename(self._root / mailbox.random_name())
+                shutil.rmtree(renamed, ignore_errors=True)
 
     def _sweep(self) -> None:
-        """Remove the mailboxes that nothing was sent to for long. Members get heartbeats."""
+        """Remove the mailboxes that nothing was sent to for long. Live workers get heartbeats."""
         self._sweep_at = time.monotonic() + _SWEEP_SECONDS
         for name in filter(mailbox.RANDOM_NAME.fullmatch, os.listdir(self._folder)):
             self._unused_seconds.setdefault(name, 0.0)

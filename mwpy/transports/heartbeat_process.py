@@ -1,7 +1,7 @@
 """A program that shows file-transport workers that the master's process lives.
 
 It is a process and not a thread, so that it goes on while a hook holds the master's GIL. It imports
-nothing of mwpy. It counts in the beacon's last 16 bytes, in place, which needs no free disk space.
+nothing of mwpy. It counts in place, in the presence file's last 16 bytes, so it needs no disk space.
 """
 
 import contextlib
@@ -14,7 +14,7 @@ import sys
 _INTERVAL_SECONDS = 0.5
 
 
-def _beat(beacon: str, master_pid: int) -> None:
+def _beat(presence_file: str, master_pid: int) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):  # These are for the master, which may go on.
         signal.signal(number, signal.SIG_IGN)
     for count in itertools.count(1):
@@ -22,7 +22,7 @@ def _beat(beacon: str, master_pid: int) -> None:
         if closed or os.getppid() != master_pid:  # A fork of the master may hold the pipe open.
             return
         # Opened anew each time: closing is what makes a write visible on other machines.
-        with contextlib.suppress(OSError), open(beacon, "r+b", buffering=0) as file:
+        with contextlib.suppress(OSError), open(presence_file, "r+b", buffering=0) as file:
             file.seek(-16, os.SEEK_END)
             file.write(b"%016d" % count)
 

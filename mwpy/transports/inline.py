@@ -10,6 +10,8 @@ _PEER = b"inline"
 
 
 class InlineLink(Link):
+    """The worker's end, which holds both queues. It loses nothing."""
+
     connections = 1
     connected = True
 
@@ -32,6 +34,8 @@ class InlineLink(Link):
 
 
 class InlineListener(Listener):
+    """The master's end. Its only peer is `link`."""
+
     def __init__(self) -> None:
         self.link = InlineLink()
         self._woken = threading.Event()

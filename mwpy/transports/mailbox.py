@@ -1,12 +1,12 @@
 """Frames as files, which both ends of the file transport write and read.
 
-    mailboxes/master             the beacon, which names the present START
-    mailboxes/START/inbox/       letters to the master, so that it polls one folder for any pool
-    mailboxes/START/MAILBOX/     letters to one worker
+    mailboxes/master             the presence file, which names the present START
+    mailboxes/START/inbox/       frames to the master, so that it polls one folder for any pool
+    mailboxes/START/MAILBOX/     frames to one worker
 
-A letter is named MAILBOX.NUMBER.TAG, and holds a digest and one frame. The tag proves the name
-and the digest proves the content, so junk is known without opening it, and a letter whose content
-has not yet become visible is waited for.
+A frame's file is named MAILBOX.NUMBER.TAG, and holds a digest and the frame. The tag proves the
+name and the digest proves the content, so junk is known without opening it, and a file whose
+content has not yet become visible is waited for.
 """
 
 import contextlib
@@ -118,7 +118,7 @@ class PollSchedule:
 
 @dataclass(eq=False)
 class Writer:
-    """Posts letters. Those that cannot be written now are kept, in order, for `retry`."""
+    """Writes frames. Those that cannot be written now are kept, in order, for `retry`."""
 
     _signer: Signer
     _folder_of: Callable[[str], Path]
@@ -161,7 +161,7 @@ class Writer:
 
 @dataclass(eq=False)
 class Reader:
-    """Takes the letters out of one folder: a worker's `mailbox`, or the inbox if that is None."""
+    """Takes the frames out of one folder: a worker's `mailbox`, or the inbox if that is None."""
 
     _signer: Signer
     folder: Path
@@ -186,9 +186,9 @@ class Reader:
             self._listed += (name for name in names if self._deferred.get(name, (0, 0))[1] <= now)
         found = []
         for _ in range(min(len(self._listed), _FRAMES_A_CALL)):
-            if letter := self._take(self._listed.popleft(), now):
-                self._polling.on_frame(letter[1])
-                found.append(letter)
+            if taken := self._take(self._listed.popleft(), now):
+                self._polling.on_frame(taken[1])
+                found.append(taken)
         return found
 
     def _take(self, name: str, now: float) -> tuple[str, bytes] | None:

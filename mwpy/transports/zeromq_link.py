@@ -83,6 +83,8 @@ class _Endpoint:
 
 
 class ZmqLink(Link):
+    """A socket for each of the master's addresses. Once one is connected, the others are closed."""
+
     def __init__(self, contact: dict[str, Any]) -> None:
         self._contact = contact
         self._context: zmq.Context[Any] = zmq.Context()

@@ -47,6 +47,8 @@ def _hang_up(descriptor: int) -> None:
 
 
 class ZmqListener(Listener):
+    """One socket for all workers. It returns frames only from those that hold the worker key."""
+
     def __init__(self, address: str | None, saved: dict[str, Any]) -> None:
         self._host, port = addresses.split_address(address or addresses.LOOPBACK)
         self._keys: dict[str, str] = saved.get("keys") or _new_keys()

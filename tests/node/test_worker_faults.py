@@ -46,10 +46,10 @@ def test_a_task_whose_workers_are_killed_keeps_its_tries(shell):
 def test_an_evicted_task_hands_back_its_partial_work(shell, whole_job):
     master = shell.run(SCRIPTED, "yield", "--workers", 0, "--task-grain", 3600)
     worker = shell.worker()
-    executor = started(0)
+    child = started(0)
     worker.popen.terminate()
     if whole_job:
-        executor.terminate()
+        child.terminate()
     assert worker.wait() == 0
     wait_until(Path("lap-1").exists, "the remainder")
     Path("go").touch()
@@ -132,25 +132,25 @@ def test_a_suspended_worker_rejoins_and_its_result_counts_once(shell):
     assert sleeper.wait() == 0
 
 
-def test_a_killed_supervisor_leaves_no_executor(shell):
+def test_a_killed_supervisor_leaves_no_child(shell):
     shell.run(SCRIPTED, "gil:600", "wait", "--workers", 0)
     worker = shell.worker("--cores", 3)
     started(0), started(1)
-    executors = worker.descendants()
-    assert len(executors) == 3
+    children = worker.descendants()
+    assert len(children) == 3
     worker.kill()
-    wait_until(lambda: not any(map(is_alive, executors)), "the executors to die")
+    wait_until(lambda: not any(map(is_alive, children)), "the children to die")
 
 
 @pytest.mark.slow
 def test_a_worker_whose_master_is_gone_for_good_exits(shell):
     master = shell.run(SCRIPTED, "wait", "--workers", 0)
     worker = shell.worker("--master-timeout", 2)
-    executor = started(0)
+    child = started(0)
     master.kill()
     assert worker.wait() == 1
     assert "no word from the master" in worker.stderr
-    assert not is_alive(executor)
+    assert not is_alive(child)
 
 
 @pytest.mark.slow

@@ -1,7 +1,7 @@
 """A second machine's view of the mailboxes, on a file system that is slow to agree with itself.
 
-Letters and mailboxes appear late and in any order. A letter's name comes before its content, and
-some letters appear twice.
+Frames and mailboxes appear late and in any order. A file's name comes before its content, and
+some files appear twice.
 """
 
 import contextlib
@@ -38,11 +38,11 @@ class Mirror:
                 self._deliver()
 
     def _look(self):
-        beacon = (self._root / "master").read_bytes()
-        start = beacon.split()[3].decode()
+        presence = (self._root / "master").read_bytes()
+        start = presence.split()[3].decode()
         ours, theirs = self._root / start, self.view / start
         (theirs / "inbox").mkdir(parents=True, exist_ok=True)
-        (self.view / "draft").write_bytes(beacon)
+        (self.view / "draft").write_bytes(presence)
         (self.view / "draft").replace(self.view / "master")
         for stale in set(os.listdir(self.view)) - {start, "master"}:
             shutil.rmtree(self.view / stale, ignore_errors=True)

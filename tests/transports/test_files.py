@@ -39,10 +39,10 @@ def inbox_of(ends):
 
 
 def intercept(ends, link, frame):
-    """Have a letter written, and return its path and content before the master looks."""
+    """Have a frame written, and return its path and content before the master looks."""
     link.send(frame)
-    (letter,) = inbox_of(ends).iterdir()
-    return letter, letter.read_bytes()
+    (file,) = inbox_of(ends).iterdir()
+    return file, file.read_bytes()
 
 
 def turn_for_a_while(ends):
@@ -62,7 +62,7 @@ def test_a_run_is_exact_when_files_appear_late_twice_and_out_of_order(shell):
     assert "ignored" not in master.stderr + worker.stderr
 
 
-def test_workers_outlive_the_master_and_the_run_leaves_only_the_beacon(shell):
+def test_workers_outlive_the_master_and_the_run_leaves_only_the_presence_file(shell):
     words = "mark*5", "wait", "--workers", 1, "--checkpoint-interval", 3600, *FILES
     master = shell.run(SCRIPTED, *words)
     wait_until(lambda: starts(5) and Path("applied-4").exists())
@@ -71,11 +71,13 @@ def test_workers_outlive_the_master_and_the_run_leaves_only_the_beacon(shell):
     Path("go").touch()
     assert shell.resume().outcome()["result"]["all_once"]
     assert [len(starts(number)) for number in range(6)] == [1] * 6
-    wait_until(lambda: not any(map(is_alive, survivors)), "the workers and the pulse to end")
+    wait_until(
+        lambda: not any(map(is_alive, survivors)), "the workers and the heartbeat process to end"
+    )
     assert files_in(shell.run_dir) == ["master"]
 
 
-def test_the_pulse_goes_on_while_the_master_is_stuck_and_ends_with_it(shell, ends, monkeypatch):
+def test_the_heartbeat_goes_on_while_the_master_is_stuck_and_ends_with_it(shell, ends, monkeypatch):
     monkeypatch.setattr(files_link, "_SILENCE_SECONDS", 0.25)
     ends.end_master()
     master = shell.start(sys.executable, echo.__file__, "master", "files", shell.folder)
@@ -84,46 +86,46 @@ def test_the_pulse_goes_on_while_the_master_is_stuck_and_ends_with_it(shell, end
     master.popen.send_signal(signal.SIGSTOP)
     for expected in (True, False, True):
         ends.until(lambda expected=expected: link.connected == expected)
-    (pulse,) = master.descendants()
+    (heartbeat,) = master.descendants()
     master.kill()
-    ends.until(lambda: not is_alive(pulse) and not link.connected)
+    ends.until(lambda: not is_alive(heartbeat) and not link.connected)
     before = files_in(ends.run_dir)
-    link.send(b"a dead master is not buried in letters")
+    link.send(b"a dead master is sent no files")
     assert files_in(ends.run_dir) == before
     assert not link.dismissed
 
 
-def test_a_letter_whose_content_is_late_is_waited_for(ends):
+def test_a_file_whose_content_is_late_is_waited_for(ends):
     link, peer = ends.join()
-    letter, content = intercept(ends, link, b"slow")
+    file, content = intercept(ends, link, b"slow")
     for visible in (b"", content[:-1], bytes(len(content))):
-        letter.write_bytes(visible)
+        file.write_bytes(visible)
         turn_for_a_while(ends)
     assert (ends.at_master, ends.warnings) == ([], [])
-    letter.write_bytes(content)
+    file.write_bytes(content)
     assert ends.until(lambda: ends.at_master) == [(peer, b"slow")]
 
 
-def test_an_altered_letter_and_an_abandoned_draft_are_removed_in_the_end(ends, monkeypatch):
+def test_an_altered_file_and_an_abandoned_draft_are_removed_in_the_end(ends, monkeypatch):
     monkeypatch.setattr(mailbox, "LATE_SECONDS", 0.05)
     link, _ = ends.join()
-    letter, content = intercept(ends, link, b"total: 1")
-    letter.write_bytes(content.replace(b"total: 1", b"total: 9"))
-    letter.with_name(f".{letter.name}").write_bytes(content)
-    ends.until(lambda: not os.listdir(letter.parent))
+    file, content = intercept(ends, link, b"total: 1")
+    file.write_bytes(content.replace(b"total: 1", b"total: 9"))
+    file.with_name(f".{file.name}").write_bytes(content)
+    ends.until(lambda: not os.listdir(file.parent))
     assert ends.at_master == []
     assert [text.partition(":")[0] for text in ends.warnings] == ["ignored a damaged message"]
 
 
-def test_a_letter_is_good_only_where_it_was_sent(ends):
+def test_a_file_is_good_only_where_it_was_sent(ends):
     (link, peer), (other, other_peer) = ends.join(), ends.join()
     inbox = inbox_of(ends)
     ends.listener.send(peer, b"private")
-    (letter,) = (inbox.parent / peer.decode()).iterdir()
+    (file,) = (inbox.parent / peer.decode()).iterdir()
     other_mailbox = inbox.parent / other_peer.decode()
-    shutil.copy(letter, inbox)
-    shutil.copy(letter, other_mailbox)
-    shutil.copy(letter, other_mailbox / letter.name.replace(peer.decode(), other_peer.decode()))
+    shutil.copy(file, inbox)
+    shutil.copy(file, other_mailbox)
+    shutil.copy(file, other_mailbox / file.name.replace(peer.decode(), other_peer.decode()))
     ends.until(lambda: ends.at_worker[link] and not os.listdir(inbox) + os.listdir(other_mailbox))
     old, content = intercept(ends, link, b"for the first start")
     ends.restart()
@@ -157,21 +159,21 @@ def quick_sweeps(monkeypatch):
     monkeypatch.setattr(mailbox, "LATE_SECONDS", 0.2)
 
 
-def test_the_mailboxes_of_dead_workers_are_swept_and_a_member_s_is_kept(quick_sweeps, ends):
-    member, peer = ends.join()
+def test_the_mailboxes_of_dead_workers_are_swept_and_a_live_one_s_is_kept(quick_sweeps, ends):
+    live, peer = ends.join()
     before = files_in(ends.run_dir)
     sleepers = dict(ends.join() for _ in range(3))
     for sleeper, sleeper_peer in sleepers.items():
         del ends.at_worker[sleeper]
         ends.listener.send(sleeper_peer, b"never read")
 
-    def only_the_member_is_left():
+    def only_the_live_one_is_left():
         left = files_in(ends.run_dir)
         ends.listener.send(peer, b"heartbeat")
         return left == before
 
-    ends.until(only_the_member_is_left)
-    assert member.connections == 1
+    ends.until(only_the_live_one_is_left)
+    assert live.connections == 1
     ends.at_worker[sleeper] = []
     ends.until(lambda: sleeper.connections == 2 and sleeper.connected)
     assert ends.peer_of(sleeper) not in sleepers.values()

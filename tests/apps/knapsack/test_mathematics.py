@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from mwpy_apps.knapsack import merging, trail
+from mwpy_apps.knapsack import backpointers, merging
 from mwpy_apps.knapsack.bounds import break_item, flip_bounds, root_bound
 from mwpy_apps.knapsack.instance import MAX_TOTAL, Instance
 from mwpy_apps.knapsack.reduction import reduce
@@ -113,16 +113,19 @@ def test_items_that_need_no_search_are_settled():
     assert (problem.capacity, problem.original_profit(8), problem.profit_above(23)) == (4, 23, 9)
 
 
-def test_a_compacted_trail_tells_the_same_decisions():
+def test_compacted_backpointers_tell_the_same_decisions():
     rng = np.random.default_rng(0)
     tags, layers = rng.integers(2**32, size=50), ()
     for _ in range(5):
         layers += (tags,)
-        tags = rng.choice(trail.fresh_tags(50), 50) | rng.integers(2**32, size=50)
-    shorter, new_tags = trail.compact(layers, tags)
-    assert trail.entries(shorter) < trail.entries(layers)
+        tags = rng.choice(backpointers.fresh_tags(50), 50) | rng.integers(2**32, size=50)
+    shorter, new_tags = backpointers.compact(layers, tags)
+    assert backpointers.entries(shorter) < backpointers.entries(layers)
     for old, new in zip(tags.tolist(), new_tags.tolist(), strict=True):
-        assert trail.decisions(shorter, new).tolist() == trail.decisions(layers, old).tolist()
+        assert (
+            backpointers.decisions(shorter, new).tolist()
+            == backpointers.decisions(layers, old).tolist()
+        )
 
 
 def test_a_node_of_another_format_is_refused():

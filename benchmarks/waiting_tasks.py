@@ -1,6 +1,6 @@
 """Ten million waiting tasks under a memory limit: the master's peak memory, disk, and order.
 
-    python benchmarks/frontier.py [--tasks N] [--memory-limit SIZE]
+    python benchmarks/waiting_tasks.py [--tasks N] [--memory-limit SIZE]
 
 The tasks have random keys. With one worker they must come back in order, each once. The first
 half of the run ends in a stop, so the second also shows what a resume costs.
