@@ -12,11 +12,11 @@ that has AVX-512, put this before the command:
 import argparse
 import time
 
+from mwpy_apps.common.simd import LANES
 from mwpy_apps.footballpool.blocks import BlockSearch
 from mwpy_apps.footballpool.cases import Case
 from mwpy_apps.footballpool.iteration import ROUND
 from mwpy_apps.footballpool.normal_form import NormalForm
-from mwpy_apps.footballpool.simd import LANES
 from mwpy_apps.footballpool.space import Space
 
 SPACE = Space(3, 6, 1)

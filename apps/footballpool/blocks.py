@@ -13,11 +13,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from mwpy_apps.common.simd import LANES
 from mwpy_apps.footballpool import dive, steps
 from mwpy_apps.footballpool.cases import FREE, ONE, ZERO, Case
 from mwpy_apps.footballpool.engine import MAX_TABLES, Engine, Verdict
 from mwpy_apps.footballpool.normal_form import NormalForm
-from mwpy_apps.footballpool.simd import LANES
 from mwpy_apps.footballpool.space import Array, Space
 from mwpy_apps.footballpool.statements import PAIR_FORM
 

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from mwpy_apps.compiling import compiled
+from mwpy_apps.common.compiling import compiled
 from mwpy_apps.footballpool.statements import PAIR_FORM, Array, require
 
 MAX_LISTING_STEPS = 2**28

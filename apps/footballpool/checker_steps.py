@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mwpy_apps.compiling import compiled
+from mwpy_apps.common.compiling import compiled
 from mwpy_apps.footballpool.statements import FREE, ONE, ZERO, Array
 
 LANES = 128  # Rows of multipliers that are priced side by side.

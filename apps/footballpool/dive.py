@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mwpy_apps.compiling import compiled
+from mwpy_apps.common.compiling import compiled
 from mwpy_apps.footballpool.points import FIXED_ZERO, ROUTINE, put, take
 from mwpy_apps.footballpool.relaxation import (
     MULTIPLIER_UNIT,

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mwpy_apps.compiling import compiled
+from mwpy_apps.common.compiling import compiled
+from mwpy_apps.common.simd import LANES
 from mwpy_apps.footballpool import dive
 from mwpy_apps.footballpool.cases import FREE, ONE, ZERO, Case
 from mwpy_apps.footballpool.dive import IDLE, Forest
@@ -23,7 +24,6 @@ from mwpy_apps.footballpool.relaxation import (
     make_layout,
     tile_width,
 )
-from mwpy_apps.footballpool.simd import LANES
 from mwpy_apps.footballpool.space import Array, Space
 
 MAX_TABLES = 2048

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from mwpy_apps.compiling import compiled
+from mwpy_apps.common.compiling import compiled
 from mwpy_apps.footballpool.space import Array, Space
 
 _WORK_A_CALL = 1_000_000  # Array elements touched, roughly.

@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from mwpy_apps.compiling import compiled
+from mwpy_apps.common.compiling import compiled
 from mwpy_apps.footballpool.statements import Array, Rejected, require
 
 _BYTES_AT_ONCE = 2**16

@@ -7,16 +7,8 @@ saturates only misleads the iteration, since `pricing` takes a round's multiplie
 import functools
 from collections.abc import Callable
 
-from mwpy_apps.compiling import compiled
-from mwpy_apps.footballpool.relaxation import (
-    MARGINAL_UNIT,
-    MULTIPLIER_UNIT,
-    OBJECTIVE,
-    UNIT,
-    Lanes,
-    Layout,
-)
-from mwpy_apps.footballpool.simd import (
+from mwpy_apps.common.compiling import compiled
+from mwpy_apps.common.simd import (
     as_floats,
     as_ints,
     as_shorts,
@@ -33,6 +25,14 @@ from mwpy_apps.footballpool.simd import (
     scaled,
     shorts,
     store,
+)
+from mwpy_apps.footballpool.relaxation import (
+    MARGINAL_UNIT,
+    MULTIPLIER_UNIT,
+    OBJECTIVE,
+    UNIT,
+    Lanes,
+    Layout,
 )
 
 ROUND = 16

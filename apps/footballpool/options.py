@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from mwpy import UsageError
-from mwpy_apps.arguments import AppParser
+from mwpy_apps.common.arguments import AppParser
 from mwpy_apps.footballpool.space import MAX_WORDS, Space
 from mwpy_apps.footballpool.statements import PAIR_FORM
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mwpy_apps.compiling import compiled
+from mwpy_apps.common.compiling import compiled
 from mwpy_apps.footballpool.relaxation import PRIMAL_STEP, UNIT, Lanes, Layout
 from mwpy_apps.footballpool.space import Array
 

@@ -6,10 +6,8 @@ Every prune rests on these 32-bit sums. `Layout.most` keeps them from overflowin
 import functools
 from collections.abc import Callable
 
-from mwpy_apps.compiling import compiled
-from mwpy_apps.footballpool.iteration import SAMPLES
-from mwpy_apps.footballpool.relaxation import MULTIPLIER_UNIT, OBJECTIVE, UNIT, Lanes, Layout
-from mwpy_apps.footballpool.simd import (
+from mwpy_apps.common.compiling import compiled
+from mwpy_apps.common.simd import (
     as_floats,
     as_ints,
     column_sums,
@@ -25,6 +23,8 @@ from mwpy_apps.footballpool.simd import (
     shorts,
     store,
 )
+from mwpy_apps.footballpool.iteration import SAMPLES
+from mwpy_apps.footballpool.relaxation import MULTIPLIER_UNIT, OBJECTIVE, UNIT, Lanes, Layout
 
 _MOST_NU = 2**15 - 1
 

@@ -25,7 +25,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mwpy_apps.footballpool.simd import rows
+from mwpy_apps.common.simd import rows
 from mwpy_apps.footballpool.space import Array, Space
 from mwpy_apps.footballpool.statements import PAIR_FORM
 

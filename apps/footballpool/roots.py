@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from mwpy_apps.compiling import compiled
+from mwpy_apps.common.compiling import compiled
 from mwpy_apps.footballpool.space import Array, Space, places
 
 _HALF = 64  # A block's contents are a bit mask in two halves, word 0 being the highest bit.

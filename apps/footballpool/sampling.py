@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mwpy_apps.common.simd import LANES
 from mwpy_apps.footballpool.blocks import BlockSearch
 from mwpy_apps.footballpool.cases import Case
-from mwpy_apps.footballpool.simd import LANES
 from mwpy_apps.footballpool.space import Array
 
 _ROOTS_A_SAMPLE, _SAMPLES_A_SIZE = 4096, 32

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mwpy_apps.compiling import compiled
+from mwpy_apps.common.compiling import compiled
 from mwpy_apps.footballpool.space import Array, Space, ball_size, digits_of
 
 _CHILDREN_A_CALL = 64

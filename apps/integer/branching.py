@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mwpy_apps.compiling import compiled
+from mwpy_apps.common.compiling import compiled
 from mwpy_apps.integer import simplex
 from mwpy_apps.integer.state import (
     DOWN,

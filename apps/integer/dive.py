@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mwpy_apps.compiling import compiled
+from mwpy_apps.common.compiling import compiled
 from mwpy_apps.integer import branching, simplex
 from mwpy_apps.integer.duality import fix_by_reduced_costs, proven_bound
 from mwpy_apps.integer.propagation import propagate, tighten, undo

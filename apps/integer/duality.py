@@ -6,7 +6,7 @@ sum. So an LP that went wrong gives a weak bound, and never a false one.
 
 import numpy as np
 
-from mwpy_apps.compiling import compiled
+from mwpy_apps.common.compiling import compiled
 from mwpy_apps.integer.model import EPSILON, EXACT_INTEGERS
 from mwpy_apps.integer.propagation import tighten
 from mwpy_apps.integer.state import ROUTINE, Answer, Domain, Program, plain_int

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from mwpy import UsageError
 from mwpy.search import SearchMaster
-from mwpy_apps.arguments import AppParser
+from mwpy_apps.common.arguments import AppParser
 from mwpy_apps.integer import trust
 from mwpy_apps.integer.model import Floats, Model
 from mwpy_apps.integer.reader import BadInstance, Instance

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mwpy_apps.compiling import compiled
+from mwpy_apps.common.compiling import compiled
 from mwpy_apps.integer.model import EPSILON
 from mwpy_apps.integer.state import ROUTINE, Domain, Program, plain_int
 

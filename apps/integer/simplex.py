@@ -7,7 +7,7 @@ gather along one path alone, and nothing is ever factored.
 
 import numpy as np
 
-from mwpy_apps.compiling import compiled
+from mwpy_apps.common.compiling import compiled
 from mwpy_apps.integer.state import ROUTINE, Answer, Domain, Program, Tableaus, plain_int
 
 UNSOLVED, OPTIMAL, INFEASIBLE, OVER_LIMIT = range(4)

@@ -12,7 +12,7 @@ import numpy as np
 
 from mwpy import UsageError
 from mwpy.search import Kernel, Node, Progress, SearchMaster, SearchWorker
-from mwpy_apps.arguments import AppParser
+from mwpy_apps.common.arguments import AppParser
 from mwpy_apps.common.table import add_table_arguments, report_left_out
 from mwpy_apps.knapsack.bounds import root_bound
 from mwpy_apps.knapsack.reader import BadInstance, read_instance

@@ -42,7 +42,7 @@ def merge(
 
 @functools.cache
 def _compiled_merge() -> Callable[..., tuple[int, int, int, int, int]]:
-    from mwpy_apps.compiling import compiled
+    from mwpy_apps.common.compiling import compiled
 
     return compiled(_merge)
 

@@ -14,11 +14,11 @@ from mwpy_apps.integer.exact_search import is_small
 from mwpy_apps.integer.hooks import ProgramMaster
 from mwpy_apps.integer.model import Floats, Model
 from mwpy_apps.integer.reader import Instance, read_program
-from mwpy_apps.mip import lead, nodes, race
+from mwpy_apps.mip import main_racer, nodes, race
 from mwpy_apps.mip.kernel import MipKernel
 from mwpy_apps.mip.rays import is_ray
 
-_LEAD_LOST_SECONDS = 30.0
+_MAIN_LOST_SECONDS = 30.0
 _PUBLISH_SECONDS = 1.0
 
 
@@ -39,7 +39,7 @@ class MixedInteger(ProgramMaster):
 
     worker_class = MipWorker
     file_help = "a .mps or .lp file, which may be gzipped"
-    saved = "pseudocosts", "efforts", "lead_bound", "lead_rests"
+    saved = "pseudocosts", "efforts", "main_bound", "main_rests"
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         super().add_arguments(parser)
@@ -48,7 +48,8 @@ class MixedInteger(ProgramMaster):
             type=float,
             metavar="SECONDS",
             help="how long one worker runs HiGHS on the whole model; 0 skips the race "
-            f"(default: {lead.HEAD_START_SECONDS:g}, and then a share that follows its progress)",
+            f"(default: {main_racer.HEAD_START_SECONDS:g}, and then a share that follows its "
+            "progress)",
         )
 
     def read_instance(self, path: Path) -> Instance:
@@ -59,11 +60,11 @@ class MixedInteger(ProgramMaster):
         if self.options.race is not None and not self.options.race >= 0:
             raise UsageError("--race must be 0 or more seconds")
         self.pseudocosts: Any = 0
-        self.efforts = {"lead": np.zeros(2), "tree": np.zeros(2)}  # Nodes and seconds.
-        self.lead_bound, self.lead_rests = -math.inf, False
-        self.published_at, self.lead_heard_at = -math.inf, time.monotonic()
+        self.efforts = {"main": np.zeros(2), "tree": np.zeros(2)}  # Nodes and seconds.
+        self.main_bound, self.main_rests = -math.inf, False
+        self.published_at, self.main_heard_at = -math.inf, time.monotonic()
         self.is_small = is_small(self.instance.model)
-        self.lead_ended_at: float | None = None  # The best objective when it did.
+        self.main_ended_at: float | None = None  # The best objective when it did.
 
     def root_nodes(self) -> list[Node]:
         racers = 1 if self.is_small else 0 if self.options.race == 0 else race.RACERS
@@ -87,8 +88,8 @@ class MixedInteger(ProgramMaster):
     def act_on_report(self, report: Any) -> None:
         super().act_on_report(report)
         self.offer_bound(report.get("bound", -math.inf))
-        if nodes.LEAD_ENDED in report:
-            self.lead_ended_at = self.best_objective()
+        if nodes.MAIN_ENDED in report:
+            self.main_ended_at = self.best_objective()
         if nodes.GAVE_UP in report:  # The tree could do no better, and might never end.
             self.leave_undecided(report["bound"])
             self.stop()
@@ -101,10 +102,10 @@ class MixedInteger(ProgramMaster):
                 self.published_at = time.monotonic()
         for solver, effort in self.efforts.items():
             self.efforts[solver] = effort + report.get(solver, 0)
-        if "lead" in report:
-            self.lead_bound = max(self.lead_bound, report["bound"])
-        if "lead" in report or nodes.PREPARED in report or self.lead_rests:
-            self.lead_heard_at = time.monotonic()
+        if "main" in report:
+            self.main_bound = max(self.main_bound, report["bound"])
+        if "main" in report or nodes.PREPARED in report or self.main_rests:
+            self.main_heard_at = time.monotonic()
 
     def act_on_completed_task(self, task: Any) -> None:
         super().act_on_completed_task(task)
@@ -112,11 +113,19 @@ class MixedInteger(ProgramMaster):
             if not (self.is_small and self.undecided_bound() < self.best_objective()):
                 self.stop()
         elif (self.options.race is None or self.is_small) and self.instance.model.integer.any():
-            self._steer_lead()
+            self._steer_main_racer()
 
     def result(self) -> dict[str, Any]:
         race.cancel_all()  # An inline run's racer would outlive it.
         return super().result()
+
+    def read_master_state(self, data: Any) -> None:
+        if data["format"] == 1:  # It called the main racer the lead. Whether it rests is set anew.
+            own = data["own"]
+            own["efforts"]["main"] = own["efforts"].pop("lead")
+            own["main_bound"] = own.pop("lead_bound")
+            del own["lead_rests"]
+        super().read_master_state(data)
 
     def task_key(self, task: Any) -> Any:
         """The race comes first."""
@@ -128,18 +137,18 @@ class MixedInteger(ProgramMaster):
         counted = [node for node in task.nodes if nodes.kind(node) != nodes.WATCH]
         return super().task_bound(type(task)(counted)) if counted else math.inf
 
-    def _steer_lead(self) -> None:
-        rests = lead.should_rest(
-            lead.Standing(self.lead_bound, *self.efforts["lead"].tolist()),
-            lead.Standing(self.best_bound, *self.efforts["tree"].tolist()),
+    def _steer_main_racer(self) -> None:
+        rests = main_racer.should_rest(
+            main_racer.Standing(self.main_bound, *self.efforts["main"].tolist()),
+            main_racer.Standing(self.best_bound, *self.efforts["tree"].tolist()),
             self.best_objective(),
             is_exact=self.is_small,
         )
-        if rests != self.lead_rests:
-            self.lead_rests = rests
-            self.publish(nodes.LEAD_RESTS, rests)
+        if rests != self.main_rests:
+            self.main_rests = rests
+            self.publish(nodes.MAIN_RESTS, rests)
         # It was lost with its worker, or it ended and a better solution may take it further.
-        is_silent = time.monotonic() > self.lead_heard_at + _LEAD_LOST_SECONDS
-        if is_silent and self.lead_ended_at != self.best_objective():
-            self.lead_heard_at = time.monotonic()
-            self.add_nodes([nodes.start(nodes.LEAD)])
+        is_silent = time.monotonic() > self.main_heard_at + _MAIN_LOST_SECONDS
+        if is_silent and self.main_ended_at != self.best_objective():
+            self.main_heard_at = time.monotonic()
+            self.add_nodes([nodes.start(nodes.MAIN)])

@@ -14,7 +14,7 @@ from mwpy_apps.integer.exact_search import is_small
 from mwpy_apps.integer.hooks import UNDECIDED
 from mwpy_apps.integer.model import Floats, Found, Model
 from mwpy_apps.integer.solutions import Polisher
-from mwpy_apps.mip import lead, nodes, race
+from mwpy_apps.mip import main_racer, nodes, race
 from mwpy_apps.mip.presolve import Presolve
 from mwpy_apps.mip.rays import find_ray
 
@@ -59,9 +59,9 @@ class MipKernel:
         self._report, self._tree = {}, None
         self._pending = [node for node in given if nodes.kind(node) in (nodes.ROOT, nodes.BOX)]
         starts = [node.data[1] for node in given if nodes.kind(node) == nodes.START]
-        if starts and self._racer is None and (self._entered is None or nodes.LEAD in starts):
+        if starts and self._racer is None and (self._entered is None or nodes.MAIN in starts):
             racer = min(starts)
-            limit = math.inf if racer == nodes.LEAD else _SHORT_RACE_SECONDS
+            limit = math.inf if racer == nodes.MAIN else _SHORT_RACE_SECONDS
             self._enter_race(racer, min(limit, self._race_seconds))
 
     def advance(self, seconds: float, cutoff: float) -> Progress:
@@ -101,7 +101,7 @@ class MipKernel:
 
     @property
     def _racing(self) -> bool:
-        rests = self._entered == nodes.LEAD and self._published().get(nodes.LEAD_RESTS)
+        rests = self._entered == nodes.MAIN and self._published().get(nodes.MAIN_RESTS)
         return self._racer is not None and not rests
 
     def _enter_race(self, racer: int, seconds: float) -> None:
@@ -114,18 +114,18 @@ class MipKernel:
         found = racer.watch(seconds, cutoff)
         processed, bound = racer.take_nodes(), self._true_bound(racer.bound)
         self._report["bound"] = bound
-        if self._entered == nodes.LEAD:
-            self._count("lead", processed, time.monotonic() - started)
+        if self._entered == nodes.MAIN:
+            self._count("main", processed, time.monotonic() - started)
         if racer.finished:
             self._racer = None
-            if self._entered == nodes.LEAD:
-                self._report[nodes.LEAD_ENDED] = True
+            if self._entered == nodes.MAIN:
+                self._report[nodes.MAIN_ENDED] = True
             if racer.gave_up:
                 self._report[nodes.GAVE_UP] = True
         # A racer's last word goes to the master before the tree can keep it waiting.
         busy, urgent = self._racer or self._pending or self._tree, racer.finished or bound >= cutoff
-        if self._is_small and self._entered == nodes.LEAD:  # The master may have it rest now.
-            urgent |= self._report["lead"][1] > lead.EXACT_HEAD_START_SECONDS
+        if self._is_small and self._entered == nodes.MAIN:  # The master may have it rest now.
+            urgent |= self._report["main"][1] > main_racer.EXACT_HEAD_START_SECONDS
         return Progress(processed, not busy, self._wrapped(found), urgent)
 
     def _plant(self, cutoff: float) -> None:

@@ -5,9 +5,9 @@ import math
 from mwpy.search import Node
 
 START, WATCH, ROOT, BOX = "start", "watch", "root", "box"
-PREPARED, PSEUDOCOSTS, LEAD_RESTS = "prepared", "pseudocosts", "lead rests"  # What is published.
-LEAD_ENDED, GAVE_UP = "lead ended", "gave up"  # What is reported.
-LEAD = 0
+PREPARED, PSEUDOCOSTS, MAIN_RESTS = "prepared", "pseudocosts", "main rests"  # What is published.
+MAIN_ENDED, GAVE_UP = "main ended", "gave up"  # What is reported.
+MAIN = 0
 
 
 def start(racer: int) -> Node:

@@ -41,7 +41,7 @@ _racers: "weakref.WeakSet[Racer]" = weakref.WeakSet()
 
 
 def settings(model: Model, racer: int) -> dict[str, Any]:
-    """Racer 0, the lead, has HiGHS's defaults."""
+    """Racer 0, the main racer, has HiGHS's defaults."""
     variants = _VARIANTS if model.kinds.any() else _LP_VARIANTS
     return {"random_seed": racer, **variants[racer % len(variants)]}
 

@@ -37,7 +37,7 @@ class Solution(NamedTuple):
 
 
 class Solver:
-    """One program in HiGHS. The gains there are lowered by `_shift`, which values have added back."""
+    """One program in HiGHS, where each gain is lower by `_shift`. Values are the true ones."""
 
     def __init__(self, program: Program) -> None:
         self.program = program

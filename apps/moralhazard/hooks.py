@@ -30,7 +30,7 @@ class Row(mwpy.DataTask):
 
 
 class RowSolver(mwpy.Worker):
-    """Solves rows. It keeps its solver for as long as the stage and the input table are the same."""
+    """Solves rows. It keeps its solver while the stage and the input table stay the same."""
 
     def unpack_worker_init_data(self, data: Any) -> None:
         self.method, self.model = data["method"], Model(**data["model"])

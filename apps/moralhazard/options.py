@@ -4,7 +4,7 @@ import argparse
 import dataclasses
 
 from mwpy import UsageError
-from mwpy_apps.arguments import AppParser
+from mwpy_apps.common.arguments import AppParser
 from mwpy_apps.moralhazard import configuration
 from mwpy_apps.moralhazard.configuration import Configuration, ConfigurationError
 from mwpy_apps.moralhazard.iteration import METHODS

@@ -11,7 +11,7 @@ against every column, and is otherwise left UNSURE.
 
 import numpy as np
 
-from mwpy_apps.compiling import compiled
+from mwpy_apps.common.compiling import compiled
 from mwpy_apps.moralhazard.model import Floats, Integers
 
 SOLVED, INFEASIBLE, UNSURE = range(3)

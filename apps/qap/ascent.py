@@ -15,10 +15,18 @@ T is never stored. Arrays are flat, with the lanes of a vector running over j: U
 
 import numpy as np
 
-from mwpy_apps.compiling import compiled
+from mwpy_apps.common.compiling import compiled
+from mwpy_apps.common.simd import (
+    FLAT_LANES,
+    aligned,
+    flat_floats,
+    load_flat,
+    minimum,
+    spread,
+    store_flat,
+)
 from mwpy_apps.qap.assignment import HUGE, assign
 from mwpy_apps.qap.instance import Array
-from mwpy_apps.qap.lanes import LANES, aligned, floats, least, load, spread, store
 
 MAX_FREE = 48
 """The most facilities. With `_CLAMP`, it keeps a sum of 8 terms for each within 64 bits."""
@@ -51,14 +59,14 @@ def _minima(
     """
     width = len(u) // (m * m)
     plane = m * width
-    for start in range(0, width, LANES):
+    for start in range(0, width, FLAT_LANES):
         for k in range(m):
             for at in range(m):
                 if not allowed[k, at]:
                     continue
-                outward = load(matrices, plane + at * width + start)
-                inward = load(matrices, 2 * plane + at * width + start)
-                mirrored = load(v, k * plane + at * width + start)
+                outward = load_flat(matrices, plane + at * width + start)
+                inward = load_flat(matrices, 2 * plane + at * width + start)
+                mirrored = load_flat(v, k * plane + at * width + start)
                 target = (at if by_location else k) * plane + start
                 source = (k if by_location else at) * plane + start
                 for other in range(m - 1):
@@ -68,13 +76,14 @@ def _minima(
                         - mirrored
                         + spread(matrices, i * width + k) * inward
                         - spread(u, i * plane + k * width + at)
-                        - load(taken, source + i * width)
+                        - load_flat(taken, source + i * width)
                     )
-                    so_far = load(out, target + i * width)
-                    lower = least(so_far, term)
+                    so_far = load_flat(out, target + i * width)
+                    lower = minimum(so_far, term)
                     if softness is not None:
-                        lower = least(lower, (so_far + term) * floats(0.5) - floats(softness))
-                    store(out, target + i * width, lower)
+                        soft = (so_far + term) * flat_floats(0.5) - flat_floats(softness)
+                        lower = minimum(lower, soft)
+                    store_flat(out, target + i * width, lower)
 
 
 @compiled
@@ -109,30 +118,31 @@ def _improve(
     plane, width = size // m, size // (m * m)
     u, v = multipliers[:size], multipliers[size:]
     mirrored, minima = work[2 * size : 3 * size], work[3 * size :]
-    for at in range(0, 2 * size, LANES):
-        now = load(multipliers, at)
-        store(multipliers, at, now + floats(momentum) * (now - load(work, at)))
-        store(work, at, now)
+    for at in range(0, 2 * size, FLAT_LANES):
+        now = load_flat(multipliers, at)
+        store_flat(multipliers, at, now + flat_floats(momentum) * (now - load_flat(work, at)))
+        store_flat(work, at, now)
     _mirror(m, allowed, v, mirrored)
-    share, step = floats(1 / (m - 1)), floats(_STEP)
+    share, step = flat_floats(1 / (m - 1)), flat_floats(_STEP)
     for side in range(2):
         moved, taken = (v, u) if side else (u, v)
-        for at in range(0, size, LANES):
-            store(minima, at, load(moved, at) + floats(ceiling))
+        for at in range(0, size, FLAT_LANES):
+            store_flat(minima, at, load_flat(moved, at) + flat_floats(ceiling))
         _minima(m, matrices, allowed, u, mirrored, side == 1, taken, minima, softness)
         for i in range(m):
-            for start in range(0, width, LANES):
-                ij = i * width + start
-                total = load(matrices, 3 * plane + ij)
+            for start in range(0, width, FLAT_LANES):
+                ij, mask = i * width + start, 4 * plane + start
+                total = load_flat(matrices, 3 * plane + ij)
                 for p in range(m):
-                    real = load(matrices, 4 * plane + p * width + start) if side else floats(p != i)
+                    real = load_flat(matrices, mask + p * width) if side else flat_floats(p != i)
                     at = p * plane + ij
-                    total = total + real * load(minima, at) + load(taken, at)
+                    total = total + real * load_flat(minima, at) + load_flat(taken, at)
                 for p in range(m):
-                    real = load(matrices, 4 * plane + p * width + start) if side else floats(p != i)
+                    real = load_flat(matrices, mask + p * width) if side else flat_floats(p != i)
                     at = p * plane + ij
-                    old = load(moved, at)
-                    store(moved, at, old + step * real * (load(minima, at) - total * share - old))
+                    old = load_flat(moved, at)
+                    excess = load_flat(minima, at) - total * share - old
+                    store_flat(moved, at, old + step * real * excess)
 
 
 @compiled
@@ -154,16 +164,16 @@ def _certify(
         _minima(m, matrices, allowed, u, mirrored, side == 1, taken, minima, None)
     fits = True
     for i in range(m):
-        for start in range(0, width, LANES):
+        for start in range(0, width, FLAT_LANES):
             ij = i * width + start
-            total = load(matrices, 3 * plane + ij) + load(matrices, 3 * plane + ij)
+            total = load_flat(matrices, 3 * plane + ij) + load_flat(matrices, 3 * plane + ij)
             for p in range(m):
                 at = p * plane + ij
-                real = load(matrices, 4 * plane + p * width + start)
-                total = total + real * (load(v, at) + load(columns, at))
+                real = load_flat(matrices, 4 * plane + p * width + start)
+                total = total + real * (load_flat(v, at) + load_flat(columns, at))
                 if p != i:
-                    total = total + load(u, at) + load(rows, at)
-            store(u, ij, total)
+                    total = total + load_flat(u, at) + load_flat(rows, at)
+            store_flat(u, ij, total)
         for j in range(m):
             out[i, j] = min(u[i * width + j], HUGE) if allowed[i, j] else HUGE
             fits &= out[i, j] >= -HUGE

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mwpy_apps.compiling import compiled
+from mwpy_apps.common.compiling import compiled
 from mwpy_apps.qap.instance import Array
 
 HUGE = 2**54

@@ -6,7 +6,7 @@ from typing import Any
 
 from mwpy import UsageError
 from mwpy.search import Kernel, Node, Progress, SearchMaster, SearchWorker
-from mwpy_apps.arguments import AppParser
+from mwpy_apps.common.arguments import AppParser
 from mwpy_apps.qap.gilmore_lawler import quick_bound
 from mwpy_apps.qap.instance import MAX_SIZE, Instance
 from mwpy_apps.qap.nodes import FORMAT, Branch, check_format

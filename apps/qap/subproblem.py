@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mwpy_apps.compiling import compiled
+from mwpy_apps.common.compiling import compiled
+from mwpy_apps.common.simd import FLAT_LANES, aligned, load_flat, store_flat
 from mwpy_apps.qap import gilmore_lawler
 from mwpy_apps.qap.ascent import ascend
 from mwpy_apps.qap.assignment import HUGE, assign
 from mwpy_apps.qap.instance import Array, Instance
-from mwpy_apps.qap.lanes import LANES, aligned, load, store
 
 _NO_MULTIPLIERS = np.zeros(0, np.float32)
 
@@ -84,7 +84,7 @@ class Subproblem:
 
     def _start_multipliers(self) -> None:
         m = len(self.facilities)
-        width = -(-m // LANES) * LANES
+        width = -(-m // FLAT_LANES) * FLAT_LANES
         self.multipliers = aligned(2 * m * m * width, np.float32)
         start = gilmore_lawler.multipliers(self.terms[0], self.terms[1])
         self.multipliers.reshape(2, m, m, width)[..., :m] = start
@@ -116,7 +116,7 @@ def _place(
             )
             new_floors[i, j] = floors[old_i, old_j]
     old_width = len(multipliers) // (2 * (m + 1) ** 2)
-    width = min(old_width, -(-m // LANES) * LANES)
+    width = min(old_width, -(-m // FLAT_LANES) * FLAT_LANES)
     kept = aligned(2 * m * m * width, np.float32)
     for side in range(2 if width else 0):
         for p in range(m):
@@ -124,8 +124,8 @@ def _place(
             for i in range(m):
                 old = ((side * (m + 1) + old_p) * (m + 1) + (m if i == row else i)) * old_width
                 new = ((side * m + p) * m + i) * width
-                for start in range(0, width, LANES):
-                    store(kept, new + start, load(multipliers, old + start))
+                for start in range(0, width, FLAT_LANES):
+                    store_flat(kept, new + start, load_flat(multipliers, old + start))
                 if column < m:
                     kept[new + column] = multipliers[old + m]
     return terms[2, row, column], new_terms, new_floors, kept

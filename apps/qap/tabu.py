@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mwpy_apps.compiling import compiled
+from mwpy_apps.common.compiling import compiled
 from mwpy_apps.qap.instance import Array, Instance
 
 _WALK_WORK = 10**7  # Swaps priced in one walk, so that it is short on large instances too.

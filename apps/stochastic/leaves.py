@@ -28,7 +28,7 @@ def basis_bytes(stage: Stage) -> int:
 
 
 class Leaves:
-    """Solves the last period for many outcomes. A guessed solution counts only once it is checked."""
+    """Solves the last period for many outcomes. A guessed solution counts only if checked."""
 
     def __init__(self, stage: Stage) -> None:
         self.stage, self._lp = stage, StageLp(stage)

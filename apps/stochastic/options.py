@@ -6,7 +6,7 @@ import decimal
 from collections.abc import Callable
 
 from mwpy import UsageError
-from mwpy_apps.arguments import AppParser
+from mwpy_apps.common.arguments import AppParser
 from mwpy_apps.stochastic import tolerances
 from mwpy_apps.stochastic.program import Program
 from mwpy_apps.stochastic.tree import IndependentTree, Tree

@@ -53,7 +53,7 @@ class Record:
 
 
 class Study:
-    """The sequence of a run's searches. `record` says which is under way, and what the others gave."""
+    """A run's searches. `record` says which is under way, and what the others gave."""
 
     def __init__(self, program: Program, tree: Tree, options: Options) -> None:
         self.program, self.tree, self.options = program, tree, options

@@ -45,7 +45,7 @@ class _Worker:
 
 
 class LocalLauncher(Launcher):
-    """Starts supervisors on this machine. Each has a file with its process id until it has ended."""
+    """Starts supervisors on this machine. A file names each one's process until it ends."""
 
     name = "local"
 

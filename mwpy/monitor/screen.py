@@ -39,7 +39,7 @@ def _redirect(name: str, old: Any, new: Any) -> None:
 
 
 class Screen:
-    """Owns the standard streams while the view is shown. Other text is never written over the view."""
+    """Owns the standard streams while the view is shown, so no text is written over it."""
 
     def __init__(self) -> None:
         self._terminal = sys.stderr

@@ -19,7 +19,7 @@ PLACEMENT: Final = 4
 
 
 class Queue:
-    """Entries by key and then id. Those that arrive in order are in a deque, and others in a heap."""
+    """Entries by key and then id: a deque of those that came in order, and a heap of others."""
 
     __slots__ = ("_heap", "_in_order")
 

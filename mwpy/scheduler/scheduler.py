@@ -28,7 +28,6 @@ from mwpy.scheduler.leases import Leases
 from mwpy.scheduler.observer import Departure, Observer, Survey
 from mwpy.scheduler.open_tasks import OpenTasks
 from mwpy.scheduler.pages import BlobStore
-from mwpy.scheduler.placement import Placement
 from mwpy.scheduler.policy import DEATHS_BEFORE_GIVING_UP, DEATHS_BEFORE_RUNNING_ALONE, Policy
 from mwpy.scheduler.pool import Lease, Pool, WorkerRecord
 from mwpy.scheduler.queue import BOUND, WORK

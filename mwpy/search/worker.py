@@ -15,7 +15,7 @@ _STEP_SECONDS = 0.02
 
 
 class Subtrees(Task):
-    """The search's task. Its work is `nodes`, and what it has not closed of them is `open_nodes`."""
+    """The search's task. Its work is `nodes`, and what it leaves of them is `open_nodes`."""
 
     def __init__(self, nodes: Sequence[Node]) -> None:
         self.nodes = list(nodes)

@@ -26,7 +26,7 @@ def write_json(path: Path, value: Any) -> None:
 
 
 class RunDirectory:
-    """The paths of a run's files. From `create` or `open` to `release`, no other master has them."""
+    """The paths of a run's files. From `create` or `open` to `release`, it holds their lock."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).absolute()

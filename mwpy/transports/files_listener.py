@@ -19,7 +19,7 @@ _SWEEP_SECONDS = 10.0
 
 
 class FileListener(Listener):
-    """Owns `mailboxes/`. Files of an earlier start fail this one's signatures, so none is replayed."""
+    """Owns `mailboxes/`. Signatures name this start, so no file of an earlier one is read."""
 
     def __init__(self, run_dir: Path, saved: dict[str, Any]) -> None:
         self._root = run_dir.absolute() / mailbox.FOLDER

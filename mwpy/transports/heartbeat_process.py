@@ -1,7 +1,7 @@
 """A program that shows file-transport workers that the master's process lives.
 
 It is a process and not a thread, so that it goes on while a hook holds the master's GIL. It imports
-nothing of mwpy. It counts in place, in the presence file's last 16 bytes, so it needs no disk space.
+nothing of mwpy. It counts in the presence file's last 16 bytes, which works on a full disk.
 """
 
 import contextlib

@@ -8,6 +8,7 @@ import pytest
 import mwpy
 from mwpy.search import SearchMaster
 from mwpy_apps.footballpool.certificate import verify
+from mwpy_apps.mip.hooks import MixedInteger
 from tests.apps.moralhazard.models import REFERENCE, assert_same_tables
 
 STORED = Path(__file__).parent / "stored"
@@ -48,6 +49,19 @@ def test_a_mixed_integer_program():
 def test_a_search_that_still_holds_is_kept(monkeypatch):
     monkeypatch.delattr(SearchMaster, "restart_search")
     assert resumed("mip-1")["status"] == "optimal"
+
+
+def test_the_main_racer_keeps_its_time_and_its_bound():
+    class Watched(MixedInteger):
+        def read_master_state(self, data):
+            stored = data["own"]["efforts"]["lead"].tolist(), data["own"]["lead_bound"]
+            super().read_master_state(data)
+            assert (self.efforts["main"].tolist(), self.main_bound) == stored
+            self.stop()
+
+    shutil.copytree(STORED / "mip-1", ".", dirs_exist_ok=True)
+    outcome = mwpy.resume("run", Watched, transport="inline")
+    assert (outcome.status, outcome.stats.restarts) == ("finished", 1)
 
 
 @pytest.mark.parametrize(("name", "optimum"), [("misread", 431), ("scaled", 176.47)])

@@ -215,7 +215,7 @@ def test_a_proof_survives_a_killed_worker_and_a_killed_master(shell):
 
 SMALL_KERNEL = """
 import json
-from mwpy_apps.compiling import compiled
+from mwpy_apps.common.compiling import compiled
 
 @compiled
 def double(x):

@@ -10,7 +10,7 @@ import pytest
 import mwpy
 from mwpy_apps.integer import highs, hooks
 from mwpy_apps.mip import hooks as mip_hooks
-from mwpy_apps.mip import lead, nodes, race
+from mwpy_apps.mip import main_racer, nodes, race
 from mwpy_apps.mip.hooks import MipWorker, MixedInteger
 from tests.apps.integer.mishaps import Unlucky, survive
 from tests.apps.integer.samples import (
@@ -201,7 +201,7 @@ def turns_until(wanted, **hooks):
 
     def act_on_report(self, report):
         MixedInteger.act_on_report(self, report)
-        reports.extend(report.keys() & {"lead", "tree"})
+        reports.extend(report.keys() & {"main", "tree"})
         if [name for name, _ in itertools.groupby(reports)] == wanted:
             self.stop(resumable=True)
 
@@ -211,15 +211,15 @@ def turns_until(wanted, **hooks):
 
 
 def test_a_lone_worker_takes_turns_at_the_race_and_the_tree(monkeypatch):
-    monkeypatch.setattr(lead, "HEAD_START_SECONDS", 0.01)
-    monkeypatch.setattr(lead, "_SHARE_WHEN_BEHIND", 1.0)
-    assert turns_until(["lead", "tree", "lead", "tree"])["reason"] == "app"
+    monkeypatch.setattr(main_racer, "HEAD_START_SECONDS", 0.01)
+    monkeypatch.setattr(main_racer, "_SHARE_WHEN_BEHIND", 1.0)
+    assert turns_until(["main", "tree", "main", "tree"])["reason"] == "app"
     wait_until(lambda: all(thread.name != "racer" for thread in threading.enumerate()))
 
 
-def test_a_lost_lead_is_started_again(monkeypatch):
-    monkeypatch.setattr(mip_hooks, "_LEAD_LOST_SECONDS", 0.1)
-    assert turns_until(["tree", "lead"], root_nodes=lambda self: [nodes.root()])["reason"] == "app"
+def test_a_lost_main_racer_is_started_again(monkeypatch):
+    monkeypatch.setattr(mip_hooks, "_MAIN_LOST_SECONDS", 0.1)
+    assert turns_until(["tree", "main"], root_nodes=lambda self: [nodes.root()])["reason"] == "app"
 
 
 @pytest.mark.usefixtures("_never_small")

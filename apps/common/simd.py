@@ -5,6 +5,9 @@ processor needs. In memory it is a row of an array made by `rows`, and a tile is
 operation on a tile is written out for each of its vectors, so it needs no loop and no index. A
 vector is a tile of width 1, and combines with a tile of any width. Tiles have `+`, `-`, `*` and
 `&`. Sums and differences of 16-bit integers saturate.
+
+A *flat* vector has `FLAT_LANES` lanes on every processor, so arrays laid out for it can be stored
+and sent. It is read from any place in an array of one dimension.
 """
 
 import functools
@@ -20,9 +23,13 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
+from numpy.typing import NDArray
 
-from mwpy_apps.footballpool.space import Array
+from mwpy_apps.common.compiling import compiled
 
+Array = NDArray[Any]
+
+FLAT_LANES = 16
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 LANES = 32 if "+avx512bw" in _FEATURES else 16
 _ROUNDED_PRODUCT = None
@@ -30,7 +37,16 @@ if "+avx2" in _FEATURES:
     _ROUNDED_PRODUCT = {16: "llvm.x86.avx2.pmul.hr.sw", 32: "llvm.x86.avx512.pmul.hr.sw.512"}[LANES]
 _ALIGNMENT = 2 * LANES
 _INDEX = ir.IntType(32)
-_ELEMENTS = {types.int16: ir.IntType(16), types.int32: _INDEX, types.float32: ir.FloatType()}
+_ELEMENTS = {each: ir.IntType(each.bitwidth) for each in (types.int16, types.int32, types.int64)}
+_ELEMENTS[types.float32] = ir.FloatType()
+
+
+@compiled
+def aligned(count: int, dtype: Any) -> Array:
+    """Zeros that start on a cache line, for flat vectors."""
+    spare: Array = np.zeros(count + FLAT_LANES, dtype)
+    start = (-np.int64(spare.ctypes.data) & 63) // spare.itemsize
+    return spare[start : start + count]
 
 
 def rows(count: int, dtype: Any) -> Array:
@@ -42,13 +58,15 @@ def rows(count: int, dtype: Any) -> Array:
 
 
 class _Tile(types.Type):  # type: ignore[misc]
-    def __init__(self, element: Any, width: int) -> None:
-        self.element, self.width = element, width
-        super().__init__(f"mwpy_tile_{element}_{width}")
+    """numba's type for `width` vectors of `lanes` elements each."""
+
+    def __init__(self, element: Any, width: int, lanes: int = LANES) -> None:
+        self.element, self.width, self.lanes = element, width, lanes
+        super().__init__(f"mwpy_tile_{element}_{width}_{lanes}")
 
     @property
     def vector(self) -> Any:
-        return ir.VectorType(_ELEMENTS[self.element], LANES)
+        return ir.VectorType(_ELEMENTS[self.element], self.lanes)
 
     @property
     def side(self) -> int:
@@ -65,8 +83,8 @@ register_model(_Tile)(_Model)
 
 
 def _widest(*tiles: _Tile) -> Any:
-    [element] = {tile.element for tile in tiles}
-    return _Tile(element, max(tile.width for tile in tiles))
+    [(element, lanes)] = {(tile.element, tile.lanes) for tile in tiles}
+    return _Tile(element, max(tile.width for tile in tiles), lanes)
 
 
 def _vectors(builder: Any, tile: Any, width: int = 0) -> list[Any]:
@@ -185,19 +203,60 @@ def _store(typing: Any, array: Any, row: Any, tile: Any) -> Any:
     return (types.none(array, row, tile), emit) if array.dtype == tile.element else None
 
 
-def _splat(element: Any) -> Any:
+def _repeated(builder: Any, value: Any, tile: _Tile) -> Any:
+    first = builder.insert_element(tile.vector(None), value, _INDEX(0))
+    everywhere = ir.VectorType(_INDEX, tile.lanes)(None)
+    return _tile(builder, [builder.shuffle_vector(first, first, everywhere)])
+
+
+def _splat(element: Any, lanes: int = LANES) -> Any:
     def typed(typing: Any, number: Any) -> Any:
-        tile = _Tile(element, 1)
+        tile = _Tile(element, 1, lanes)
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            value = context.cast(builder, values[0], number, element)
-            first = builder.insert_element(tile.vector(None), value, _INDEX(0))
-            everywhere = ir.VectorType(_INDEX, LANES)(None)
-            return _tile(builder, [builder.shuffle_vector(first, first, everywhere)])
+            return _repeated(builder, context.cast(builder, values[0], number, element), tile)
 
         return tile(number), emit
 
     return intrinsic(typed)
+
+
+def _flat_address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    return builder.gep(data, [values[1]])
+
+
+def _load_flat(typing: Any, array: Any, at: Any) -> Any:
+    tile = _Tile(array.dtype, 1, FLAT_LANES)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _flat_address(context, builder, signature, values)
+        place = builder.bitcast(address, tile.vector.as_pointer())
+        return _tile(builder, [builder.load(place, align=4)])
+
+    return tile(array, types.intp), emit
+
+
+def _store_flat(typing: Any, array: Any, at: Any, vector: Any) -> Any:
+    tile = _Tile(array.dtype, 1, FLAT_LANES)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _flat_address(context, builder, signature, values)
+        place = builder.bitcast(address, tile.vector.as_pointer())
+        builder.store(_vectors(builder, values[2])[0], place, align=4)
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp, tile), emit
+
+
+def _spread(typing: Any, array: Any, at: Any) -> Any:
+    tile = _Tile(array.dtype, 1, FLAT_LANES)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        value = builder.load(_flat_address(context, builder, signature, values))
+        return _repeated(builder, value, tile)
+
+    return tile(array, types.intp), emit
 
 
 def _sums(group: Callable[[list[Any], int], list[list[Any]]]) -> Any:
@@ -258,3 +317,9 @@ minimum: _Binary = _extreme("<")
 maximum: _Binary = _extreme(">")
 scaled: _Binary = _binary(_scaled)
 """Of 16-bit tiles: their product over 2^15, rounded."""
+
+load_flat: Callable[[Array, Any], Any] = intrinsic(_load_flat)
+store_flat: Callable[[Array, Any, Any], None] = intrinsic(_store_flat)
+flat_floats: _Unary = _splat(types.float32, FLAT_LANES)
+spread: Callable[[Array, Any], Any] = intrinsic(_spread)
+"""One item of an array, in every lane of a flat vector."""

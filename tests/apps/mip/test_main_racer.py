@@ -2,9 +2,9 @@ import math
 
 import pytest
 
-from mwpy_apps.mip.lead import Standing, should_rest
+from mwpy_apps.mip.main_racer import Standing, should_rest
 
-LEAD = Standing(bound=90, nodes=20_000, seconds=20)
+MAIN = Standing(bound=90, nodes=20_000, seconds=20)
 
 
 @pytest.mark.parametrize(
@@ -13,14 +13,14 @@ LEAD = Standing(bound=90, nodes=20_000, seconds=20)
         (Standing(85, 1e6, 20), 100, True),
         (Standing(50, 1e6, 20), 100, False),  # HiGHS's cuts have closed far more of the gap.
         (Standing(85, 5e4, 20), 100, False),  # The dive is hardly faster.
-        (Standing(85, 1e6, 20), math.inf, False),  # The lead has the heuristics.
+        (Standing(85, 1e6, 20), math.inf, False),  # The main racer has the heuristics.
         (Standing(85, 1e8, 2000), 100, False),  # A large pool can spare a core.
         (Standing(-math.inf, 0, 0), 100, True),  # A lone worker has yet to try the tree.
     ],
 )
-def test_the_lead_rests_once_it_has_had_its_share(tree, objective, rests):
-    assert should_rest(LEAD, tree, objective) == rests
+def test_the_main_racer_rests_once_it_has_had_its_share(tree, objective, rests):
+    assert should_rest(MAIN, tree, objective) == rests
 
 
-def test_the_lead_always_has_its_head_start():
+def test_the_main_racer_always_has_its_head_start():
     assert not should_rest(Standing(0, 10, 9), Standing(99, 1e6, 9), 100)

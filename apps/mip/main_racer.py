@@ -1,4 +1,4 @@
-"""How much time the lead gets: the racer that stays on beside the tree."""
+"""How much time the main racer gets. It is the one that stays on beside the tree."""
 
 import math
 from typing import NamedTuple
@@ -17,12 +17,12 @@ class Standing(NamedTuple):
 
 
 def should_rest(
-    lead: Standing, tree: Standing, objective: float, *, is_exact: bool = False
+    main: Standing, tree: Standing, objective: float, *, is_exact: bool = False
 ) -> bool:
-    """Whether the lead has had its share. It never has none, since the guess may be wrong."""
-    outrun = tree.nodes * lead.seconds > _PACE_ADVANTAGE * max(lead.nodes, 1) * tree.seconds
-    close = objective - tree.bound <= _GAP_ADVANTAGE * (objective - lead.bound)
+    """Whether the main racer has had its share, which is never 0: the guess may be wrong."""
+    outrun = tree.nodes * main.seconds > _PACE_ADVANTAGE * max(main.nodes, 1) * tree.seconds
+    close = objective - tree.bound <= _GAP_ADVANTAGE * (objective - main.bound)
     behind = outrun and close and objective < math.inf
     share = _SHARE_WHEN_BEHIND if behind else _SHARE_WHEN_AHEAD
     head_start = EXACT_HEAD_START_SECONDS if is_exact else HEAD_START_SECONDS
-    return lead.seconds > max(head_start, share * tree.seconds)
+    return main.seconds > max(head_start, share * tree.seconds)

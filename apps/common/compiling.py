@@ -12,6 +12,7 @@ from numba.core.registry import cpu_target
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _PROCESSOR = repr(cpu_target.target_context.codegen().magic_tuple()).encode()
+_SIMD_FILE = Path(__file__).with_name("simd.py")
 
 
 @overload
@@ -37,5 +38,5 @@ def _flavour(app_folder: Path) -> str:
     numba's index tells processors apart, but two that write at once can take the same file name.
     It also misses a change to a function or constant that is compiled in from another file.
     """
-    sources = [file.read_bytes() for file in sorted(app_folder.glob("*.py"))]
+    sources = [file.read_bytes() for file in (*sorted(app_folder.glob("*.py")), _SIMD_FILE)]
     return hashlib.sha256(b"".join([_PROCESSOR, *sources])).hexdigest()[:12]
