@@ -45,6 +45,20 @@ class InvariantViolation(Exception):
     """A self-check of mwpy has failed. The simulator and the tests make such checks."""
 
 
+class os_error_as:
+    """Turns an OSError in its block into `kind`, with the system's reason after `what`."""
+
+    def __init__(self, kind: type[Exception], what: str) -> None:
+        self._kind, self._what = kind, what
+
+    def __enter__(self) -> None:
+        return
+
+    def __exit__(self, _kind: object, error: object, _trace: object) -> None:
+        if isinstance(error, OSError):
+            raise self._kind(f"{self._what}: {error.strerror}") from None
+
+
 def require(condition: object, invariant: str) -> None:
     if not condition:
         raise InvariantViolation(invariant)

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mwpy.common.printing import say
-from mwpy.errors import DamageError, UsageError
+from mwpy.errors import DamageError, UsageError, os_error_as
 from mwpy.launchers.site import overlay, read_settings
 from mwpy.master import Master
 from mwpy.outcome import Outcome
@@ -153,7 +153,7 @@ def stop(run_dir: str | os.PathLike[str]) -> bool:
     """
     directory = RunDirectory(run_dir)
     options = saved_options(directory)
-    try:
+    with os_error_as(UsageError, f"cannot write in {directory.path}"):
         if directory.is_live():
             directory.stop_file.touch()
         deadline = time.monotonic() + _STOP_SECONDS
@@ -164,8 +164,6 @@ def stop(run_dir: str | os.PathLike[str]) -> bool:
             time.sleep(0.05)
         # Even a master that was live may have been killed before it had removed them.
         return end_leftover_workers(directory, options, say)
-    except OSError as error:
-        raise UsageError(f"cannot write in {directory.path}: {error.strerror}") from None
 
 
 def _locate(master_class: type[Master], options: Options) -> App:

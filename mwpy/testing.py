@@ -102,12 +102,8 @@ def _checking(master_class: Any) -> Any:
         _require_same(task.pack_result(), copy.pack_result(), "result")
 
     worker = type("Checking", (master_class.worker_class,), {"execute_task": execute_task})
-    return _variant(
-        master_class,
-        worker_class=worker,
-        setup_initial_tasks=setup_initial_tasks,
-        add_task=add_task,
-    )
+    hooks = {"setup_initial_tasks": setup_initial_tasks, "add_task": add_task}
+    return _variant(master_class, worker_class=worker, **hooks)
 
 
 def _evicted(master_class: Any, rng: random.Random, _tasks: int) -> Any:

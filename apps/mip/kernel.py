@@ -73,7 +73,7 @@ class MipKernel:
             self._enter_race(_ROOT_RACER, math.inf)  # The tree could not yield in a long LP.
             return Progress(0, False)
         if self._pending:
-            self._plant(cutoff)
+            self._load_tree(cutoff)
         if self._tree is None:
             return Progress(0, True)
         assert self._search is not None
@@ -128,7 +128,7 @@ class MipKernel:
             urgent |= self._report["main"][1] > main_racer.EXACT_HEAD_START_SECONDS
         return Progress(processed, not busy, self._wrapped(found), urgent)
 
-    def _plant(self, cutoff: float) -> None:
+    def _load_tree(self, cutoff: float) -> None:
         from mwpy_apps.mip.branch_and_cut import BranchAndCut, prepare  # A race needs no numba.
 
         if nodes.kind(self._pending[0]) == nodes.ROOT:

@@ -5,12 +5,23 @@ from collections.abc import Collection
 from typing import Any
 
 from mwpy import transports
+from mwpy.cli.parser import add_options
 from mwpy.cli.site_arguments import add_launcher_options
 from mwpy.server.options import Options
 
 # These are always mwpy's. An app's own option wins over any other that mwpy has.
 RESERVED = {"-h", "--help", "--workers", "--transport", "--run-dir", "--time-limit"}
 RESERVED |= {"--listen", "--memory-limit", "--json", "--condor", "--slurm", "--ssh"}
+_LISTEN = """take workers from other machines; 0.0.0.0:0 is any address (default: loopback, or any
+address with --condor or --slurm)"""
+_MEMORY = """the master's memory, such as 500M; waiting tasks past it go to disk (default: a quarter
+of the machine's)"""
+_RUNNING = [
+    ("workers", int, "N", "local cores (default: all that are usable); 0 waits for `mwpy worker`"),
+    ("time_limit", float, "SECONDS", "then stop, ready to be resumed"),
+    ("listen", str, "HOST:PORT", _LISTEN),
+    ("memory_limit", str, "SIZE", _MEMORY),
+]
 _TUNING = [
     ("checkpoint_interval", float, "SECONDS", "the least time between checkpoints"),
     ("worker_timeout", float, "SECONDS", "silence after which a worker's tasks go to others"),
@@ -22,31 +33,11 @@ _TUNING = [
 def add_run_options(parser: argparse.ArgumentParser) -> None:
     """An option that is not given is left out of the namespace, so that a resume keeps its own."""
     group = parser.add_argument_group("running", argument_default=argparse.SUPPRESS)
-    group.add_argument(
-        "--workers",
-        type=int,
-        metavar="N",
-        help="local cores (default: all that are usable); 0 waits for `mwpy worker`",
-    )
+    add_options(group, Options, _RUNNING)
     group.add_argument(
         "--transport",
         choices=transports.NAMES,
         help="zeromq (default); files needs only a shared folder; inline is one process, for pdb",
-    )
-    group.add_argument(
-        "--time-limit", type=float, metavar="SECONDS", help="then stop, ready to be resumed"
-    )
-    group.add_argument(
-        "--listen",
-        metavar="HOST:PORT",
-        help="take workers from other machines; 0.0.0.0:0 is any address (default: loopback, "
-        "or any address with --condor or --slurm)",
-    )
-    group.add_argument(
-        "--memory-limit",
-        metavar="SIZE",
-        help="the master's memory, such as 500M; waiting tasks past it go to disk "
-        "(default: a quarter of the machine's)",
     )
     group.add_argument(
         "--json",
@@ -55,9 +46,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     )
     add_launcher_options(parser)
     group = parser.add_argument_group("tuning", argument_default=argparse.SUPPRESS)
-    for name, kind, metavar, purpose in _TUNING:
-        text = f"{purpose} (default: {getattr(Options, name):g})"
-        group.add_argument("--" + name.replace("_", "-"), type=kind, metavar=metavar, help=text)
+    add_options(group, Options, _TUNING)
     group.add_argument(
         "--no-progress", dest="progress", action="store_false", help="print no progress lines"
     )

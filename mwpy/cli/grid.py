@@ -10,7 +10,7 @@ from typing import Any
 from mwpy.cli.parser import command_parser
 from mwpy.cli.site_arguments import add_site_options, take_settings
 from mwpy.common.printing import say
-from mwpy.errors import UsageError
+from mwpy.errors import UsageError, os_error_as
 from mwpy.launchers.condor_files import master_file, worker_file
 from mwpy.launchers.glidein import JOB_NAME, glidein_script
 from mwpy.launchers.host import Host
@@ -138,10 +138,8 @@ def _print_master_file(directory: RunDirectory, words: list[str]) -> None:
     text = master_file(
         [*command, *words], directory.path, Path.cwd(), run_tag(directory.path), variables
     )
-    try:
+    with os_error_as(UsageError, f"cannot make {directory.path}"):
         directory.path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UsageError(f"cannot make {directory.path}: {error.strerror}") from None
     print(text, end="")
 
 

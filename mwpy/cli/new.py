@@ -9,7 +9,7 @@ from importlib.metadata import packages_distributions
 from pathlib import Path
 
 from mwpy.cli.parser import command_parser
-from mwpy.errors import UsageError
+from mwpy.errors import UsageError, os_error_as
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _TEMPLATES_OWN = {"Span", "Sieve", "SPAN", "ValueError"}
@@ -35,13 +35,11 @@ def new_command(words: list[str]) -> int:
     for file in files:
         if file.exists():
             raise UsageError(f"{file} exists already; choose another name")
-    try:
+    with os_error_as(UsageError, f"cannot write in {given.folder}"):
         given.folder.mkdir(parents=True, exist_ok=True)
         for file, source in files.items():
             text = (_TEMPLATES / source).read_text(encoding="utf-8")
             file.write_text(string.Template(text).substitute(names), encoding="utf-8")
-    except OSError as error:
-        raise UsageError(f"cannot write in {given.folder}: {error.strerror}") from None
     print(f"Wrote {' and '.join(map(str, files))}. Try them:")
     print(f"  cd {shlex.quote(str(given.folder))}")
     print(f"  mwpy run {names['name']}.py:{names['Class']} {14 if given.search else 1000000}")

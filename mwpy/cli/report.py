@@ -1,12 +1,11 @@
 """`mwpy report`."""
 
 import json
-import sys
 from pathlib import Path
 
 from mwpy.cli.parser import command_parser
-from mwpy.common.printing import printable
-from mwpy.errors import UsageError
+from mwpy.common.printing import printable, say
+from mwpy.errors import UsageError, os_error_as
 from mwpy.monitor.files import blaming_damage
 from mwpy.monitor.record import Record
 from mwpy.monitor.trace import trace_of
@@ -38,15 +37,13 @@ def report_command(words: list[str]) -> int:
             raise UsageError(f"{usual} is a symbolic link; remove it, or give --output")
         _write(given.output or usual, page)
         for name in record.unreadable:
-            print(printable(f"mwpy: {name} is damaged, and is left out"), file=sys.stderr)
+            say(f"{name} is damaged, and is left out")
         if given.trace:
             _write(given.trace, json.dumps(trace_of(record), allow_nan=False))
     return 0
 
 
 def _write(path: Path, text: str) -> None:
-    try:
+    with os_error_as(UsageError, f"cannot write {path}"):
         path.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}") from None
     print(printable(str(path)))

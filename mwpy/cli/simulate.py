@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from mwpy.cli.parser import command_parser
+from mwpy.cli.parser import add_options, command_parser
 from mwpy.common.printing import say
 from mwpy.errors import UsageError
 
@@ -49,10 +49,7 @@ def simulate_command(words: list[str]) -> int:
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     pool = parser.add_argument_group("the pool", argument_default=argparse.SUPPRESS)
-    for name, kind, metavar, purpose in _POOL_OPTIONS:
-        default = getattr(Scenario, name)
-        text = purpose if default is None else f"{purpose} (default: {default:g})"
-        pool.add_argument("--" + name.replace("_", "-"), type=kind, metavar=metavar, help=text)
+    add_options(pool, Scenario, _POOL_OPTIONS)
     trials = parser.add_argument_group("testing mwpy itself").add_mutually_exclusive_group()
     trials.add_argument(
         "--check", type=int, metavar="N", help="run N trials with faults, from --seed on"
@@ -96,9 +93,8 @@ def _check(seeds: range, *, verbose: bool, in_json: bool) -> int:
             verdict = run_trial(seed, (say if in_json else print) if verbose else None)
             if verdict.failure:
                 failed.append(seed)
-                say(
-                    verdict.explanation if len(failed) <= _FAILURES_SHOWN else f"seed {seed} failed"
-                )
+                in_full = len(failed) <= _FAILURES_SHOWN
+                say(verdict.explanation if in_full else f"seed {seed} failed")
             show(done / len(seeds))
     if in_json:
         print(json.dumps({"seeds": len(seeds), "failed": failed}))

@@ -14,7 +14,6 @@ import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from pathlib import Path
-from types import TracebackType
 from typing import Any, TypeVar
 
 from mwpy.errors import UsageError
@@ -239,9 +238,7 @@ class Executor(Submitter, concurrent.futures.Executor):
         if wait:
             _close(self._broker, interrupted=False)
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: object, trace: object) -> None:
         if isinstance(error, KeyboardInterrupt):
             self._closed = True
             _close(self._broker, interrupted=True)

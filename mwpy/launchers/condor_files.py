@@ -41,11 +41,8 @@ def worker_file(
 ) -> str:
     """Jobs with a `run_tag` are the factory's, which counts, replaces and removes them."""
     arguments = [quote(word) for word in job_files.worker_options(site)]
-    inputs = [
-        job_files.CONNECT,
-        job_files.FILES,
-        *([job_files.ENVIRONMENT] if site.environment else []),
-    ]
+    inputs = [job_files.CONNECT, job_files.FILES]
+    inputs += [job_files.ENVIRONMENT] if site.environment else []
     cores = site.cores or 1
     lines = ["# Workers for an mwpy run. Each works until the run ends or it is evicted."]
     if grid_resource and site.image:

@@ -63,10 +63,8 @@ def worker_script(
         options += f' --tag="job=slurm/{_JOB_ID}"'
     lines += job_files.ENTER_SCRATCH
     if carried:
-        lines += [
-            "base64 -d <<'-END-' | tar -xmof -",
-            base64.encodebytes(carried).decode() + "-END-",
-        ]
+        text = base64.encodebytes(carried).decode()
+        lines.append(f"base64 -d <<'-END-' | tar -xmof -\n{text}-END-")
     else:
         names = job_files.START, job_files.CONNECT, job_files.FILES
         lines.append("cp " + " ".join(f'"$folder/{each}"' for each in names) + " .")

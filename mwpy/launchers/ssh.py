@@ -17,7 +17,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from mwpy.common import posix
-from mwpy.errors import UsageError
+from mwpy.errors import UsageError, os_error_as
 from mwpy.launchers import job_files
 from mwpy.launchers.host import archive_of, last_lines, ssh_command
 from mwpy.launchers.interface import Job, JobRules, Launcher, LaunchError, State
@@ -99,10 +99,8 @@ class SshLauncher(Launcher):
             options = ["-oExitOnForwardFailure=yes", "-R", f"{far_end}:{near_end}"]
         payload = self._payload(json.dumps(connect).encode())
         arguments = [*job_files.worker_options(self._site, id_), "--until-eof"]
-        arguments += [
-            f"--cores={self._cores or 'all'}",
-            f"--master-timeout={_MASTER_TIMEOUT_SECONDS}",
-        ]
+        arguments.append(f"--cores={self._cores or 'all'}")
+        arguments.append(f"--master-timeout={_MASTER_TIMEOUT_SECONDS}")
         script = [
             "set -e",
             *job_files.ENTER_SCRATCH,
@@ -113,10 +111,8 @@ class SshLauncher(Launcher):
             f". ./{job_files.START}",
         ]
         command = ssh_command(self._host, ["sh", "-c", "; ".join(script)], *options)
-        try:
+        with os_error_as(LaunchError, "cannot run ssh"):
             self._sessions[id_] = _Session(command, payload)
-        except OSError as error:
-            raise LaunchError(f"cannot run ssh: {error.strerror}") from None
         return [Job(id_, State.RUNNING)]
 
     def poll(self) -> list[Job]:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mwpy.common.files import write_file
+from mwpy.errors import os_error_as
 from mwpy.launchers.interface import OVER, Job, Launcher, LaunchError
 from mwpy.launchers.site import Site
 from mwpy.shipping.digest import short_digest
@@ -61,10 +62,8 @@ class SubmissionRecord:
         stale = self._noted is not None or any(job.state not in OVER for job in queued)
         if stale:
             self._cancel(self._noted or self.submission)
-        try:
+        with os_error_as(LaunchError, f"cannot write {self._file}"):
             write_file(self._file, self.submission.text().encode())
-        except OSError as error:
-            raise LaunchError(f"cannot write {self._file}: {error.strerror}") from None
         self._noted = self.submission
         return stale
 
@@ -76,9 +75,8 @@ class SubmissionRecord:
             self._file.unlink()
 
     def _is_current(self) -> bool:
-        return bool(
-            self._noted and self.submission and self._noted.text() == self.submission.text()
-        )
+        noted, wanted = self._noted, self.submission
+        return bool(noted and wanted and noted.text() == wanted.text())
 
     def _cancel(self, submission: Submission) -> None:
         try:

@@ -149,13 +149,8 @@ class _ChartBuilder:
         axes, legend = self._axes(), list(zip(series, (_BLUE, _AMBER), strict=False))
         for name, color in legend:
             known = np.flatnonzero(~np.isnan(series[name]))
-            last: dict[str, Any] = {
-                "marker": "o",
-                "markersize": 3,
-                "markevery": [known[-1]],
-                "clip_on": False,
-            }
-            axes.step(self._times, series[name], where="post", color=color, **last)
+            [line] = axes.step(self._times, series[name], where="post", color=color)
+            line.set(marker="o", markersize=3, markevery=[known[-1]], clip_on=False)
         if all((np.nan_to_num(values) % 1 == 0).all() for values in series.values()):
             axes.yaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
         if from_zero:

@@ -15,6 +15,14 @@ from mwpy.monitor.text import format_duration, format_figure, format_rate, label
 
 _MACHINES_SHOWN = 200
 _STARTS_SHOWN = 50
+_TIMES = {
+    "wall": "Wall time",
+    "worker_up": "Worker time",
+    "worker_suspended": "Time suspended",
+    "worker_task": "Time in tasks",
+    "worker_cpu": "CPU time",
+    "normalized_cpu": "Normalized CPU time",
+}
 _HEAD = """<!DOCTYPE html>
 <html lang="en"><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy"
@@ -118,17 +126,7 @@ def _charts(record: Record) -> Iterator[_Html]:
 
 def _statistics(record: Record) -> Iterator[_Html]:
     stats = record.status["stats"]
-    times = [
-        (title, format_duration(stats[f"{name}_seconds"]))
-        for title, name in [
-            ("Wall time", "wall"),
-            ("Worker time", "worker_up"),
-            ("Time suspended", "worker_suspended"),
-            ("Time in tasks", "worker_task"),
-            ("CPU time", "worker_cpu"),
-            ("Normalized CPU time", "normalized_cpu"),
-        ]
-    ]
+    times = [(title, format_duration(stats[f"{name}_seconds"])) for name, title in _TIMES.items()]
     rates = [
         ("Utilization", f"{stats['utilization']:.1%}"),
         ("Average workers", format_rate(stats["workers_average"])),
@@ -215,16 +213,11 @@ def _provenance(record: Record) -> Iterator[_Html]:
         )
     if record.starts:
         yield _tag("h2", "Starts of the master")
-        yield _table(
-            ["When", "Into the run", "It had", "Host", "Running"],
-            (
-                [
-                    _date(start["time"]),
-                    format_duration(start["seconds"]),
-                    start["after"],
-                    start["host"],
-                    f"mwpy {start['mwpy']}, Python {start['python']}, {start['platform']}",
-                ]
-                for start in record.starts[-_STARTS_SHOWN:]
-            ),
-        )
+        rows = map(_start_row, record.starts[-_STARTS_SHOWN:])
+        yield _table(["When", "Into the run", "It had", "Host", "Running"], rows)
+
+
+def _start_row(start: dict[str, Any]) -> list[str]:
+    when = _date(start["time"]), format_duration(start["seconds"])
+    versions = f"mwpy {start['mwpy']}, Python {start['python']}, {start['platform']}"
+    return [*when, start["after"], start["host"], versions]

@@ -161,11 +161,8 @@ class Recorder(Observer):
     def _keep(self, sample: dict[str, Any], last: bool) -> None:
         self._recent.append(sample)
         samples = self._samples
-        if (
-            last
-            or not samples
-            or sample["seconds"] >= samples[-1]["seconds"] + self._sample_seconds
-        ):
+        due_at = samples[-1]["seconds"] + self._sample_seconds if samples else 0.0
+        if last or sample["seconds"] >= due_at:
             samples.append(sample)
         if len(samples) > MAX_SAMPLES:
             self._samples = [*samples[:-1:2], samples[-1]]

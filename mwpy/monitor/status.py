@@ -14,23 +14,11 @@ from mwpy.store.run_directory import RunDirectory
 _STALE_SECONDS = 30.0
 _UNRECORDED: dict[str, Any] = {
     "format": files.FORMAT,
-    "time": None,
-    "checkpoint_time": None,
-    "reason": "",
-    "error": "",
-    "answer": "",
-    "workers": {},
-    "tasks_waiting": None,
-    "tasks_running": None,
-    "tasks_a_second": None,
-    "master_load": None,
-    "figures": {},
-    "gap": None,
-    "share_done": None,
-    "seconds_left": None,
-    "hints": [],
-    "failures": [],
-    "remarks": [],
+    **dict.fromkeys(["reason", "error", "answer"], ""),
+    **dict.fromkeys(["time", "checkpoint_time", "tasks_waiting", "tasks_running"]),
+    **dict.fromkeys(["tasks_a_second", "master_load", "gap", "share_done", "seconds_left"]),
+    **{name: {} for name in ("workers", "figures")},
+    **{name: [] for name in ("hints", "failures", "remarks")},
 }
 
 

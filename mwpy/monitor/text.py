@@ -79,15 +79,13 @@ def answer_of(result: Any) -> str:
 
 
 def cost_of(stats: Mapping[str, Any]) -> str:
-    mishaps = [
-        f"{stats[name]:,} {what}"
-        for name, what in [
-            ("workers_evicted", "evicted"),
-            ("workers_lost", "lost"),
-            ("tasks_failed", "task failed" if stats["tasks_failed"] == 1 else "tasks failed"),
-        ]
-        if stats[name]
-    ] + ([counted(stats["restarts"], "restart")] if stats["restarts"] else [])
+    words = {
+        "workers_evicted": f"{stats['workers_evicted']:,} evicted",
+        "workers_lost": f"{stats['workers_lost']:,} lost",
+        "tasks_failed": f"{counted(stats['tasks_failed'], 'task')} failed",
+        "restarts": counted(stats["restarts"], "restart"),
+    }
+    mishaps = [text for name, text in words.items() if stats[name]]
     return (
         f"{counted(stats['tasks_completed'], 'task')} on up to "
         f"{counted(stats['workers_max'], 'worker')}, "

@@ -46,23 +46,18 @@ def in_full(status: Status, *, tracebacks: bool = True) -> Group:
 
     section("Error", "bold red", [status["error"]] if status["error"] else [])
     failures, failed = status["failures"][:_FAILURES_SHOWN], status["stats"]["tasks_failed"]
-    section(
-        "Failed tasks" + (f" ({len(failures)} of {failed:,})" if failed > len(failures) else ""),
-        "bold red",
-        [
-            f"{each['task']}: {each['message']}\n{each['traceback'] if tracebacks else ''}"
-            for each in failures
-        ],
-    )
-    section(
-        "Recent trouble",
-        "bold yellow",
-        [
-            f"at {format_duration(each['seconds'])}: {each['text']}"
-            + (f" ({each['times']:,} times)" if each["times"] > 1 else "")
-            for each in status["remarks"]
-        ],
-    )
+    title = "Failed tasks" + (f" ({len(failures)} of {failed:,})" if failed > len(failures) else "")
+    texts = [
+        f"{each['task']}: {each['message']}\n{each['traceback'] if tracebacks else ''}"
+        for each in failures
+    ]
+    section(title, "bold red", texts)
+    texts = [
+        f"at {format_duration(each['seconds'])}: {each['text']}"
+        + (f" ({each['times']:,} times)" if each["times"] > 1 else "")
+        for each in status["remarks"]
+    ]
+    section("Recent trouble", "bold yellow", texts)
     if status["resumable"]:
         command = printable(f"go on with: mwpy resume {shlex.quote(status['run_dir'])}")
         parts += [Text(), Text(command, overflow="ignore", no_wrap=True)]
@@ -115,13 +110,8 @@ def _rows(status: Status) -> Iterator[tuple[str, RenderableType]]:
     yield "workers", _listing(*workers)
     if status["workers"]:
         yield "", _sites(status["workers"])
-    yield (
-        "cost",
-        _listing(
-            ("{} of worker time", format_duration(stats["worker_up_seconds"])),
-            ("{} utilization", f"{stats['utilization']:.0%}"),
-        ),
-    )
+    up_time, utilization = format_duration(stats["worker_up_seconds"]), stats["utilization"]
+    yield "cost", _listing(("{} of worker time", up_time), ("{} utilization", f"{utilization:.0%}"))
     master = [("{} busy", f"{status['master_load']:.0%}")] if live and status["time"] else []
     if status["checkpoint_time"] is not None and status["state"] != "finished":
         age = max(time.time() - status["checkpoint_time"], 0.0)

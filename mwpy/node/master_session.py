@@ -69,9 +69,8 @@ class MasterSession:
                 return [item]
             case wire.OtherProtocol(version):
                 ours = f"protocol {PROTOCOL_VERSION} (mwpy {VERSION})"
-                return [
-                    messages.Refusal(f"the master speaks protocol {version}, and the worker {ours}")
-                ]
+                reason = f"the master speaks protocol {version}, and the worker {ours}"
+                return [messages.Refusal(reason)]
         return []
 
     def on_tick(self, seconds: float, suspended_seconds: float) -> None:
@@ -94,9 +93,8 @@ class MasterSession:
         self._since_beat = self._suspended_seconds = 0.0
 
     def _awaits(self, welcome: messages.Welcome) -> bool:
-        return (
-            not self.current and self._hello is not None and welcome.attempt == self._hello.attempt
-        )
+        hello = self._hello
+        return not self.current and hello is not None and welcome.attempt == hello.attempt
 
     def _on_welcome(self, welcome: messages.Welcome) -> None:
         self.current = Session(welcome.session)

@@ -235,10 +235,9 @@ class Supervisor:
                     self._children[index] = ChildHandle()
                     self._children[index].send(self._load)
                 case state.Exit(error):
-                    unreached = error and not self._link.connected and not self._state.welcomed
-                    self._error = (
-                        f"{error}\n{self._link.describe_attempts()}" if unreached else error
-                    )
+                    self._error = error
+                    if error and not self._link.connected and not self._state.welcomed:
+                        self._error += f"\n{self._link.describe_attempts()}"
         for frame in frames:
             self._link.send(frame)
         frames.clear()

@@ -23,10 +23,7 @@ def check(
     require(len(set(listed)) == len(listed), "a lease is listed once")
 
     require(given_up.isdisjoint(leases.holder), "no given-up task is leased")
-    require(
-        tasks.out == given_up.union(leases.holder),
-        "every task that is out is leased or given up",
-    )
+    require(tasks.out == given_up.union(leases.holder), "a task that is out is leased or given up")
     require(tasks.out <= tasks.in_memory.keys(), "tasks that are out are in memory")
     queued = sorted(entry[ID] for entry in tasks.queued())
     require(sorted(tasks.in_memory.keys() - tasks.out) == queued, "a waiting task is queued once")
@@ -40,7 +37,5 @@ def check(
     require(pool.idle_cores == sum(idle.values()), "the idle cores add up")
     fastest = min(idle, key=lambda worker: worker.rank or (), default=None)
     require(pool.best_idle(None) is fastest, "the fastest idle worker is served first")
-    require(
-        all(id_ in leases.other_holders for lease in leases.duplicates for id_ in lease.ids),
-        "a duplicate holds nothing alone",
-    )
+    duplicated = {id_ for lease in leases.duplicates for id_ in lease.ids}
+    require(duplicated <= leases.other_holders.keys(), "a duplicate holds nothing alone")

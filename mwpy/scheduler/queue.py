@@ -11,7 +11,6 @@ from mwpy.scheduler.placement import Placement
 # (key, id, work, bound, placement). A plain tuple sorts in C, and the garbage collector stops
 # tracking it, which matters with a million of them.
 Entry = tuple[Any, int, bytes, Any, Placement | None]
-KEY: Final = 0
 ID: Final = 1
 WORK: Final = 2
 BOUND: Final = 3

@@ -226,10 +226,8 @@ class Scheduler:
         self.account(now)
         ending = self._release or (self._given_up and self._tasks.open == len(self._given_up))
         workers = [] if ending else [*self._pool.workers, *self._awaited]
-        tasks, stats = self._tasks, dataclasses.replace(self.stats)
-        return Snapshot(
-            tasks.serial, tasks.abandoned_bounds, stats, self.reference_seconds, workers
-        )
+        bounds, stats = self._tasks.abandoned_bounds, dataclasses.replace(self.stats)
+        return Snapshot(self._tasks.serial, bounds, stats, self.reference_seconds, workers)
 
     def account(self, now: float) -> None:
         """Bring the times in the statistics up to now."""

@@ -48,13 +48,12 @@ def _dump(value: Any, problem_class: type) -> bytes:
     that the problem's methods compare it with.
     """
 
+    homes = "__main__", problem_class.__module__
+
     def key_of(item: Any) -> Any:
         if item is problem_class:
             return "problem"
-        beside = isinstance(item, type) and item.__module__ in (
-            "__main__",
-            problem_class.__module__,
-        )
+        beside = isinstance(item, type) and item.__module__ in homes
         if beside and _class_seen_by(problem_class, name := item.__qualname__) is item:
             return name, pickling.dumps(item)
         return None

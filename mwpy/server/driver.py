@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from mwpy.common.tracebacks import describe_task
-from mwpy.errors import AppError, CodecError, TaskError, UsageError
+from mwpy.errors import AppError, CodecError, TaskError, UsageError, os_error_as
 from mwpy.master import Attributes, Master, MasterContext
 from mwpy.node.benchmark import REFERENCE_SECONDS
 from mwpy.protocol import codec
@@ -391,7 +391,5 @@ def initial_tasks(returned: Any) -> Iterator[Any]:
 
 
 def _input_digest(path: str) -> str:
-    try:
+    with os_error_as(UsageError, f"cannot read the input {path}"):
         return file_digest(Path(path)).hex()
-    except OSError as error:
-        raise UsageError(f"cannot read the input {path}: {error.strerror}") from None

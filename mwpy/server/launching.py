@@ -148,6 +148,8 @@ class Launching:
 
     def tend(self) -> None:
         scheduler, now = self._driver.scheduler, time.monotonic()
+        if now >= self._driver.lifecycle.stop_at:
+            self._factory.stop_submitting()
         if now >= self._survey_at:
             workers = scheduler.joined_workers()
             self._survey_at = now + len(workers) / _WORKERS_SURVEYED_A_SECOND
@@ -164,9 +166,6 @@ class Launching:
             self._driver.on_worker_died(self._workers.get(job, job))
         if gave_up and not scheduler.pool_size():
             raise AppError("no worker could be started, for the reasons above")
-
-    def stop_submitting(self) -> None:
-        self._factory.stop_submitting()
 
     def close(self, waits: ShutdownWaits) -> None:
         self._factory.close(waits, self._say)

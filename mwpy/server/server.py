@@ -113,12 +113,9 @@ class Server:
 
     def _on_tick(self) -> None:
         assert self._listener is not None and self._launching is not None
-        now, lifecycle = time.monotonic(), self._driver.lifecycle
         for warning in self._listener.warnings():
             self._console.remark(warning)
         if self._directory.stop_file.exists():
-            lifecycle.request_stop(now, "request")
-        if now >= lifecycle.stop_at:
-            self._launching.stop_submitting()
+            self._driver.lifecycle.request_stop(time.monotonic(), "request")
         self._launching.tend()
         self._monitoring.on_tick(self._loop.load)

@@ -3,7 +3,6 @@
 import signal
 import threading
 from collections.abc import Callable
-from types import TracebackType
 from typing import Any
 
 from mwpy.common import posix
@@ -34,9 +33,7 @@ class SignalHandler:
                 self._previous[number] = signal.signal(number, self._on_signal)
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.interruptible = False
         if self._timer is not None:
             self._timer.cancel()

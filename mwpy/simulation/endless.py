@@ -33,10 +33,8 @@ class _EndlessKernel:
 
     def advance(self, seconds: float, cutoff: float) -> Progress:
         context = self._context
-        until_yield = (
-            max(context.yield_after - context.elapsed, 0.0) + seconds / 2
-        ) * context.speed
-        spent = min(until_yield, self._seconds_left)
+        until_yield = max(context.yield_after - context.elapsed, 0.0) + seconds / 2
+        spent = min(until_yield * context.speed, self._seconds_left)
         context.spend(spent)
         self._seconds_left -= spent
         return Progress(1, self._seconds_left == 0)

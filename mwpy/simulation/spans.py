@@ -10,7 +10,7 @@ from mwpy.errors import TaskError, require
 from mwpy.master import Master
 from mwpy.server.driver import Driver
 from mwpy.simulation.child import Fatal, VirtualContext
-from mwpy.task import Task
+from mwpy.task import DataTask, result_field
 from mwpy.worker import Worker
 
 _BOUNDS = 100
@@ -49,24 +49,15 @@ def _value(unit: int) -> int:
     return unit * unit + 1
 
 
-class Span(Task):
+class Span(DataTask):
     """The units from `start` to `stop`. Its result is the sum of those before `reached`."""
 
-    def __init__(self, start: int, stop: int) -> None:
-        self.start, self.stop = start, stop
-        self.reached, self.total, self.phase_seen, self.had_gpu = start, 0, -1, False
-
-    def pack_work(self) -> Any:
-        return [self.start, self.stop]
-
-    def unpack_work(self, data: Any) -> None:
-        Span.__init__(self, *data)
-
-    def pack_result(self) -> Any:
-        return [self.reached, self.total, self.phase_seen, self.had_gpu]
-
-    def unpack_result(self, data: Any) -> None:
-        self.reached, self.total, self.phase_seen, self.had_gpu = data
+    start: int
+    stop: int
+    reached: int = result_field(0)
+    total: int = result_field(0)
+    phase_seen: int = result_field(-1)
+    had_gpu: bool = result_field(False)
 
 
 class SpanWorker(Worker):
@@ -79,10 +70,8 @@ class SpanWorker(Worker):
 
     def execute_task(self, task: Span) -> None:
         style, context = self.style, self._mwpy
-        task.phase_seen, task.had_gpu = (
-            self.published.get("phase", -1),
-            "gpu" in context.attributes,
-        )
+        task.phase_seen = self.published.get("phase", -1)
+        task.had_gpu = "gpu" in context.attributes
         for unit in range(task.start, task.stop):
             slow = style.slow_every and unit % style.slow_every == 3
             context.spend(4.0 if slow else style.unit_seconds)

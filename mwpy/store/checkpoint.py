@@ -43,13 +43,9 @@ class Checkpoint:
             "reference_seconds": snapshot.reference_seconds,
             "supervisors": snapshot.workers,
         }
-        stored: dict[str, Any] = {
-            "scheduler": scheduler,
-            "epochs": self.epochs,
-            "inputs": self.inputs,
-        }
-        stored |= {"published": list(self._numbers), "record_chunks": self.records.flush()}
-        write_value(self._database, "checkpoint", stored | {"complete": finished})
+        run = {"epochs": self.epochs, "inputs": self.inputs, "complete": finished}
+        blobs = {"published": list(self._numbers), "record_chunks": self.records.flush()}
+        write_value(self._database, "checkpoint", {"scheduler": scheduler, **run, **blobs})
 
 
 def snapshot_in(stored: dict[str, Any]) -> Snapshot:

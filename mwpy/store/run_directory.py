@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 from mwpy.common import posix
 from mwpy.common.files import read_json, write_file
-from mwpy.errors import StoreError, UsageError
+from mwpy.errors import StoreError, UsageError, os_error_as
 from mwpy.store.database import Database
 from mwpy.version import RUN_FORMAT_VERSION, VERSION
 
@@ -19,10 +19,8 @@ _LOCK_WAIT_SECONDS = 0.5  # `is_live` holds the lock for an instant.
 
 def write_json(path: Path, value: Any) -> None:
     """Replace a file whole or not at all, readable by its owner alone."""
-    try:
+    with os_error_as(StoreError, f"cannot write {path}"):
         write_file(path, f"{json.dumps(value, indent=2)}\n".encode(), sync=True)
-    except OSError as error:
-        raise StoreError(f"cannot write {path}: {error.strerror}") from None
 
 
 class RunDirectory:
@@ -46,12 +44,10 @@ class RunDirectory:
     @classmethod
     def fresh(cls, name: str) -> "RunDirectory":
         parent = Path("mwpy-runs")
-        try:
+        with os_error_as(UsageError, f"cannot make a run directory in {parent}"):
             parent.mkdir(exist_ok=True)
             prefix = f"{name.lower()}-{time.strftime('%Y%m%d-%H%M%S')}-"
             directory = cls(tempfile.mkdtemp(dir=parent, prefix=prefix))
-        except OSError as error:
-            raise UsageError(f"cannot make a run directory in {parent}: {error.strerror}") from None
         directory._made = True
         return directory
 
@@ -84,11 +80,9 @@ class RunDirectory:
     def open(self) -> Database:
         """Take the directory of an earlier run."""
         self.description()
-        try:
+        with os_error_as(UsageError, f"cannot write in {self.path}"):
             self._take_lock()
             self.stop_file.unlink(missing_ok=True)
-        except OSError as error:
-            raise UsageError(f"cannot write in {self.path}: {error.strerror}") from None
         return Database(self.database_file)
 
     def describe(self, description: dict[str, Any]) -> None:

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from mwpy.errors import StoreError
+from mwpy.errors import StoreError, os_error_as
 from mwpy.transports import heartbeat_process, mailbox, master_presence
 from mwpy.transports.interface import Listener
 
@@ -26,10 +26,8 @@ class FileListener(Listener):
         self._key = bytes.fromhex(saved["key"]) if saved else secrets.token_bytes(mailbox.KEY_BYTES)
         self._warnings = mailbox.Warnings()
         self._polling = mailbox.PollSchedule(_POLL_SHARE, _SLOWEST_POLL_SECONDS)
-        try:
+        with os_error_as(StoreError, f"cannot make {self._root}"):
             self._begin()
-        except OSError as error:
-            raise StoreError(f"cannot make {self._root}: {error.strerror}") from None
         program = sys.executable, "-I", "-S", heartbeat_process.__file__
         self._heartbeat = subprocess.Popen(
             [*program, self._root / master_presence.NAME, str(os.getpid())],
