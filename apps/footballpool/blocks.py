@@ -1,8 +1,8 @@
 """The block search: branch-and-bound on the cases of `cases`.
 
 A case with several roots runs its LP on one of them, and multipliers that refute it strike out all
-the others that they refute. A root that stands gets its tables, and one tree serves them all. Nodes
-with symmetry are branched on here, and the subtrees below them are left to `engine`.
+the others that they refute. A root that stands gets its tables, and one tree serves them all. That
+tree is left to `engine`, which returns only the nodes that it cannot branch on.
 """
 
 import functools
@@ -17,6 +17,7 @@ from mwpy_apps.footballpool import dive, steps
 from mwpy_apps.footballpool.cases import FREE, ONE, ZERO, Case
 from mwpy_apps.footballpool.engine import MAX_TABLES, Engine, Verdict
 from mwpy_apps.footballpool.normal_form import NormalForm
+from mwpy_apps.footballpool.orbits import refuse_orbit
 from mwpy_apps.footballpool.simd import LANES
 from mwpy_apps.footballpool.space import Array, Space
 from mwpy_apps.footballpool.statements import PAIR_FORM
@@ -46,7 +47,7 @@ class BlockSearch:
             engine.on_leaving = self._count
         self._unfixed = np.full(space.words, FREE, np.uint8)
         self._unfixed[: space.words // self._form.cells] = ZERO
-        self._corners = functools.lru_cache(256)(self._find_corners)
+        self._hulls = functools.lru_cache(256)(self._find_hull)
         self.divert: Callable[[list[Case], float], None] | None = None
         """Takes the cases that an open LP leads to, and a guess at their size, in place of
         `waiting`."""
@@ -165,19 +166,20 @@ class BlockSearch:
         first_row = self._space.words // self._space.symbols
         folds = case.may_fold and (case.fixings is None or (case.fixings[first_row:] == FREE).all())
         case.may_fold = bool(folds)
-        is_plain = case.symmetries is not None and len(case.symmetries) == 1
-        dives = is_plain and self.divert is None
-        self._engines[not folds].start(case, self._corners_of(case), dives=dives)
+        (corners, of_cells), symmetries = self._hull_of(case), None
+        if case.screened and self.divert is None and not _first_of_cell_1(case):
+            assert case.roots is not None
+            symmetries = self._form.symmetries(case.roots[0], of_cells)
+        self._engines[not folds].start(case, corners, symmetries)
 
-    def _corners_of(self, case: Case) -> Array:
+    def _hull_of(self, case: Case) -> tuple[Array, Array]:
+        """The corners of its tables, and their symmetries."""
         tables = case.tables
-        return self._corners(
-            case.least, None if tables is None else (tables.tobytes(), len(tables))
-        )
+        return self._hulls(case.least, None if tables is None else (tables.tobytes(), len(tables)))
 
-    def _find_corners(self, least: int, tables: tuple[bytes, int] | None) -> Array:
+    def _find_hull(self, least: int, tables: tuple[bytes, int] | None) -> tuple[Array, Array]:
         rows = tables and np.frombuffer(tables[0], np.uint8).reshape(tables[1], -1)
-        return self._form.corners(least, rows)
+        return self._form.corners(least, rows), self._form.table_symmetries(rows)
 
     def _count(self, case: Case, rounds: int) -> None:
         """When it leaves an engine."""
@@ -191,7 +193,7 @@ class BlockSearch:
 
     def _settle(self, case: Case, step: bytes, children: list[Case]) -> None:
         case.step, case.children = step, children
-        case.warm = case.symmetries = None
+        case.warm = None
         self.settled += 1
         if not children:
             self.mass_closed[case.size] += case.mass
@@ -230,7 +232,7 @@ class BlockSearch:
         elif verdict.word < 0 and case.may_fold:
             case.may_fold, following = False, [case]
         else:
-            if case.fixings is None and (count := _first_of_cell_1(case.tables)):
+            if count := _first_of_cell_1(case):
                 self._part_at(case, count)
             else:
                 self._branch(case, verdict.word)
@@ -244,29 +246,20 @@ class BlockSearch:
 
     def _branch(self, case: Case, word: int) -> None:
         assert case.roots is not None and case.warm is not None
-        fixings, maps = self._fixings(case), case.symmetries
         if (coverer := self._count_out(case)) < 0:
             return
         word = coverer if word < 0 else word
-        if maps is None:
-            maps = self._form.symmetries(case.roots[0], case.tables)
-            maps = maps[(fixings[maps] == fixings).all(axis=1)]
-        taken, refused = fixings.copy(), fixings.copy()
-        taken[word], refused[word] = ONE, ZERO
-        one = case.child(fixings=taken, mass=case.mass * dive.ONE_SHARE, symmetries=maps)
-        zero = case.child(fixings=refused, mass=case.mass - one.mass, symmetries=maps)
+        maps = self._form.symmetries(case.roots[0], self._hull_of(case)[1])
+        taken, refused = self._fixings(case).copy(), self._fixings(case).copy()
+        taken[word], witnesses = ONE, np.empty(len(maps), np.uint16)
+        _, others = refuse_orbit(maps, refused, ZERO, ONE, word, witnesses)
+        one = case.child(fixings=taken, mass=case.mass * dive.ONE_SHARE)
+        zero = case.child(fixings=refused, mass=case.mass - one.mass)
         one.warm, zero.warm = case.warm, case.warm.copy()
-        one.warm[-1], zero.warm[-1] = dive.ONE_PATIENCE, dive.ZERO_PATIENCE
-        witnesses = []
-        if len(maps) > 1:
-            # Orbital branching: a code with any word of the orbit has an image with this one.
-            orbit, firsts = np.unique(maps[:, word], return_index=True)
-            witnesses = list(maps[firsts[orbit != word]])
-            refused[orbit] = ZERO
-            one.symmetries = maps[maps[:, word] == word]
-            zero.symmetries = maps[(refused[maps[:, orbit]] == ZERO).all(axis=1)]
-            zero.warm[-1] = dive.ONE_PATIENCE
-        self._settle(case, steps.branch_step(self._space, word, witnesses), [one, zero])
+        one.warm[-1] = dive.ONE_PATIENCE
+        zero.warm[-1] = dive.ONE_PATIENCE if others else dive.ZERO_PATIENCE
+        step = steps.branch_step(self._space, word, maps[witnesses[:others]])
+        self._settle(case, step, [one, zero])
 
     def _count_out(self, case: Case) -> int:
         """Settle a case that counting decides, and return -1; or else a word that it needs."""
@@ -299,13 +292,14 @@ class BlockSearch:
 
     def _overfull_group(self, case: Case, marks: Array) -> int | None:
         ones = self._form.folded((marks == ONE).reshape(self._form.cells, -1).sum(axis=1))
-        corners = self._corners_of(case)[:, : len(ones)]
+        corners = self._hull_of(case)[0][:, : len(ones)]
         most = corners.max(axis=0) + case.size - corners[0].sum()  # Without tables, some are spare.
         return next(iter(np.flatnonzero(ones > most)), None)
 
 
-def _first_of_cell_1(tables: Array | None) -> int:
-    """How many of the tables should go on by themselves, if any."""
-    if tables is None or len(tables) > _FEW_TABLES:
+def _first_of_cell_1(case: Case) -> int:
+    """How many of its tables should go on by themselves, if any."""
+    tables = case.tables
+    if tables is None or case.fixings is not None or len(tables) > _FEW_TABLES:
         return 0
     return int((tables[:, 1] != tables[0, 1]).argmax())

@@ -39,8 +39,6 @@ class Case:
     """False once the folded LP has found no word to branch on."""
     member: int = 0
     """The root to try first."""
-    symmetries: Array | None = None
-    """The equivalences that keep the case, one a row."""
     weight: float = 1.0
     """How many cases this one stands for in a sample."""
     step: bytes = b""

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mwpy_apps.compiling import compiled
-from mwpy_apps.footballpool.points import FIXED_ZERO, ROUTINE, put, take
+from mwpy_apps.footballpool.orbits import refuse_orbit
+from mwpy_apps.footballpool.points import FIXED_ONE, FIXED_ZERO, ROUTINE, put, take
 from mwpy_apps.footballpool.relaxation import (
     MULTIPLIER_UNIT,
     OBJECTIVE,
@@ -42,14 +43,20 @@ def _record(**fields: str) -> np.dtype[np.void]:
     return np.dtype(list(fields.items()), align=True)
 
 
-JOB = _record(size="i8", tables="i8", has_tables="?", dives="?", open="i8", rounds="i8")
-NODE = _record(job="i4", depth="i4", link="i4", mass="f4", word="u2", step="u1")
-"""`link` is the first of a branching's two children, or a bound's row of multipliers."""
+JOB = _record(size="i8", tables="i8", maps="i8", has_tables="?", dives="?", open="i8", rounds="i8")
+NODE = _record(
+    job="i4", depth="i4", link="i4", mass="f4", orbit="i4", witnesses="u2", word="u2", step="u1",
+    may_be_symmetric="?",
+)  # fmt: skip
+"""`link` is the first of a branching's two children, or a bound's row of multipliers. `orbit` is
+where a branching's witnesses start."""
 LANE = _record(node="i8", rounds="i8", patience="i8", estimate="f8")
 EVENT = _record(node="i8", margin="i8", word="i8")
 """A job's last node has closed, with a margin above 0; or a node is returned, with the word to
 branch on or -1."""
-COUNTS = _record(nodes="i8", bounds="i8", waiting="i8", events="i8", settled="i8", busy="i8")
+COUNTS = _record(
+    nodes="i8", bounds="i8", witnesses="i8", waiting="i8", events="i8", settled="i8", busy="i8"
+)
 
 
 class Forest(NamedTuple):
@@ -58,7 +65,11 @@ class Forest(NamedTuple):
     jobs: Array
     tables: Array
     """By job: the bounds of each of its tables."""
+    maps: Array
+    """By job: the equivalences that keep its root and its tables."""
     nodes: Array
+    witnesses: Array
+    """Rows of their job's `maps`."""
     multipliers: Array
     """As a certificate has them. Without rows, none are kept but for the events'."""
     lanes: Array
@@ -128,15 +139,33 @@ def _write_multipliers(layout: Layout, lanes: Lanes, lane: int, row: Array) -> N
 
 
 @compiled(**ROUTINE)
-def _is_at_a_limit(layout: Layout, lanes: Lanes, lane: int) -> bool:
-    """A row that cannot hold costs only its multiplier's limit, and slack elsewhere can pay for
-    that. Such a node must be refuted by counting."""
-    largest = 0
-    for word in range(len(lanes.x)):
-        largest = max(largest, lanes.sampled_lam[word, lane])
-    for row in range(len(layout.sides)):
-        largest = max(largest, abs(lanes.exact_mu[row, lane]))
-    return largest > _NEAR_THE_LIMIT * min(layout.most, MULTIPLIER_UNIT)
+def _breaks_a_row(layout: Layout, lanes: Lanes, lane: int, job: Any, tables: Array) -> bool:
+    """Whether its fixings leave a ball bare, or overfill a group.
+
+    Such a row costs only its multiplier's limit, and slack elsewhere can pay for that. The node
+    must then be refuted by counting.
+    """
+    x, free, limit = lanes.x, lanes.free, _NEAR_THE_LIMIT * min(layout.most, MULTIPLIER_UNIT)
+    for word in range(len(x)):
+        if lanes.sampled_lam[word, lane] > limit:
+            coverers = 0
+            for other in layout.balls[word]:
+                coverers |= x[other, lane] | free[other, lane]
+            if not coverers:
+                return True
+    groups, largest, spare = len(layout.sides) - layout.first_group, 0, job["size"]
+    for group in range(groups):
+        largest = max(largest, abs(lanes.exact_mu[layout.first_group + group, lane]))
+        spare -= tables[0, group]
+    for group in range(groups if largest > limit else 0):
+        ones = most = 0
+        for word in range(len(x)):
+            ones += (layout.groups[word] == group) & (x[word, lane] > 0) & (free[word, lane] == 0)
+        for number in range(job["tables"]):
+            most = max(most, tables[number, group])
+        if ones > most + spare:
+            return True
+    return False
 
 
 @compiled(**ROUTINE)
@@ -174,15 +203,27 @@ def _branch(layout: Layout, lanes: Lanes, lane: int, forest: Forest, word: int) 
     """The child with the word stays in the lane, and the other waits."""
     counts, state, nodes = forest.counts[0], forest.lanes[lane], forest.nodes
     parent, one = nodes[state["node"]], counts["nodes"]
+    job, point = forest.jobs[parent["job"]], forest.stack_points[counts["waiting"]]
+    take(layout, lanes, lane, point)
+    keeping = others = 0
+    if parent["may_be_symmetric"]:
+        maps, room = (
+            forest.maps[parent["job"], : job["maps"]],
+            forest.witnesses[counts["witnesses"] :],
+        )
+        keeping, others = refuse_orbit(
+            maps, point[: len(lanes.x)], FIXED_ZERO, FIXED_ONE, word, room
+        )
+    point[word], point[len(point) - 1] = FIXED_ZERO, ONE_PATIENCE if others else ZERO_PATIENCE
+    parent["may_be_symmetric"] = keeping > 1
     for child in range(one, one + 2):
         nodes[child] = parent
         nodes[child]["depth"] += 1
         nodes[child]["mass"] *= ONE_SHARE if child == one else 1 - ONE_SHARE
     parent["step"], parent["word"], parent["link"] = BRANCH, word, one
-    forest.jobs[parent["job"]]["open"] += 1
-    point = forest.stack_points[counts["waiting"]]
-    take(layout, lanes, lane, point)
-    point[word], point[len(point) - 1] = FIXED_ZERO, ZERO_PATIENCE
+    parent["orbit"], parent["witnesses"] = counts["witnesses"], others
+    counts["witnesses"] += others
+    job["open"] += 1
     forest.stack[counts["waiting"]] = one + 1
     counts["waiting"] += 1
     counts["nodes"] += 2
@@ -195,7 +236,8 @@ def _decide(layout: Layout, lanes: Lanes, lane: int, forest: Forest, keeps: bool
     counts, state = forest.counts[0], forest.lanes[lane]
     node = forest.nodes[state["node"]]
     job = forest.jobs[node["job"]]
-    margin, estimate = _margins(layout, lanes, lane, job, forest.tables[node["job"]])
+    tables = forest.tables[node["job"]]
+    margin, estimate = _margins(layout, lanes, lane, job, tables)
     if job["has_tables"]:
         _centre_groups(layout, lanes, lane)
     job["rounds"] += 1
@@ -212,7 +254,7 @@ def _decide(layout: Layout, lanes: Lanes, lane: int, forest: Forest, keeps: bool
         return
     lanes.totals[2, lane] = _FIRST_NU_SHIFT
     word = -1 if is_refuted else _choose(layout, lanes, lane)
-    if word >= 0 and job["dives"] and not _is_at_a_limit(layout, lanes, lane):
+    if word >= 0 and job["dives"] and not _breaks_a_row(layout, lanes, lane, job, tables):
         counts["settled"] += 1
         _branch(layout, lanes, lane, forest, word)
         return
@@ -268,13 +310,18 @@ def empty_lanes(layout: Layout, lanes: Lanes, forest: Forest) -> None:
 
 
 @compiled
-def write_tree(nodes: Array, top: int, count: int) -> tuple[Array, Array, Array]:
+def write_tree(
+    nodes: Array, witnesses: Array, spelled: Array, top: int, count: int
+) -> tuple[Array, Array, Array]:
     """A job's steps in preorder, of at most `count` nodes, and its bounds' rows of multipliers.
+
+    `spelled` has the bytes of each of the job's maps, if a branching can have witnesses.
 
     An open node writes nothing. The third array has its number, and the lengths of the first two
     when it was reached.
     """
-    text, rows = np.zeros(5 * count, np.uint8), np.empty(count, np.int64)
+    width, rows = spelled.shape[1], np.empty(count, np.int64)
+    text = np.zeros(5 * count + len(witnesses) * width, np.uint8)
     gaps, stack = np.empty((count, 3), np.int64), [top]
     length = bounds = opens = 0
     while stack:
@@ -289,7 +336,12 @@ def write_tree(nodes: Array, top: int, count: int) -> tuple[Array, Array, Array]
             rows[bounds] = node["link"]
             bounds += 1
         else:
-            text[length + 1], text[length + 2] = node["word"] % 256, node["word"] // 256
+            for at, value in (1, node["word"]), (3, node["witnesses"]):
+                text[length + at], text[length + at + 1] = value % 256, value // 256
+            for witness in witnesses[node["orbit"] : node["orbit"] + node["witnesses"]]:
+                for at in range(width):
+                    text[length + 5 + at] = spelled[witness, at]
+                length += width
             stack += [node["link"] + side for side in (1, 0)]
         length += 5
     return text[:length], rows[:bounds], gaps[:opens]

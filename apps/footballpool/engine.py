@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mwpy_apps.compiling import compiled
-from mwpy_apps.footballpool import dive
+from mwpy_apps.footballpool import dive, steps
 from mwpy_apps.footballpool.cases import FREE, ONE, ZERO, Case
 from mwpy_apps.footballpool.dive import IDLE, Forest
 from mwpy_apps.footballpool.iteration import round_for
+from mwpy_apps.footballpool.orbits import MAX_SYMMETRIES
 from mwpy_apps.footballpool.points import COUNT_UNIT, FIXED_ONE, FIXED_ZERO, point_size
 from mwpy_apps.footballpool.pricing import pricing_for
 from mwpy_apps.footballpool.relaxation import (
@@ -27,8 +28,9 @@ from mwpy_apps.footballpool.simd import LANES
 from mwpy_apps.footballpool.space import Array, Space
 
 MAX_TABLES = 2048
-_MAX_BOUNDS, _MAX_NODES, _MAX_WAITING = 2**14, 2**16, 2**12
+_MAX_BOUNDS, _MAX_NODES, _MAX_WAITING, _MAX_WITNESSES = 2**14, 2**16, 2**12, 2**15
 _ROUNDS_A_CALL = 64
+_NO_MAPS = np.zeros((0, 0), np.uint8)
 
 
 class Verdict(NamedTuple):
@@ -44,6 +46,14 @@ class Verdict(NamedTuple):
     """The word to branch on, or -1."""
 
 
+class _Job(NamedTuple):
+    case: Case
+    top: int
+    """Its node."""
+    symmetries: Array | None
+    returned: dict[int, Case]
+
+
 class Engine:
     """A case that dives gets its steps, and its open nodes as children, when it leaves."""
 
@@ -57,7 +67,9 @@ class Engine:
         self._forest = Forest(
             jobs=np.zeros(LANES, dive.JOB),
             tables=np.zeros((LANES, MAX_TABLES, len(self._lanes.slopes)), np.int32),
+            maps=np.zeros((LANES, MAX_SYMMETRIES, self._words), np.uint16),
             nodes=np.zeros(_MAX_NODES, dive.NODE),
+            witnesses=np.zeros(_MAX_WITNESSES, np.uint16),
             multipliers=np.zeros((_MAX_BOUNDS, len(layout.places) + 1), np.uint16),
             lanes=np.zeros(LANES, dive.LANE),
             stack=np.zeros(_MAX_WAITING, np.int64),
@@ -81,7 +93,7 @@ class Engine:
 
     def clear(self) -> None:
         self._forest.lanes["node"], self._forest.counts[:] = IDLE, 0
-        self._jobs: dict[int, tuple[Case, int, dict[int, Case]]] = {}  # With its returned nodes.
+        self._jobs: dict[int, _Job] = {}
 
     @property
     def load(self) -> int:
@@ -98,15 +110,23 @@ class Engine:
         settled, self._counts["settled"] = int(self._counts["settled"]), 0
         return settled
 
-    def start(self, case: Case, tables: Array, *, dives: bool) -> None:
-        """`tables` are the corners of the case's hull, as `NormalForm.corners` gives them."""
+    def start(self, case: Case, tables: Array, symmetries: Array | None = None) -> None:
+        """`tables` are the corners of the case's hull, as `NormalForm.corners` gives them.
+
+        With `symmetries`, which must keep its root and its tables, the case dives.
+        """
         assert case.roots is not None
         forest, counts, words = self._forest, self._counts, self._words
         slot = next(slot for slot in range(LANES) if slot not in self._jobs)
         root, number = case.roots[case.member], int(counts["nodes"])
-        forest.jobs[slot] = case.size, len(tables), case.tables is not None, dives, 1, 0
+        maps = 0
+        if symmetries is not None:
+            symmetries = symmetries[symmetries[:, words - 1] < words]  # A fold hides the others.
+            forest.maps[slot, : (maps := len(symmetries))] = symmetries[:, :words]
+        has_tables, dives = case.tables is not None, symmetries is not None
+        forest.jobs[slot] = case.size, len(tables), maps, has_tables, dives, 1, 0
         forest.tables[slot, : len(tables)] = tables
-        forest.nodes[number] = slot, case.depth, 0, case.mass, 0, dive.OPEN
+        forest.nodes[number] = slot, case.depth, 0, case.mass, 0, 0, 0, dive.OPEN, maps > 1
         point = forest.stack_points[counts["waiting"]]
         is_warm = case.warm is not None and len(case.warm) == len(point)
         point[:] = case.warm if is_warm else self._cold
@@ -123,7 +143,7 @@ class Engine:
         forest.stack[counts["waiting"]] = number
         counts["waiting"] += 1
         counts["nodes"] += 1
-        self._jobs[slot], case.warm = (case, number, {}), None
+        self._jobs[slot], case.warm = _Job(case, number, symmetries, {}), None
 
     def run(self, *, until_idle: bool) -> list[Verdict]:
         """For a few milliseconds at most. With `until_idle`, only until a lane has no node."""
@@ -135,7 +155,7 @@ class Engine:
         events = forest.events[: self._counts["events"]].tolist()
         for at, (number, margin, word) in enumerate(events):
             slot = int(forest.nodes[number]["job"])
-            case, _, _ = self._jobs[slot]
+            case = self._jobs[slot].case
             if margin <= 0:
                 case = self._opened(number, forest.event_points[at])
                 verdicts.append(Verdict(case, margin / dive.SCALE, None, None, word))
@@ -156,7 +176,7 @@ class Engine:
         cases = [self._opened(int(forest.stack[at]), forest.stack_points[at]) for at in waiting]
         for slot in list(self._jobs):
             self._leave(slot)
-        for name in "nodes", "bounds", "waiting":
+        for name in "nodes", "bounds", "witnesses", "waiting":
             self._counts[name] = 0
         return cases[::-1]
 
@@ -174,21 +194,23 @@ class Engine:
     def _opened(self, number: int, point: Array) -> Case:
         """A node as a case."""
         node = self._forest.nodes[number]
-        case, top, opened = self._jobs[int(node["job"])]
+        case, top, _, opened = self._jobs[int(node["job"])]
         if number != top:
             x, fixings = point[: self._words], np.full(self._space.words, FREE, np.uint8)
             fixings[: len(x)][x == FIXED_ZERO], fixings[: len(x)][x == FIXED_ONE] = ZERO, ONE
             fixings[: self._layout.block] = ZERO
             place = {"depth": int(node["depth"]), "mass": float(node["mass"])}
-            case = opened[number] = case.child(fixings=fixings, symmetries=case.symmetries, **place)
+            case = opened[number] = case.child(fixings=fixings, **place)
         case.warm = point.copy()
         return case
 
     def _leave(self, slot: int) -> None:
-        (case, top, opened), forest = self._jobs.pop(slot), self._forest
-        if forest.jobs[slot]["dives"] and forest.nodes[top]["step"] != dive.OPEN:
+        (case, top, maps, opened), forest = self._jobs.pop(slot), self._forest
+        if maps is not None and forest.nodes[top]["step"] != dive.OPEN:
             most = 2 * int(forest.jobs[slot]["rounds"]) + 1
-            text, rows, gaps = dive.write_tree(forest.nodes, top, most)
+            spelled = steps.spelled(self._space, maps) if len(maps) > 1 else _NO_MAPS
+            witnesses = forest.witnesses[: self._counts["witnesses"]]
+            text, rows, gaps = dive.write_tree(forest.nodes, witnesses, spelled, top, most)
             # The steps between two open nodes are a child with no statement of its own.
             run, start, first = case, 0, 0
             for number, end, last in [*gaps.tolist(), (None, len(text), len(rows))]:
@@ -207,6 +229,7 @@ def _is_full(forest: Forest) -> bool:
     return bool(
         (counts["bounds"] + room > len(forest.multipliers))
         | (counts["nodes"] + room > len(forest.nodes))
+        | (counts["witnesses"] + len(forest.lanes) * forest.maps.shape[1] > len(forest.witnesses))
         | (counts["waiting"] + room > len(forest.stack))
     )
 

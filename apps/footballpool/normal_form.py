@@ -10,13 +10,13 @@ import math
 import numpy as np
 
 from mwpy_apps.footballpool.checker_lists import listed_tables
+from mwpy_apps.footballpool.orbits import MAX_SYMMETRIES
 from mwpy_apps.footballpool.roots import Roots
 from mwpy_apps.footballpool.space import Array, Space
 from mwpy_apps.footballpool.statements import PAIR_FORM
 from mwpy_apps.footballpool.tables import Refiner
 
 MAX_LABELLED_TABLES = 6_000_000  # Of those with no cell below cell 0. A checker lists them all.
-_MAX_ROOT_SYMMETRIES = 432  # Any subset is sound, and roots with more are easy.
 
 
 class NormalForm:
@@ -91,15 +91,18 @@ class NormalForm:
             counts = self.folded(counts)
         return np.unique(np.column_stack([counts, floors, caps]), axis=0)
 
-    def symmetries(self, root: Array, tables: Array | None) -> Array:
-        """Equivalences that keep row 0, cell 0 with its root, and each of the tables."""
-        maps, symbols = self.cell_maps, self._space.symbols
-        outer = maps[(maps[:, 0] == 0) & (maps[:, 1] < symbols)]
-        if tables is not None:
-            counts = tables[:, self.group_of_cell if self._form == PAIR_FORM else slice(-1)]
-            outer = outer[(counts[:, outer] == counts[:, None]).all(axis=(0, 2))]
-            # To permute the later rows moves no word of cell 1, and would keep a node from diving.
-            outer = outer[(outer // symbols == np.arange(self.cells) // symbols).all(axis=1)]
-        inner = self.roots.stabiliser(root, _MAX_ROOT_SYMMETRIES)
-        maps = outer[:, None, :, None] * inner.shape[1] + inner[None, :, None, :]
-        return np.array(maps, np.int16).reshape(-1, self._space.words)
+    def table_symmetries(self, tables: Array | None) -> Array:
+        """The maps of the cells that keep row 0, cell 0 and each of the tables."""
+        maps = self.cell_maps
+        maps = maps[(maps[:, 0] == 0) & (maps[:, 1] < self._space.symbols)]
+        if tables is None:
+            return maps
+        counts = tables[:, self.group_of_cell if self._form == PAIR_FORM else slice(-1)]
+        kept: Array = maps[(counts[:, maps] == counts[:, None]).all(axis=(0, 2))]
+        return kept
+
+    def symmetries(self, root: Array, of_cells: Array) -> Array:
+        """The maps of the words that keep the root, and move the cells by one of `of_cells`."""
+        inner = self.roots.stabiliser(root, MAX_SYMMETRIES // len(of_cells))
+        maps = of_cells[:, None, :, None] * inner.shape[1] + inner[None, :, None, :]
+        return maps.astype(np.uint16).reshape(-1, self._space.words)

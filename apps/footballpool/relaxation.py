@@ -55,6 +55,9 @@ class Layout(NamedTuple):
 
     near: Array
     """By tile: the first words of those other tiles. In a folded LP some come twice."""
+    balls: Array
+    groups: Array
+    """By word: its ball, and its group."""
     weights: Array
     """By tile: how many it stands for."""
     marginals: Array
@@ -145,6 +148,8 @@ def make_layout(space: Space, form: str, *, folded: bool) -> Layout:
     preference = np.select(kinds_of_cell, [_CELL_1, _FIRST_ROW, _FIRST_COLUMN], _ELSEWHERE)
     return Layout(
         near=_indices(near),
+        balls=_indices(word_of[space.balls[:words]]),
+        groups=_indices((row.clip(max=1) * symbols + column)[:words]),
         weights=_indices(np.bincount(word_of)[::width]),
         marginals=_indices(marginals),
         starts=_indices(np.cumsum([0, *map(len, members)])),

@@ -52,13 +52,27 @@ class Roots:
         """Up to `limit` of the equivalences that keep a root, one a row."""
         if len(root) == 0:
             return np.arange(self._block.words)[None]
-        inside = np.zeros(self._block.words, np.bool_)
-        inside[root] = True
-        images = self._turns[self._shifts[np.ix_(root, root)]]  # [pivot, word, turn]
-        pivots, turns = np.nonzero(inside[images].all(axis=1))
+        pivots, turns = _keeping(root, self._shifts, self._turns)
         some = slice(None, None, -(-len(turns) // limit))
         maps: Array = self._turns[self._shifts[root[pivots[some]]], turns[some, None]]
         return maps
+
+
+@compiled
+def _keeping(root: Array, shifts: Array, turns: Array) -> tuple[Array, Array]:
+    """The places in the root, and the turns, that together map it to itself."""
+    inside = np.zeros(len(shifts), np.bool_)
+    for word in root:
+        inside[word] = True
+    keeps = np.ones((len(root), turns.shape[1]), np.bool_)
+    for pivot in range(len(root)):
+        for turn in range(turns.shape[1]):
+            for word in root:
+                if not inside[turns[shifts[root[pivot], word], turn]]:
+                    keeps[pivot, turn] = False
+                    break
+    pivots, kept = np.nonzero(keeps)
+    return pivots, kept
 
 
 @compiled

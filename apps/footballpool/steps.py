@@ -30,18 +30,17 @@ def bound_step(left: int) -> bytes:
     return struct.pack("<cI", b"L", left)
 
 
-def branch_step(space: Space, word: int, witnesses: Iterable[Array]) -> bytes:
-    spelled = [_spell(space, image) for image in witnesses]
-    return struct.pack("<cHH", b"B", word, len(spelled)) + b"".join(spelled)
+def branch_step(space: Space, word: int, witnesses: Array) -> bytes:
+    return struct.pack("<cHH", b"B", word, len(witnesses)) + spelled(space, witnesses).tobytes()
 
 
-def _spell(space: Space, image: Array) -> bytes:
-    """An equivalence as the `order` and `renaming` that `Space.image` takes."""
+def spelled(space: Space, maps: Array) -> Array:
+    """Each equivalence as the `order` and `renaming` that `Space.image` takes, in one row."""
     axes = np.outer(places(space.symbols, space.matches), np.arange(space.symbols))
-    moved = space.digits[image[axes]]  # [coordinate, symbol, coordinate of the image]
-    order = (moved[:, 0] != moved[:, 1]).argmax(axis=0)
-    renaming = moved[order, :, np.arange(space.matches)]
-    return bytes([*order, *renaming.flat])
+    moved = space.digits[maps[:, axes]]  # [map, coordinate, symbol, coordinate of the image]
+    order = (moved[:, :, 0] != moved[:, :, 1]).argmax(axis=1)
+    renaming = moved[np.arange(len(maps))[:, None], order, :, np.arange(space.matches)]
+    return np.hstack([order, renaming.reshape(len(maps), axes.size)]).astype(np.uint8)
 
 
 def piece(starts: Iterable[Case], *, compressed: bool = True) -> bytes:

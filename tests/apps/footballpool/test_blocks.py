@@ -95,7 +95,7 @@ def test_the_lp_refutes_the_sizes_below_its_optimum_and_no_other(root, optimum, 
     for size in int(optimum), int(optimum) + 1:
         case = Case(size, len(root), np.uint8([root]))
         for _ in range(20):  # Each start goes on from the last one's iterate.
-            engine.start(case, fewest, dives=False)
+            engine.start(case, fewest)
             [verdict] = next(filter(None, iter(lambda: engine.run(until_idle=False), None)))
             if verdict.margin > 0:
                 refuted.add(size)
