@@ -98,8 +98,8 @@ class Driver(MasterContext):
         self._hooks.get_userinfo(self.master, list(argv))
         if self.resumed:
             self._database.rollback()  # What get_userinfo added is in the checkpoint already.
+            saved.snapshot.stats.restarts += 1
             self._begin(saved)
-            self.scheduler.stats.restarts += 1
             restore_state(self.master, self._database.get("master", 0))
         self.lifecycle.enter(Phase.SETTING_UP)
 
