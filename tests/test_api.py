@@ -1,6 +1,7 @@
 """The hooks and calls, as an app sees them."""
 
 import dataclasses
+import importlib.metadata
 import inspect
 import math
 import os
@@ -69,6 +70,17 @@ def test_import_loads_no_heavy_library():
     program = "import mwpy, mwpy.search, sys; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"numpy", "scipy", "numba", "highspy", "rich", "zmq", "mwpy_apps"} & set(loaded)
+
+
+def test_a_worker_needs_no_library_but_pyzmq_msgpack_and_psutil():
+    modules = "mwpy.cli.main, mwpy.node.child, mwpy.flow, mwpy.search, mwpy.transports.zeromq_link"
+    program = (
+        f"import sys; old = {{*sys.modules}}; import {modules}; print(*{{*sys.modules}} - old)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    providers = importlib.metadata.packages_distributions()
+    needed = {each for name in loaded for each in providers.get(name, ())}
+    assert needed - {"mwpy"} == {"pyzmq", "msgpack", "psutil"}
 
 
 @both_transports

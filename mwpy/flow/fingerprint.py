@@ -15,8 +15,6 @@ from pathlib import Path
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
-import cloudpickle
-
 from mwpy.flow.packing import Shared, global_names
 from mwpy.flow.program import Program
 from mwpy.shipping import pickling
@@ -105,7 +103,7 @@ class _Describer(pickle.Pickler):
             return _tag, (), description  # As the state, so that it may lead back to the item.
         if isinstance(item, FunctionType | type):
             return _tag, (item.__module__, item.__qualname__, _library_version(item.__module__))
-        reducer = cloudpickle.Pickler.dispatch_table.get(type(item))
+        reducer = pickling.copying_pickler().dispatch_table.get(type(item))
         return NotImplemented if reducer is None else reducer(item)
 
     def _describe(self, item: Any) -> Any:

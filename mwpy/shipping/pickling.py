@@ -1,9 +1,9 @@
 """mwpy's one pickler. It can carry the code that no import reaches, as from a notebook.
 
 Stored pickles name `external`, `own_class` and `cached`. To move one, see `store.migration`.
+cloudpickle is imported only where code is copied, since a worker's Python need not have it.
 """
 
-import copyreg
 import dataclasses
 import enum
 import functools
@@ -15,8 +15,6 @@ import sys
 from collections.abc import Callable, Mapping
 from types import CodeType, FunctionType
 from typing import Any, BinaryIO
-
-import cloudpickle
 
 from mwpy.shipping.user_code import SCRIPT_NAMES, is_builtin, is_importable
 from mwpy.store.migration import MOVED
@@ -39,7 +37,8 @@ def dumps(
 
     An object or class for which `key_of` gives a key is left out, for `loads` to `resolve`.
     """
-    pickler = _Pickler(buffer := io.BytesIO(), code, key_of)
+    kind = _Pickler if code is Code.BY_NAME else copying_pickler()
+    pickler = kind(buffer := io.BytesIO(), code, key_of)
     pickler.dump(value)
     return buffer.getvalue(), pickler.sources
 
@@ -68,6 +67,8 @@ def travels_by_value(module_name: str | None) -> bool:
         return True
     if not file or is_builtin(module.__name__) or is_importable(module.__name__, file):
         return False
+    import cloudpickle
+
     cloudpickle.register_pickle_by_value(module)
     return True
 
@@ -95,14 +96,20 @@ def cached(function: Any, parameters: dict[str, Any]) -> Any:
     return functools.lru_cache(**parameters)(function)
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+@functools.cache
+def copying_pickler() -> Any:
+    """The subclass of `_Pickler` that can copy code."""
+    import cloudpickle
+
+    return type("CopyingPickler", (_Pickler, cloudpickle.Pickler), {})
+
+
+class _Pickler(pickle.Pickler):
     """For one value. `sources` has the file of each code object that it has written."""
 
     def __init__(self, file: BinaryIO, code: Code, key_of: Callable[[Any], Any] | None) -> None:
         self.sources: dict[str, str] = {}
         self._code, self._key_of = code, key_of
-        if code is Code.BY_NAME:  # cloudpickle's table would take an open file for its content.
-            self.dispatch_table = copyreg.dispatch_table
         super().__init__(file, 5)
 
     def reducer_override(self, item: object) -> Any:
