@@ -129,6 +129,7 @@ class BlockSearch:
         """None if it has them or is past them, or if they are too many to list."""
         if case.tables is not None or case.fixings is not None:
             return None
+        assert case.least is not None
         return self._form.tables(case.size, case.least)
 
     def fewest_roots(self, least: int) -> int:
@@ -294,7 +295,7 @@ class BlockSearch:
         ones = self._form.folded((marks == ONE).reshape(self._form.cells, -1).sum(axis=1))
         corners = self._hull_of(case)[0][:, : len(ones)]
         most = corners.max(axis=0) + case.size - corners[0].sum()  # Without tables, some are spare.
-        return next(iter(np.flatnonzero(ones > most)), None)
+        return next(iter(np.flatnonzero(ones > most).tolist()), None)
 
 
 def _first_of_cell_1(case: Case) -> int:

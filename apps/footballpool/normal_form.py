@@ -93,8 +93,8 @@ class NormalForm:
 
     def table_symmetries(self, tables: Array | None) -> Array:
         """The maps of the cells that keep row 0, cell 0 and each of the tables."""
-        maps = self.cell_maps
-        maps = maps[(maps[:, 0] == 0) & (maps[:, 1] < self._space.symbols)]
+        every = self.cell_maps
+        maps: Array = every[(every[:, 0] == 0) & (every[:, 1] < self._space.symbols)]
         if tables is None:
             return maps
         counts = tables[:, self.group_of_cell if self._form == PAIR_FORM else slice(-1)]
@@ -105,4 +105,4 @@ class NormalForm:
         """The maps of the words that keep the root, and move the cells by one of `of_cells`."""
         inner = self.roots.stabiliser(root, MAX_SYMMETRIES // len(of_cells))
         maps = of_cells[:, None, :, None] * inner.shape[1] + inner[None, :, None, :]
-        return maps.astype(np.uint16).reshape(-1, self._space.words)
+        return np.asarray(maps, np.uint16).reshape(-1, self._space.words)

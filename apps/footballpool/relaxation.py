@@ -33,7 +33,7 @@ UNIT = 2**13
 """1, in the iterates."""
 MULTIPLIER_UNIT = 2**14
 MARGINAL_UNIT = 2**9
-OBJECTIVE = 0.5
+OBJECTIVE = 0.4
 """The cost of a word. It keeps the multipliers, and their sums over a ball, in range."""
 PRIMAL_STEP = 0.58
 """It converges only while many rows are slack. Half of it always does."""
