@@ -7,6 +7,7 @@ statements and leaves others open. That they link up is for the caller to check.
 import itertools
 import math
 import struct
+import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -26,7 +27,6 @@ from mwpy_apps.footballpool.checker_steps import (
     Layout,
     walk,
 )
-from mwpy_apps.footballpool.inflating import inflate
 from mwpy_apps.footballpool.statements import (
     FREE,
     MAX_PIECE_BYTES,
@@ -69,13 +69,16 @@ class Checker:
         self._words, self._cells = symbols**length, symbols**2
         self._block = self._words // self._cells
         self._layout = _layout(symbols, length, radius, form)
-        # Kept, since fresh memory for each piece would cost more than its check.
-        self._inflated = np.empty(MAX_PIECE_BYTES, np.uint8)
         self._complete_roots: dict[int, Array] = {}  # By length. Every size lists the same ones.
 
     def check(self, piece: bytes, name: Callable[[Statement], None] = lambda _: None) -> Checked:
         """`name` is shown each statement that is started, left open or dealt."""
-        reader = _Reader(inflate(piece, self._inflated))
+        return self.check_inflated(_inflated(piece), name)
+
+    def check_inflated(
+        self, data: memoryview, name: Callable[[Statement], None] = lambda _: None
+    ) -> Checked:
+        reader = _Reader(np.frombuffer(data.toreadonly(), np.uint8))
         (count,) = reader.numbers("<I")
         reader.array(2, count, self._layout.multipliers.shape[1])
         checked, room = Checked(bounds=count), MAX_PENDING_BYTES
@@ -148,10 +151,10 @@ class Checker:
             require(step == b"R", f"the step {step!r} does not list the roots")
             (count,) = reader.numbers("<I")
             require(count <= math.comb(self._block, case.least), "there are too many roots")
-            roots = reader.array(count, case.least)
+            roots = reader.array(count, case.least).copy()
             if not np.array_equal(roots, self._complete_roots.get(case.least, ())):
                 check_roots(*self._space[:2], roots)
-                self._complete_roots[case.least] = roots.copy()
+                self._complete_roots[case.least] = roots
             return [case._replace(roots=roots)]
         require(step == b"T", f"{step!r} is no step that can come here")
         require(len(case.roots) == 1, "a step for one root is taken on several")
@@ -168,8 +171,8 @@ class Checker:
         size, least, depth, roots, tables, fixings = case
         assert least is not None and roots is not None
         tabled = tables is not None
-        rows = np.ascontiguousarray((roots if tables is None else tables).T)
-        start = depth, rows, _NO_FIXINGS if fixings is None else fixings
+        rows = (roots if tables is None else tables).T.copy()
+        start = depth, rows, _NO_FIXINGS if fixings is None else fixings.copy()
         root = roots[0].copy()
         waiting, reader.at, reader.used, (complaint, *numbers) = walk(
             self._layout, reader.data, reader.at - 1, reader.used, size, least, root, tabled, start,
@@ -181,6 +184,17 @@ class Checker:
             fixings = marks if len(marks) else None
             statements.append(Statement(size, least, depth, roots, tables, fixings))
         return statements, COMPLAINTS[complaint].format(*numbers)
+
+
+def _inflated(piece: bytes) -> memoryview:
+    inflater = zlib.decompressobj()
+    try:
+        data = inflater.decompress(piece, MAX_PIECE_BYTES + 1)
+    except zlib.error as error:
+        raise Rejected(f"the piece is damaged: {error}") from None
+    require(len(data) <= MAX_PIECE_BYTES and not inflater.unused_data, "the piece is too long")
+    require(inflater.eof, "the piece is cut short")
+    return memoryview(data)
 
 
 def _dealt(case: Statement, reader: _Reader, checked: Checked) -> list[Statement]:

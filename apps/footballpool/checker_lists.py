@@ -136,7 +136,7 @@ def _list_tables(
     for _ in range(MAX_LISTING_STEPS):
         table[at] += 1
         left = size - _sum(table, 0, at + 1)
-        if is_pair:  # By rule 2 row 0 never falls, and no later row is lighter.
+        if is_pair:  # By rule 2 row 0 never falls, and no other row or column is lighter.
             light = _sum(table, 0, min(at + 1, symbols - 1))
             needed = (symbols - 1 - at // symbols) * (light + light // (symbols - 1))
         else:
@@ -145,7 +145,7 @@ def _list_tables(
             at -= 1
             if at == 0:
                 return found, True
-        elif is_pair and at % symbols == symbols - 1 and _light_part(table, at, symbols) < light:
+        elif is_pair and _ends_a_lighter_line(table, at, symbols, light):
             continue
         elif at == cells - 2:
             table[cells - 1] = left
@@ -157,7 +157,7 @@ def _list_tables(
     return found, False
 
 
-@compiled(inline="always")
+@compiled(_nrt=False)
 def _sum(table: Array, start: int, stop: int) -> int:
     total = 0
     for cell in range(start, stop):
@@ -165,16 +165,18 @@ def _sum(table: Array, start: int, stop: int) -> int:
     return total
 
 
-@compiled(inline="always")
-def _light_part(table: Array, last: int, symbols: int) -> int:
-    """Of the row that ends with this cell."""
-    largest = 0
-    for cell in range(last + 1 - symbols, last + 1):
-        largest = max(largest, table[cell])
-    return _sum(table, last + 1 - symbols, last + 1) - largest
+@compiled(_nrt=False)
+def _ends_a_lighter_line(table: Array, at: int, symbols: int, light: int) -> bool:
+    for step, ends in (1, at % symbols == symbols - 1), (symbols, at >= len(table) - symbols):
+        total = largest = 0
+        for back in range(symbols * ends):
+            total, largest = total + table[at - back * step], max(largest, table[at - back * step])
+        if ends and total - largest < light:
+            return True
+    return False
 
 
-@compiled(inline="always")
+@compiled(_nrt=False)
 def _is_listed(table: Array, block: int, reach: Array, images: Array, keys: Array) -> bool:
     cells = len(table)
     for cell in range(cells):

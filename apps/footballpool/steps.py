@@ -3,10 +3,10 @@
 import struct
 import zlib
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
+from mwpy_apps.compiling import compiled
 from mwpy_apps.footballpool.cases import Case
 from mwpy_apps.footballpool.space import Array, Space, places
 
@@ -43,28 +43,53 @@ def spelled(space: Space, maps: Array) -> Array:
     return np.hstack([order, renaming.reshape(len(maps), axes.size)]).astype(np.uint8)
 
 
-def piece(starts: Iterable[Case], *, compressed: bool = True) -> bytes:
-    """The trees below these cases. Empty if none of them was settled."""
-    text, multipliers = [], []
-    for start in starts:
-        if not start.step:
-            continue
-        text.append(_statement(start))
-        stack = [start]
-        while stack:
-            case = stack.pop()
-            text.append(case.step or OPEN)
-            stack += reversed(case.children)
-            if case.multipliers is not None:
-                multipliers.append(case.multipliers)
-    if not text:
-        return b""
-    matrix = np.vstack(multipliers) if multipliers else np.zeros((0, 0), np.uint16)
-    planes = matrix.astype(np.uint8), (matrix >> 8).astype(np.uint8)
+class PieceWriter:
+    """It keeps its buffer, since fresh memory for each piece would cost more than its check."""
+
+    def __init__(self) -> None:
+        self._buffer = np.empty(0, np.uint8)
+
+    def write(self, starts: Iterable[Case]) -> memoryview:
+        """The trees below these cases, valid until the next call. Empty if none was settled."""
+        text, multipliers = [], []
+        for start in starts:
+            if not start.step:
+                continue
+            text.append(_statement(start))
+            stack = [start]
+            while stack:
+                case = stack.pop()
+                text.append(case.step or OPEN)
+                stack += reversed(case.children)
+                if case.multipliers is not None:
+                    multipliers.append(case.multipliers)
+        if not text:
+            return memoryview(b"")
+        trees, plane = b"".join(text), sum([rows.size for rows in multipliers])
+        length, at = 4 + 2 * plane + len(trees), 4
+        if length > len(self._buffer):
+            self._buffer = np.empty(2 * length, np.uint8)
+        data = self._buffer.data[:length]
+        struct.pack_into("<I", data, 0, plane and plane // multipliers[0].shape[-1])
+        for rows in multipliers:
+            at = _split(rows.ravel(), self._buffer, at, plane)
+        data[length - len(trees) :] = trees
+        return data
+
+
+def deflated(piece: memoryview) -> bytes:
     # Looking for repeats in the multipliers would take longer than the search.
-    packer = zlib.compressobj(-1 if compressed else 0, strategy=zlib.Z_RLE)
-    parts: list[Any] = [struct.pack("<I", len(matrix)), *planes, b"".join(text)]
-    return b"".join(map(packer.compress, parts)) + packer.flush()
+    packer = zlib.compressobj(strategy=zlib.Z_RLE)
+    return packer.compress(piece) + packer.flush()
+
+
+@compiled
+def _split(entries: Array, buffer: Array, at: int, plane: int) -> int:
+    """Write their low bytes from `at` on, and their high bytes a plane later."""
+    low, high = buffer[at:], buffer[at + plane :]
+    for place in range(len(entries)):
+        low[place], high[place] = entries[place] & 255, entries[place] >> 8
+    return at + len(entries)
 
 
 def _statement(case: Case) -> bytes:

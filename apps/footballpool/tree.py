@@ -40,6 +40,7 @@ class Tree:
         self._refiner = Refiner(self._space)
         self._rng = np.random.default_rng()
         self._blocks: BlockSearch | None = None
+        self._writer = steps.PieceWriter()
         self._keeps_proof = job.certificate or job.check
         if job.method == "blocks":
             self._blocks = BlockSearch(
@@ -107,12 +108,12 @@ class Tree:
 
     def _end_piece(self, still_open: list[Case]) -> None:
         """Write what is settled, and check it. The next piece starts from the open cases."""
-        piece = steps.piece(self._starts, compressed=self._job.certificate)
+        piece = self._writer.write(self._starts)
         self._starts = still_open
         if piece and self._job.certificate:
-            self._pieces.append(piece)
+            self._pieces.append(steps.deflated(piece))
         if piece and self._job.check:
-            self._receipts.append(self._checker.check(piece).tally())
+            self._receipts.append(self._checker.check_inflated(piece).tally())
 
     @functools.cached_property
     def _checker(self) -> Checker:

@@ -38,7 +38,8 @@ def codes_found(space, case, form="pair"):
         space.check_cover(space.tickets(code))
         assert len(code) <= case.size
     if not search.codes:
-        assert not Checker(*dataclasses.astuple(space), form).check(steps.piece([case])).opened
+        piece = steps.PieceWriter().write([case])
+        assert not Checker(*dataclasses.astuple(space), form).check_inflated(piece).opened
     return search.codes
 
 
@@ -200,7 +201,7 @@ def test_a_search_that_is_unloaded_again_and_again_adds_up_to_a_proof():
         search.advance(0.005)
         cases = search.unload()
         letters |= {case.step[:1] for case in starts}
-        receipt = checker.check(steps.piece(starts))
+        receipt = checker.check_inflated(steps.PieceWriter().write(starts))
         balance += len(receipt.opened) - len(receipt.started)
         assert balance + 1 == len(cases)
     assert letters >= {b"B", b"L"}

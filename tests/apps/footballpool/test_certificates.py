@@ -1,7 +1,5 @@
 """Certificates of K_2(7,2) >= 7, which has every kind of step, as written and as forged."""
 
-import contextlib
-import itertools
 import json
 import os
 import random
@@ -17,7 +15,7 @@ import pytest
 
 import mwpy
 from mwpy.cli.main import main
-from mwpy_apps.footballpool import certificate, checker, inflating, verification
+from mwpy_apps.footballpool import certificate, checker, verification
 from mwpy_apps.footballpool.certificate import verify
 from mwpy_apps.footballpool.checker import Checker
 from mwpy_apps.footballpool.hooks import FootballPool
@@ -304,30 +302,13 @@ def test_a_piece_is_one_whole_stream_within_the_limit(top, monkeypatch):
     for data, complaint in [(whole[:-1], "cut short"), (whole + b"0", "too long"), (b"", "short")]:
         with pytest.raises(Rejected, match=complaint):
             Checker(*SHAPE).check(data)
-    monkeypatch.setattr(inflating, "_BYTES_AT_ONCE", len(whole) - 6)
-    with pytest.raises(Rejected, match="too long"):
-        Checker(*SHAPE).check(whole + b"0")
+    with pytest.raises(Rejected, match="damaged"):
+        Checker(*SHAPE).check(whole[:-1] + bytes([whole[-1] ^ 1]))
     monkeypatch.setattr(checker, "MAX_PIECE_BYTES", len(zlib.decompress(whole)))
     assert Checker(*SHAPE).check(whole).bounds
     monkeypatch.setattr(checker, "MAX_PIECE_BYTES", len(zlib.decompress(whole)) - 1)
     with pytest.raises(Rejected, match="too long"):
         Checker(*SHAPE).check(whole)
-
-
-@pytest.mark.parametrize("level", [0, 6])
-def test_inflating_agrees_with_zlib(level):
-    buffer = np.empty(300_000, np.uint8)
-    for data in (b"", b"\xff" * len(buffer), random.Random(0).randbytes(200_001)):
-        assert inflating.inflate(zlib.compress(data, level), buffer).tobytes() == data
-    whole = zlib.compress(b"a short piece", level)
-    for place, byte in itertools.product(range(len(whole)), range(256)):
-        changed = whole[:place] + bytes([byte]) + whole[place + 1 :]
-        inflater, expected, found = zlib.decompressobj(), None, None
-        with contextlib.suppress(zlib.error):
-            expected = inflater.decompress(changed)
-        with contextlib.suppress(Rejected):
-            found = inflating.inflate(changed, buffer).tobytes()
-        assert found == (expected if inflater.eof and not inflater.unused_data else None)
 
 
 def count_rejected_mutants(tree, mutants, form="pair"):
@@ -371,7 +352,7 @@ def test_mwpy_verify_loads_nothing_of_the_search():
     prefix = "mwpy_apps.footballpool."
     assert {name.removeprefix(prefix) for name in output.split() if name.startswith(prefix)} == {
         *("parts", "receipts", "claims", "certificate", "verification"),
-        *("statements", "checker", "checker_lists", "checker_steps", "inflating"),
+        *("statements", "checker", "checker_lists", "checker_steps"),
     }
 
 
@@ -395,13 +376,12 @@ def test_mwpy_verify_accepts_a_run(arguments, proved, tmp_path, capsys):
 
 def test_checking_as_it_goes_fails_a_run_with_a_false_inequality(monkeypatch):
     def without_multipliers(self, data):
-        data = bytearray(zlib.decompress(data))
         count = 2 * len(PROVER.matrix) * int.from_bytes(data[:4], "little")
         data[4 : 4 + count] = bytes(count)
-        return check(self, zlib.compress(data))
+        return check(self, data)
 
-    check = Checker.check
-    monkeypatch.setattr(Checker, "check", without_multipliers)
+    check = Checker.check_inflated
+    monkeypatch.setattr(Checker, "check_inflated", without_multipliers)
     checked = run("--symbols 2 --matches 7 --radius 2 --refute 6 --check")
     assert (checked.status, checked.result["status"]) == ("failed", "unknown")
     assert "the inequality leaves" in checked.error
