@@ -7,10 +7,11 @@ Subclass `Task` (or `DataTask`), `Worker` and `Master`, and pass the master's cl
 
 from typing import TYPE_CHECKING
 
+from mwpy.controlling import backup, scale, stop
 from mwpy.errors import TaskError, UsageError
 from mwpy.master import Master
 from mwpy.outcome import Outcome
-from mwpy.running import resume, run, stop
+from mwpy.running import resume, run
 from mwpy.task import DataTask, Task, result_field
 from mwpy.version import VERSION as __version__
 from mwpy.worker import Worker
@@ -28,9 +29,11 @@ __all__ = [
     "UsageError",
     "Worker",
     "__version__",
+    "backup",
     "result_field",
     "resume",
     "run",
+    "scale",
     "stop",
 ]
 

@@ -5,7 +5,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, NoReturn, Protocol, cast
+from typing import Any, ClassVar, NamedTuple, NoReturn, Protocol, cast
 
 from mwpy.common.properties import ShadowableProperty
 from mwpy.errors import TaskError
@@ -15,10 +15,18 @@ from mwpy.worker import Worker
 Attributes = str | Collection[str] | Mapping[str, bool | int | float | str]
 
 
+class Changes(NamedTuple):
+    """What the user has asked of a resume."""
+
+    accepted: bool = False  # Whether it is to use new code, constants and init data.
+    options: tuple[str, ...] = ()  # Those of the app's that it was given.
+
+
 class MasterContext(Protocol):
     """All that a `Master` needs of its run. The server's `Driver` implements it.
 
-    Each member serves the method or property of `Master` that has the same name.
+    Each member serves the method or property of `Master` that has the same name, but for the
+    last two, which are for `mwpy.search`.
     """
 
     run_dir: Path
@@ -45,6 +53,9 @@ class MasterContext(Protocol):
     def queue_length(self) -> int: ...
     def best_bound(self) -> Any: ...
     def memory_pressure(self) -> float: ...
+    def published(self, name: str) -> Any: ...
+
+    changes: Changes
 
 
 class _NoRun:
@@ -71,7 +82,13 @@ class Master(ABC):
     worker_class: ClassVar[type[Worker]]
 
     transient: ClassVar[Collection[str]] = ()
-    """Attributes that checkpoints leave out, such as open files. Set them in `get_userinfo`."""
+    """Attributes and variables that checkpoints leave out, such as open files and solvers. Set them
+    in `get_userinfo` or `act_on_resume`."""
+
+    resume_options: ClassVar[Collection[str]] = ()
+    """The app's options that a resume may be given, such as "--limit". Name only those under which
+    the results so far still hold. What `get_userinfo` and `pack_worker_init_data` make of them
+    then takes effect."""
 
     _mwpy: MasterContext = cast(MasterContext, _NoRun())
 
@@ -91,7 +108,9 @@ class Master(ABC):
 
     @abstractmethod
     def pack_worker_init_data(self) -> Any:
-        """Return the value that every worker starts from. Called once a run."""
+        """Return the value that every worker starts from. Called once a run, and again by a
+        resume that accepts changes or is given options.
+        """
 
     @abstractmethod
     def act_on_completed_task(self, task: Any) -> None:
@@ -139,6 +158,10 @@ class Master(ABC):
         """Called when every task is done. Add the next phase's tasks, or the run ends."""
         return
 
+    def act_on_resume(self) -> None:
+        """Called when a checkpoint has been restored. Rebuild `transient` attributes from it."""
+        return
+
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         """Declare the app's options, so that `mwpy run APP --help` shows them."""
         return
@@ -169,6 +192,10 @@ class Master(ABC):
     def read_master_state(self, data: Any) -> None:
         """Restore what `write_master_state` returned. Called on resume, after `get_userinfo`."""
         raise NotImplementedError
+
+    def _mwpy_check_resume(self) -> None:
+        """The last step of a restore, for mwpy's own subclasses. It may raise `UsageError`."""
+        return
 
     # What hooks can call.
 

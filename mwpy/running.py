@@ -4,26 +4,25 @@ import contextlib
 import dataclasses
 import inspect
 import os
-import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mwpy.common.printing import say
-from mwpy.errors import DamageError, UsageError, os_error_as
-from mwpy.launchers.site import overlay, read_settings
+from mwpy.errors import UsageError
+from mwpy.launchers.site import read_settings
 from mwpy.master import Master
 from mwpy.outcome import Outcome
+from mwpy.resuming.app_code import AppCode
 from mwpy.server.invocation import Invocation, stored_outcome
-from mwpy.server.launching import check_commands, end_leftover_workers, saved_options
+from mwpy.server.launching import check_commands
 from mwpy.server.options import Options
+from mwpy.server.start import Request, Start, StoredRun
 from mwpy.shipping.app import App, refuse_run_on_import
+from mwpy.store.generations import Generations
 from mwpy.store.run_directory import RunDirectory
 from mwpy.task import Task
 from mwpy.worker import Worker
 
-__all__ = ["Outcome", "master_of", "resume", "run", "stop"]
-
-_STOP_SECONDS = 60.0
+__all__ = ["Outcome", "master_of", "resume", "run"]
 
 
 def run(
@@ -33,6 +32,8 @@ def run(
     workers: int | None = None,
     transport: str = "zeromq",
     run_dir: str | os.PathLike[str] | None = None,
+    or_resume: bool = False,
+    accept_changes: bool = False,
     time_limit: float | None = None,
     listen: str | None = None,
     memory_limit: int | str | None = None,
@@ -58,6 +59,9 @@ def run(
         workers: Local cores to work on, by default all that are usable. 0 waits for `mwpy worker`.
         transport: "zeromq"; "files", through the run directory; or "inline", in this process.
         run_dir: Where checkpoints go. The default is a fresh directory under `mwpy-runs/`.
+        or_resume: Resume the run in `run_dir` if there is one. It must have the same app,
+            arguments, inputs and code.
+        accept_changes: With `or_resume`, as for `resume`.
         time_limit: Seconds after which the run stops, to be resumed.
         listen: HOST:PORT for workers on other machines. The default is loopback.
         memory_limit: The master's memory, such as "500M". Waiting tasks past it go to disk.
@@ -76,94 +80,97 @@ def run(
     """
     refuse_run_on_import()
     master_class = master_of(master_class)
-    if isinstance(argv, str):
-        raise UsageError(f"argv is a list of arguments, not one string; try {argv.split()}")
     given: dict[str, Any] = locals() | {"site": read_settings(site or {})}
     options = Options(**{each.name: given[each.name] for each in dataclasses.fields(Options)})
+    arguments = _words(argv)
+    if or_resume and has_begun(run_dir):
+        changed = {k: v for k, v in vars(options).items() if v != getattr(Options(), k)}
+        return repeat(master_class, arguments, accept_changes, given["run_dir"], **changed)
     check_commands(options)
-    arguments = [str(argument) for argument in argv]
     app = _locate(master_class, options)
+    start = Start(master_class, app, AppCode(master_class, app), arguments, options)
     directory = (
         RunDirectory.fresh(master_class.__name__) if run_dir is None else RunDirectory(run_dir)
     )
-    description = {
-        "app": dataclasses.asdict(app),
-        "argv": arguments,
-        "cwd": os.getcwd(),
-        "options": options.lasting(),
-    }
     with contextlib.ExitStack() as cleanup:
         cleanup.callback(directory.release)
-        database = directory.create(description)
+        database = directory.create(start.description(directory))
         cleanup.callback(database.close)
         invocation = None
         try:
-            invocation = Invocation(master_class, app, directory, database, options)
-            return invocation.run(arguments)
+            invocation = Invocation(start, directory, Generations(directory, database))
+            return invocation.run()
         finally:
             if invocation is None or not invocation.worth_resuming:
                 database.close()
-                directory.discard()
+                directory.discard(invocation.code_version if invocation else "")
 
 
 def resume(
-    run_dir: str | os.PathLike[str], master_class: type[Any] | None = None, **options: Any
+    run_dir: str | os.PathLike[str],
+    master_class: type[Any] | None = None,
+    *,
+    argv: Sequence[object] = (),
+    accept_changes: bool = False,
+    **options: Any,
 ) -> Outcome:
     """Go on with a run that stopped, failed or crashed. A finished run returns its outcome again.
 
-    `options` are those of `run`, and default to the run's own, but for the time limit.
-    `master_class` replaces the class that the run began with, as after an edit in a notebook.
+    If the app's code or inputs have changed, this raises `UsageError` and changes nothing.
+
+    Args:
+        run_dir: The run's directory.
+        master_class: Replaces the class that the run began with, as after an edit in a notebook.
+        argv: New values for options that the app lists in `resume_options`.
+        accept_changes: Says that the results so far still hold. The run then goes on with the new
+            code, constants and init data.
+        options: Those of `run`. They default to the run's own, but for the time limit.
     """
     refuse_run_on_import()
-    directory = RunDirectory(run_dir)
+    request = Request(master_class, _words(argv), repeats=False, accepts_changes=accept_changes)
+    return _resume(RunDirectory(run_dir), request, options)
+
+
+def has_begun(run_dir: str | os.PathLike[str] | None) -> bool:
+    if run_dir is None:
+        raise UsageError("--or-resume needs --run-dir")
+    return RunDirectory(run_dir).description_file.exists()
+
+
+def repeat(
+    master_class: Any, argv: list[str], accept_changes: bool, run_dir: Any, **options: Any
+) -> Outcome:
+    """Resume a run if these are the app and the arguments that it began with."""
+    options.pop("checkpoint", None)
+    request = Request(master_class, argv, repeats=True, accepts_changes=accept_changes)
+    return _resume(RunDirectory(run_dir), request, options)
+
+
+def _resume(directory: RunDirectory, request: Request, given: dict[str, Any]) -> Outcome:
     with contextlib.ExitStack() as cleanup:
         cleanup.callback(directory.release)
-        database = directory.open()
-        cleanup.callback(database.close)
-        if outcome := stored_outcome(database, directory):
+        directory.take()
+        generations = Generations(directory)
+        cleanup.callback(generations.database.close)
+        outcome = stored_outcome(generations.database, directory)
+        if outcome and not (request.repeats or request.words):
             return outcome
-        description = directory.description()
-        try:
-            app, saved = App(**description["app"]), Options(**description["options"])
-            argv, cwd = list(description["argv"]), os.fspath(description["cwd"])
-        except (KeyError, TypeError) as error:
-            raise DamageError(f"{directory.description_file} is damaged: {error!r}") from None
-        if not saved.checkpoint or options.get("checkpoint") is False:
-            raise UsageError("a run without checkpoints cannot be resumed")
-        if not os.path.isdir(cwd):
-            raise UsageError(f"the run's working directory {cwd} is gone")
-        site = overlay(saved.site, read_settings(options.pop("site", None) or {}))
-        chosen = dataclasses.replace(saved, site=site, **options)
-        check_commands(chosen)
-        if master_class is not None:
-            app = _locate(master_of(master_class), chosen)
-        cleanup.enter_context(contextlib.chdir(cwd))
-        master_class = master_of(master_class or app.load())
-        if chosen.lasting() != saved.lasting() or dataclasses.asdict(app) != description["app"]:
-            directory.describe(
-                description | {"app": dataclasses.asdict(app), "options": chosen.lasting()}
-            )
-        return Invocation(master_class, app, directory, database, chosen).run(argv)
+        stored = StoredRun(directory, generations.database)
+        options = stored.options(given, finished=bool(outcome))
+        if not outcome:
+            check_commands(options)
+        master_class = request.master_class and master_of(request.master_class)
+        app = _locate(master_class, options) if master_class else stored.app
+        cleanup.enter_context(contextlib.chdir(stored.cwd))
+        master_class = master_class or master_of(app.load())
+        start = stored.start(master_class, app, options, request, finished=bool(outcome))
+        return outcome or Invocation(start, directory, generations).run()
 
 
-def stop(run_dir: str | os.PathLike[str]) -> bool:
-    """Have a run checkpoint and stop, or end the workers and jobs that a crashed one has left.
-
-    Returns False, and says why, if the master or some jobs are still there.
-    """
-    directory = RunDirectory(run_dir)
-    options = saved_options(directory)
-    with os_error_as(UsageError, f"cannot write in {directory.path}"):
-        if directory.is_live():
-            directory.stop_file.touch()
-        deadline = time.monotonic() + _STOP_SECONDS
-        while directory.is_live():
-            if time.monotonic() > deadline:
-                say("the master is still in a hook, and will stop when that returns")
-                return False
-            time.sleep(0.05)
-        # Even a master that was live may have been killed before it had removed them.
-        return end_leftover_workers(directory, options, say)
+def _words(argv: Sequence[object]) -> list[str]:
+    if isinstance(argv, str):
+        raise UsageError(f"argv is a list of arguments, not one string; try {argv.split()}")
+    return [str(argument) for argument in argv]
 
 
 def _locate(master_class: type[Master], options: Options) -> App:

@@ -92,7 +92,7 @@ class DataTask(Task):
 
 @dataclasses.dataclass(frozen=True)
 class _Layout:
-    work: list[str]
+    work: dict[str, "dataclasses.Field[Any]"]
     results: dict[str, Callable[[], Any]]
 
 
@@ -109,9 +109,13 @@ def _layout(task_class: Any) -> _Layout:
     own = {field.name: field for field in dataclasses.fields(task_class)}
     fields = [*own.values(), *(field for name, field in inherited.items() if name not in own)]
     return _Layout(
-        work=[field.name for field in fields if _RESULT not in field.metadata],
+        work={field.name: field for field in fields if _RESULT not in field.metadata},
         results={field.name: _maker(field) for field in fields if _RESULT in field.metadata},
     )
+
+
+def work_fields(task_class: type[DataTask]) -> list["dataclasses.Field[Any]"]:
+    return list(_layout(task_class).work.values())
 
 
 def _maker(field: "dataclasses.Field[Any]") -> Callable[[], Any]:

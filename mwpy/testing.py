@@ -1,18 +1,30 @@
 """Checks that an app is ready for a pool where machines vanish and the master dies."""
 
+import contextlib
+import dataclasses
 import itertools
+import json
 import math
 import random
+import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+from mwpy.common.interpreter import python_command
+from mwpy.errors import UsageError
 from mwpy.outcome import Outcome, as_json
 from mwpy.protocol import codec
+from mwpy.resuming.master_state import overrides
+from mwpy.resuming.variables import Variables
 from mwpy.running import master_of, resume, run
 from mwpy.server.driver import initial_tasks
-from mwpy.server.master_state import overrides
 from mwpy.server.signals import HookInterrupted
+from mwpy.shipping import pickling
+from mwpy.shipping.app import App
+from mwpy.shipping.user_code import UserCode
 from mwpy.task import unpack_task
 
 __all__ = ["check_app"]
@@ -32,11 +44,11 @@ def check_app(
     """Run an app undisturbed and then under faults, and return its undisturbed result.
 
     It raises AssertionError if a run fails, if an unpacked task does not pack as the original
-    did, or if the answers differ. All runs are in this process, so give it a small input.
+    did, or if the answers differ. Each run is one process, so give it a small input.
 
     The faults: tasks are told to yield early, are lost part way and run again on a new worker,
-    and finish in another order; the master stops and resumes; and it crashes and resumes from
-    an older checkpoint.
+    and finish in another order; the master stops and resumes; it crashes and resumes from
+    an older checkpoint; and it resumes in a new process, which has only what the checkpoint holds.
 
     Args:
         app: A subclass of `mwpy.Master` or of `mwpy.search.Problem`.
@@ -46,16 +58,64 @@ def check_app(
         seeds: How many runs with faults to make.
     """
     master_class, answer = master_of(app), answer or _default_answer
+    variables = Variables(
+        object.__new__(master_class), UserCode.of(master_class), (), attributes=False
+    )
     calm = _finish(_checking(master_class), argv, "with no faults")
-    expected = as_json(answer(calm.result))
+    expected, tasks = as_json(answer(calm.result)), calm.stats.tasks_completed
+
+    def require_same(result: Any, when: str, wanted: Any = expected) -> None:
+        if not _same(found := as_json(answer(result)), wanted):
+            raise AssertionError(f"{when}, the answer is {found!r:.500} and not {wanted!r:.500}")
+
     for seed, fault in itertools.product(range(seeds), _FAULTS):
-        faulty = _FAULTS[fault](master_class, random.Random(seed), calm.stats.tasks_completed)
-        found = as_json(answer(_finish(faulty, argv, fault).result))
-        if not _same(found, expected):
-            raise AssertionError(
-                f"{fault} (seed {seed}), the answer is {found!r:.500} and not {expected!r:.500}"
-            )
+        variables.reset()  # As a new process would have them.
+        faulty = _FAULTS[fault](master_class, random.Random(seed), tasks)
+        require_same(_finish(faulty, argv, fault).result, f"{fault} (seed {seed})")
+    variables.reset()
+    with contextlib.suppress(UsageError):  # No other process could load it.
+        located = App.of(master_class)
+        result = _in_new_processes(located, argv, stop_at=max(tasks // 2, 1))
+        if not _same(as_json(answer(result)), expected):  # The caller may have patched the app.
+            unbroken = as_json(answer(_in_new_processes(located, argv, stop_at=0)))
+            require_same(result, "when the master resumes in a new process", unbroken)
     return calm.result
+
+
+def _in_new_processes(app: App, argv: Sequence[object], stop_at: int) -> Any:
+    """The result of a run that stops after so many tasks, and is resumed."""
+    with tempfile.TemporaryDirectory() as folder:
+        job = {"app": dataclasses.asdict(app), "argv": [*map(str, argv)], "stop_at": stop_at}
+        Path(folder, "job").write_text(json.dumps(job))
+        while not Path(folder, "result").exists():
+            ended = subprocess.run(
+                python_command(__name__, folder), stdin=subprocess.DEVNULL, capture_output=True
+            )
+            if ended.returncode:
+                error = ended.stderr.decode(errors="replace")[-5000:]
+                raise AssertionError(f"in a new process, the run failed: {error}")
+        return pickling.loads(Path(folder, "result").read_bytes())
+
+
+def main() -> None:
+    """One of those processes."""
+    folder = Path(sys.argv[1])
+    job, counter = json.loads((folder / "job").read_bytes()), itertools.count(1)
+    master_class = master_of(App(**job["app"]).load())
+
+    def act_on_completed_task(self: Any, task: Any) -> None:
+        master_class.act_on_completed_task(self, task)
+        if next(counter) == job["stop_at"] and is_first:
+            master_class.stop(self, resumable=True)
+
+    is_first = not (folder / "run").exists()
+    variant = _variant(master_class, act_on_completed_task=act_on_completed_task)
+    options = {"transport": "inline", "run_dir": folder / "run", **_OPTIONS}
+    outcome = run(variant, job["argv"], or_resume=True, **options)
+    if outcome.status == "finished":
+        (folder / "result").write_bytes(pickling.dumps(outcome.result)[0])
+    elif outcome.status != "stopped" or not is_first:
+        sys.exit(f"it {outcome.status}: {outcome.error}")
 
 
 def _finish(master_class: Any, argv: Sequence[object], when: str) -> Outcome:

@@ -82,6 +82,7 @@ class Knapsack(SearchMaster):
 
     worker_class = KnapsackWorker
     maximize = True
+    resume_options = ("--max-states",)
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         group = parser.add_argument_group("the knapsack")
@@ -119,7 +120,7 @@ class Knapsack(SearchMaster):
                 resuming=self.resumed,
             )
         except BadInstance as error:
-            way = "; a resume takes no new options or edits, so start the run again"
+            way = "; a resume cannot read it otherwise, so start the run again"
             raise UsageError(f"{error}{way if self.resumed else ''}") from None
         self.declare_input(options.file)
         report_left_out(options.file, self.instance.left_out)

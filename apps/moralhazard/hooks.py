@@ -57,6 +57,7 @@ class MoralHazard(mwpy.Master):
     under relative performance or as a group."""
 
     task_class, worker_class = Row, RowSolver
+    resume_options = "--passes", "--promise", "--no-pictures"
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         options.add_arguments(parser)

@@ -35,6 +35,7 @@ class Stochastic(mwpy.Master):
     estimate its optimum from samples."""
 
     task_class, worker_class = Clusters, ClusterSolver
+    resume_options = ("--gap",)
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         options.add_arguments(parser)
@@ -253,9 +254,13 @@ class Stochastic(mwpy.Master):
         return self.study.result(self.stop_reason)
 
     def write_master_state(self) -> Any:
-        return {"format": FORMAT, "study": self.study.pack()}
+        return {"format": FORMAT, "study": self.study.pack(), "gap": self.options.gap}
 
     def read_master_state(self, data: Any) -> None:
+        if self.options.gap < data.get("gap", 0):
+            raise mwpy.UsageError(
+                f"the run has worked to --gap {data['gap']:g}, and a resume can only loosen that"
+            )
         if data["format"] == 1:
             self._start_again(data["study"])
             return

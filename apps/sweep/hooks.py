@@ -16,7 +16,7 @@ from mwpy_apps.common.table import add_table_arguments, report_left_out
 from mwpy_apps.sweep import first_format, table
 
 _FORMAT = 2
-_SAVED = "done", "failed", "stop_after", "columns", "left_out"
+_SAVED = "done", "failed", "columns", "left_out"
 _CELL_CHARACTERS = 30_000  # A spreadsheet's cell holds little more.
 _RESULT_COLUMNS = "status", "exit_code", "seconds", "stdout", "stderr"
 
@@ -67,6 +67,7 @@ class Sweep(mwpy.Master):
     Each {column} in the template and the command becomes that row's value. No shell is used."""
 
     task_class, worker_class = Row, Runner
+    resume_options = "--results", "--stop-at", "--timeout", "--retries"
     columns: list[str]
     rows: dict[int, list[str]]  # By number.
     left_out: dict[int, str]
@@ -174,6 +175,8 @@ class Sweep(mwpy.Master):
         if data["format"] == 1:
             self._take_over_first_format()
         self.rows = dict(self.recorded("parameters"))
+        if data["format"] > 1:
+            self.stop_after = self._rows_to_stop_after(len(self.rows))
 
     def _take_over_first_format(self) -> None:
         """A finished row keeps its number and the values that it ran with."""

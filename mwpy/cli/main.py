@@ -4,13 +4,13 @@ import argparse
 import sys
 from collections.abc import Callable
 
+from mwpy.cli.control import backup_command, scale_command, stop_command
 from mwpy.cli.grid import condor_command, slurm_command
 from mwpy.cli.new import new_command
 from mwpy.cli.report import report_command
 from mwpy.cli.run import resume_command, run_command
 from mwpy.cli.simulate import simulate_command
 from mwpy.cli.status import status_command
-from mwpy.cli.stop import stop_command
 from mwpy.cli.verify import verify_command
 from mwpy.cli.worker import worker_command
 from mwpy.common.printing import say
@@ -25,6 +25,8 @@ _COMMANDS: dict[str, tuple[Callable[[list[str]], int], str]] = {
     "status": (status_command, "show how a run stands"),
     "report": (report_command, "draw a run as an HTML page"),
     "stop": (stop_command, "checkpoint and stop a run"),
+    "scale": (scale_command, "change how many workers a live run keeps"),
+    "backup": (backup_command, "copy a run, live or not"),
     "new": (new_command, "write a working solver to edit, with its test"),
     "condor": (condor_command, "print HTCondor submit files, or submit glide-ins"),
     "slurm": (slurm_command, "print a Slurm batch script"),

@@ -1,17 +1,15 @@
 """`mwpy run` and `mwpy resume`."""
 
 import argparse
-from typing import Any
 
 from mwpy.cli.arguments import add_run_options, option_actions, split_arguments
 from mwpy.cli.output import run_and_print
 from mwpy.cli.parser import command_parser
 from mwpy.cli.site_arguments import take_settings
-from mwpy.errors import UsageError
 from mwpy.outcome import Outcome
-from mwpy.running import master_of, resume, run
+from mwpy.resuming.arguments import app_parser
+from mwpy.running import has_begun, master_of, repeat, resume, run
 from mwpy.shipping.app import find_master_class
-from mwpy.store.run_directory import RunDirectory
 
 _EXIT_CODES = "Exit codes: 0 finished, 1 failed, 2 bad input or usage, 3 stopped."
 
@@ -39,8 +37,9 @@ def run_command(words: list[str]) -> int:
     parser.add_argument(
         "--or-resume",
         action="store_true",
-        help="if --run-dir holds a run, resume that; for a master that is a batch job itself",
+        help="if --run-dir holds a run of the same app, arguments and inputs, resume that",
     )
+    _add_accept_option(parser)
     add_run_options(parser)
     ours, rest = split_arguments(words, parser)
     if not rest or rest[0].startswith("-"):
@@ -50,17 +49,18 @@ def run_command(words: list[str]) -> int:
     def start() -> Outcome:
         # In here, so that with --json even what an app prints on import is kept off the output.
         master_class = master_of(find_master_class(rest[0]))
-        app_parser = _app_parser(master_class, rest[0])
-        ours, (_, *argv) = split_arguments(words, parser, option_actions(app_parser))
+        about = {"prog": f"mwpy run {rest[0]}", "description": vars(master_class).get("__doc__")}
+        apps_own = app_parser(master_class, **about)
+        ours, (_, *argv) = split_arguments(words, parser, option_actions(apps_own))
+        argv = argv[1:] if argv[:1] == ["--"] else argv
         if "-h" in ours or "--help" in ours:
-            print(app_parser.format_help())
+            print(apps_own.format_help())
         options = vars(parser.parse_args(ours))
         options.pop("json", None)
         options["site"] = take_settings(options)
-        if options.pop("or_resume") and _has_begun(options.get("run_dir")):
-            options.pop("checkpoint")
-            return resume(**options)
-        return run(master_class, argv[1:] if argv[:1] == ["--"] else argv, **options)
+        if options.pop("or_resume") and has_begun(options.get("run_dir")):
+            return repeat(master_class, argv, **options)
+        return run(master_class, argv, **options)
 
     return run_and_print(start, in_json="--json" in ours)
 
@@ -70,26 +70,25 @@ def resume_command(words: list[str]) -> int:
         "resume",
         "Go on with a run that stopped, failed or crashed, from its last checkpoint. "
         "Options default to the run's own, but for the time limit. "
-        "On a finished run, print its result.",
+        "What mwpy does not know goes to the app, which may let a gap, a limit or an output path "
+        "change. On a finished run, print its result.",
+        usage="mwpy resume DIR [options] [app's options]",
         epilog=_EXIT_CODES,
     )
     parser.add_argument("run_dir", metavar="DIR", help="the run's directory")
+    _add_accept_option(parser)
     add_run_options(parser)
-    options = vars(parser.parse_args(words))
+    ours, rest = split_arguments(words, parser)
+    options = vars(parser.parse_args([*ours, *rest[: 2 if rest[:1] == ["--"] else 1]]))
+    options["argv"] = [word for word in rest if word != "--"][1:]
     in_json = options.pop("json", False)
     options["site"] = take_settings(options)
     return run_and_print(lambda: resume(**options), in_json=in_json)
 
 
-def _has_begun(run_dir: str | None) -> bool:
-    if run_dir is None:
-        raise UsageError("--or-resume needs --run-dir")
-    return RunDirectory(run_dir).description_file.exists()
-
-
-def _app_parser(master_class: Any, name: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        f"mwpy run {name}", description=vars(master_class).get("__doc__"), add_help=False
+def _add_accept_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--accept-changes",
+        action="store_true",
+        help="the app's code or inputs have changed, and the results so far still hold",
     )
-    master_class().add_arguments(parser)
-    return parser

@@ -1,11 +1,13 @@
 """The calls that only POSIX systems have. Linux is what is tested."""
 
 import contextlib
+import errno
 import fcntl
 import os
 import resource
 import select
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -28,7 +30,34 @@ def try_lock(file: BinaryIO, *, shared: bool = False) -> bool:
         fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
+    except OSError as error:  # Some network file systems have no locks.
+        if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP):
+            raise
     return True
+
+
+def process_table_id() -> str:
+    """The same in two processes if an id means the same process to both."""
+    with contextlib.suppress(OSError), open("/proc/sys/kernel/random/boot_id") as file:
+        return f"{socket.gethostname()} {file.read().strip()} {os.readlink('/proc/self/ns/pid')}"
+    return socket.gethostname()
+
+
+def start_time(process: Any) -> float:
+    """Of a `psutil.Process`, since the machine's start: Linux's dates move with its clock."""
+    with contextlib.suppress(OSError), open(f"/proc/{process.pid}/stat", "rb") as file:
+        return float(file.read().rpartition(b")")[2].split()[19])
+    return float(process.create_time())
+
+
+def after_fork(callback: Callable[[], object]) -> None:
+    os.register_at_fork(after_in_child=callback)
+
+
+def stop_signals() -> list[int]:
+    """With SIGHUP, unless it is ignored, as under `nohup`."""
+    is_ignored = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    return [signal.SIGINT, signal.SIGTERM, *([] if is_ignored else [signal.SIGHUP])]
 
 
 def die_with_parent(parent_pid: int) -> None:
@@ -106,7 +135,7 @@ def alarm(seconds: float, handler: Callable[[], object]) -> Iterator[None]:
 
 def let_forks_be_terminated() -> None:
     """A task's forked children must not inherit a handler that ignores SIGTERM."""
-    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+    after_fork(lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
 
 
 def signal_main_thread(number: int) -> None:

@@ -16,6 +16,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, TypeVar
 
+from mwpy.controlling import stop
 from mwpy.errors import UsageError
 from mwpy.flow.broker import Broker
 from mwpy.flow.call import Call, CallOptions
@@ -24,7 +25,6 @@ from mwpy.flow.packing import Functions, Shared, pack, pack_arguments
 from mwpy.flow.program import Program, ProgramResult, read_inputs
 from mwpy.flow.result_cache import ResultCache
 from mwpy.flow.worker import module_being_imported
-from mwpy.running import stop
 from mwpy.shipping.digest import files_digest
 
 _Result = TypeVar("_Result")

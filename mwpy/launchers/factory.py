@@ -1,6 +1,7 @@
 """Keeps every launcher at its target, without ever making the master wait for a scheduler."""
 
 import contextlib
+import dataclasses
 import threading
 import time
 from collections import deque
@@ -46,6 +47,7 @@ class _ManagedLauncher:
     def __init__(self, launcher: Launcher, record: SubmissionRecord | None = None) -> None:
         self.launcher = launcher
         self._record = record
+        self.submission = record and record.submission
         self.cancelling, self.answered = threading.Event(), threading.Event()
         self.cancelled = False
         self.remarks: deque[str] = deque()
@@ -60,6 +62,18 @@ class _ManagedLauncher:
     def on_pool(self, idle: Mapping[str, bool], open_tasks: int) -> None:
         with self._policy_lock:
             self._policy.on_pool(idle, open_tasks, time.monotonic())
+
+    def set_target(self, target: int) -> None:
+        with self._policy_lock:
+            self.launcher.rules = dataclasses.replace(self.launcher.rules, target=target)
+            self._policy.set_rules(self.launcher.rules, time.monotonic())
+            self.gave_up, self._retry_from = False, 0.0
+
+    def stop_submitting(self) -> None:
+        """Wait for a submission under way, whose jobs another launcher is to take over."""
+        self.closing.set()
+        with self._submitting:
+            pass
 
     def serve(self) -> None:
         try:
@@ -203,6 +217,26 @@ class Factory:
             managed.on_pool(by_launcher.get(managed.launcher.name, {}), open_tasks)
         while self._unstarted:
             threading.Thread(target=self._unstarted.pop().serve, daemon=True).start()
+
+    def rescale(
+        self, cores: int, remote: Sequence[tuple[Launcher, SubmissionRecord | None]]
+    ) -> None:
+        """Take the targets of these launchers. Those that are left out get the target 0."""
+        wanted = {launcher.name: (launcher, record) for launcher, record in remote}
+        for managed in self._local:
+            managed.set_target(cores)
+        for managed in list(self._remote):
+            launcher, record = wanted.get(managed.launcher.name, (None, None))
+            if launcher is None or (record and record.submission) == managed.submission:
+                managed.set_target(launcher.rules.target if launcher else 0)
+                wanted.pop(managed.launcher.name, None)
+            else:  # Its jobs have other settings, so the new one's record cancels them.
+                managed.stop_submitting()
+                self._remote.remove(managed)
+        added = [_ManagedLauncher(*pair) for pair in wanted.values()]
+        self._remote += added
+        self._unstarted = [each for each in self._unstarted if each in self._remote] + added
+        self._managed = self._local + self._remote
 
     def tend(self) -> Updates:
         for managed in self._local:

@@ -95,6 +95,7 @@ def write_job_files(
             raise UsageError(f"a job cannot carry {file}: its name is taken")
         members[file.name] = file
     try:
+        jobs_folder.mkdir(0o700, parents=True, exist_ok=True)
         (folder / "logs").mkdir(parents=True, exist_ok=True)
         with replacing(folder / FILES) as draft:  # A job may be reading the old one.
             draft.touch(0o600)

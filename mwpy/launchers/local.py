@@ -66,7 +66,7 @@ class LocalLauncher(Launcher):
         id_ = f"{self.name}/{log.stem}"
         options = "--cores", count, "--name", id_, f"--tag={JOB_ATTRIBUTE}={id_}", *self._options
         try:
-            self._folder.mkdir(exist_ok=True)
+            self._folder.mkdir(0o700, exist_ok=True)
             with open(log, "ab") as output:
                 child = subprocess.Popen(
                     python_command("mwpy.cli.main", "worker", self._connect_file, *options),
@@ -92,6 +92,13 @@ class LocalLauncher(Launcher):
         return jobs
 
     def cancel(self, ids: Collection[str]) -> None:
+        """They hand back what they have, and leave."""
+        for worker in (self._workers[id_] for id_ in ids):
+            with contextlib.suppress(psutil.Error):
+                if worker.process and worker.state() is State.RUNNING:
+                    worker.process.terminate()
+
+    def _kill(self, ids: Collection[str]) -> None:
         workers = [self._workers[id_] for id_ in ids]
         processes = [w.process for w in workers if w.process and w.state() is State.RUNNING]
         for process in list(processes):
@@ -102,7 +109,7 @@ class LocalLauncher(Launcher):
                 process.kill()
 
     def cancel_all(self) -> None:
-        self.cancel(self._workers)
+        self._kill(self._workers)
         for worker in self._workers.values():
             self._clean_up(worker)
 
@@ -125,7 +132,7 @@ class LocalLauncher(Launcher):
             if moved or its_file.samefile(self._connect_file):
                 self._workers[id_] = _Worker(note["cores"], process, log, log.stat().st_size)
             if moved:  # It could not follow its master to another port or mailbox.
-                self.cancel([id_])
+                self._kill([id_])
 
     def _clean_up(self, worker: _Worker) -> None:
         self._relay(worker)

@@ -82,6 +82,11 @@ class ScalingPolicy:
         while self._demands[0][0] < now - _DEMAND_SECONDS:
             self._demands.popleft()
 
+    def set_rules(self, rules: JobRules, now: float) -> None:
+        """A launcher that was given up is tried again."""
+        self._rules, self._changed_at, self._submit_from = rules, now, now
+        self._failed_rounds, self.gave_up = 0, False
+
     def on_submitted(self, jobs: Iterable[Job], now: float) -> None:
         for job in jobs:
             self._records[job.id] = _Record(job, self._round)
@@ -181,6 +186,9 @@ class ScalingPolicy:
 
     def _balance(self, plan: Plan, now: float) -> None:
         live, wanted = self._live(), self._wanted()
+        while not self._rules.batch and sum(record.job.size for record in live) > wanted:
+            live[-1].cancelled = True
+            plan.cancel.append(live.pop().job.id)
         plan.submit = self._may_submit(live, now)
         if self._rules.batch:
             self._shed(live, wanted, plan)

@@ -6,7 +6,7 @@ import os
 import socket
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -56,9 +56,16 @@ def _picture_address(picture: Any) -> str:
 class FileRecorder(Recorder):
     """A `Recorder` that saves to `monitor/`. It writes in a thread, so the master never waits."""
 
-    def __init__(self, folder: Path, scheduler: Scheduler, now: float, about: dict[str, Any]):
-        """`about` describes this start of the master."""
-        self._folder = folder
+    def __init__(
+        self,
+        folder: Path,
+        scheduler: Scheduler,
+        now: float,
+        about: dict[str, Any],
+        versions: Sequence[Any] = (),
+    ):
+        """`about` describes this start of the master, and `versions` the app's code so far."""
+        self._folder, self._versions = folder, list(versions)
         self._writer = BackgroundWriter()
         self._log_limit = TokenBucket(LOG_CHARACTERS_A_SECOND, LOG_BURST_CHARACTERS)
         self._logged_at = now
@@ -124,6 +131,7 @@ class FileRecorder(Recorder):
     def save_history(self, now: float, inputs: Mapping[str, str], *, last: bool = False) -> None:
         provenance = {
             "inputs": dict(inputs),
+            "versions": self._versions,
             "starts": [*self._starts, self._start | {"packages": _versions()}],
             "machines": self.machines.save(now),
         }

@@ -211,10 +211,20 @@ def _provenance(record: Record) -> Iterator[_Html]:
         yield _tag(
             "details", _tag("summary", "Digests of the app's code"), _table([], code.items())
         )
+    if record.versions:
+        yield _tag("h2", "Versions of the code")
+        ends = [each["tasks_before"] for each in record.versions[1:]]
+        versions = map(_version_row, record.versions, [*ends, status["stats"]["tasks_completed"]])
+        yield _table(["From", "Tasks", "Copy", "What changed"], versions)
     if record.starts:
         yield _tag("h2", "Starts of the master")
         rows = map(_start_row, record.starts[-_STARTS_SHOWN:])
         yield _table(["When", "Into the run", "It had", "Host", "Running"], rows)
+
+
+def _version_row(version: dict[str, Any], tasks_after: int) -> list[Any]:
+    tasks, changed = tasks_after - version["tasks_before"], "; ".join(version["changed"])
+    return [_date(version["time"]), tasks, f"code/{version['folder']}", changed]
 
 
 def _start_row(start: dict[str, Any]) -> list[str]:

@@ -20,6 +20,7 @@ class Record:
     remarks: list[dict[str, Any]]
     inputs: dict[str, str]
     starts: list[dict[str, Any]]
+    versions: list[dict[str, Any]]  # Of the app's code.
     machines: list[Machine]
     pictures: dict[str, str]  # A data address for each title.
     unreadable: list[Path]
@@ -41,6 +42,7 @@ class Record:
             history.get("remarks", []),
             provenance.get("inputs", {}),
             provenance.get("starts", []),
+            provenance.get("versions", []),
             [Machine(*row) for row in provenance.get("machines", [])],
             pictures.get("pictures", {}),
             [folder / f"{name}.json" for name in present if not contents[name]],

@@ -21,6 +21,7 @@ from mwpy.node.runner import CELLS, INTERRUPTED, PUBLICATIONS, BatchRunner
 from mwpy.protocol import messages
 from mwpy.protocol.wire import decode_message, encode_message
 from mwpy.shipping.app import App, code_digests
+from mwpy.shipping.code_copy import CodeCopy
 
 LENGTH = struct.Struct("<Q")
 CELL_BYTES = 8 * CELLS
@@ -56,11 +57,13 @@ class Child:
         load = self._receive()
         assert isinstance(load, messages.Load)
         fields = json.loads(load.app)
-        nearby = Path(fields.pop("nearby"))
-        app = App(**fields)
-        master_class = app.load(nearby)
+        nearby, app, code = Path(fields["nearby"]), App(**fields["app"]), fields["code"]
+        if copy := CodeCopy.from_contact(code, nearby):
+            sys.meta_path.insert(0, copy)
+        master_class = app.load(nearby, copy)
         self._runner = BatchRunner(master_class, self._cells, self._send, self._catch_up)
-        self._send(messages.Loaded(code_digests(app, master_class)))
+        own = copy.digests(code["files"], app.script) if copy else {}
+        self._send(messages.Loaded(code_digests(app, master_class) | own))
         start = self._receive()
         assert isinstance(start, messages.Start)
         self._send(self._runner.start(start))
@@ -115,7 +118,7 @@ def main() -> None:
     faulthandler.enable(crash_log, all_threads=False)
     cells = memoryview(mmap.mmap(shared, CELL_BYTES)).cast("q")
     # Slurm and terminals signal every process of a job. The supervisor decides when this one ends.
-    for number in (signal.SIGTERM, signal.SIGINT):
+    for number in posix.stop_signals():
         signal.signal(number, lambda *_: cells.__setitem__(INTERRUPTED, 1))
     posix.let_forks_be_terminated()
     _prepare_output()

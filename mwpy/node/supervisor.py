@@ -87,7 +87,9 @@ class Supervisor:
             raise UsageError(reason)
         try:
             nearby = str(connect_file.absolute().parent)
-            self._load = Load(json.dumps(connect["app"] | {"nearby": nearby}))
+            self._load = Load(
+                json.dumps({"app": connect["app"], "code": connect.get("code"), "nearby": nearby})
+            )
             self._link = transports.connect(connect["transport"], connect_file.parent)
         except (KeyError, TypeError, ValueError) as error:
             raise UsageError(f"{connect_file} is damaged: {error!r}") from None
@@ -107,7 +109,7 @@ class Supervisor:
 
     def run(self) -> str:
         """Work until released or evicted. Returns what went wrong, if anything did."""
-        for number in (signal.SIGTERM, signal.SIGINT):
+        for number in posix.stop_signals():
             signal.signal(number, self._on_signal)
         next_tick = 0.0
         try:
@@ -127,8 +129,9 @@ class Supervisor:
             self._link.close(_LINGER_SECONDS)
         return self._error
 
-    def _on_signal(self, _number: int, _frame: object) -> None:
-        self._signals += 1
+    def _on_signal(self, number: int, _frame: object) -> None:
+        # A closing terminal and its shell each send SIGHUP.
+        self._signals += not self._signals or number in (signal.SIGINT, signal.SIGTERM)
 
     def _wait(self, seconds: float) -> None:
         slots = {child.pipe.fileno(): index for index, child in self._children.items()}
@@ -207,7 +210,7 @@ class Supervisor:
         """A resumed master may have another port or transport, and says so in connect.json."""
         with contextlib.suppress(UsageError, AttributeError, KeyError, TypeError, ValueError):
             old, new = self._connect, read_json(self._connect_file)
-            same_app = all(old[name] == new[name] for name in ("protocol", "app"))
+            same_app = all(old.get(name) == new.get(name) for name in ("protocol", "app", "code"))
             if same_app and transports.has_moved(old["transport"], new["transport"]):
                 link = transports.connect(new["transport"], self._connect_file.parent)
                 self._link.close(0.0)

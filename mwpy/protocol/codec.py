@@ -6,6 +6,7 @@ covers every container. Checkpoints hold these bytes, so a tag never changes its
 """
 
 import enum
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -17,6 +18,7 @@ from mwpy.errors import CodecError
 MAX_VALUE_BYTES = 512 * 2**20
 MAX_NESTING = 1023
 _KEEP_BUFFER_BYTES = 2**20
+_PART_BYTES = 2**30  # Of an array. msgpack takes no bytes over 4 GiB.
 _PLAIN_TYPES: tuple[type, ...] = dict, list, float, bytes
 
 
@@ -36,12 +38,14 @@ _TUPLE_MARK = _MARK[_Tag.TUPLE]
 _TAG_OF_CODE = {int(tag): tag for tag in _Tag}
 
 
-def _flatten(value: Any) -> Any:
+def _flatten(limit_bytes: float, value: Any) -> Any:
     if isinstance(value, tuple):
         return [_TUPLE_MARK, *value]
     # A value of a library that is not loaded cannot exist, so neither is imported here.
     numpy, sparse = sys.modules.get("numpy"), sys.modules.get("scipy.sparse")
     if numpy and isinstance(value, numpy.ndarray | numpy.generic):
+        if value.nbytes > limit_bytes:
+            raise _too_large(value.nbytes)
         return _flatten_array(value)
     if sparse and sparse.issparse(value):
         return _flatten_sparse(value)
@@ -71,11 +75,13 @@ def _flatten_array(value: Any) -> list[Any]:
         raise CodecError(f"a NumPy array of dtype {value.dtype} cannot be packed; use tolist()")
     if type(value).__module__.startswith("numpy.ma"):
         raise CodecError("a masked array cannot be packed; pack its data and its mask")
-    if value.nbytes > MAX_VALUE_BYTES:
-        raise _too_large(value.nbytes)
     tag = _Tag.ARRAY if isinstance(value, numpy.ndarray) else _Tag.SCALAR
     array = numpy.asarray(value)
-    return [_MARK[tag], numpy.lib.format.dtype_to_descr(array.dtype), array.shape, array.tobytes()]
+    head = [_MARK[tag], numpy.lib.format.dtype_to_descr(array.dtype), array.shape]
+    if array.nbytes <= _PART_BYTES:
+        return [*head, array.tobytes()]
+    content = array.ravel().view("B").data
+    return head + [content[at : at + _PART_BYTES] for at in range(0, len(content), _PART_BYTES)]
 
 
 def _flatten_sparse(matrix: Any) -> list[Any]:
@@ -88,13 +94,13 @@ def _flatten_sparse(matrix: Any) -> list[Any]:
     return [_MARK[_Tag.SPARSE], matrix.format, is_array, matrix.shape, parts]
 
 
-def _build_array(description: Any, shape: tuple[int, ...], content: bytes) -> Any:
+def _build_array(description: Any, shape: tuple[int, ...], *parts: bytes) -> Any:
     import numpy
 
     dtype = numpy.lib.format.descr_to_dtype(description)
     if dtype.hasobject:
         raise CodecError("an array of objects")
-    return numpy.ndarray(shape, dtype, bytearray(content))
+    return numpy.ndarray(shape, dtype, bytearray().join(parts))
 
 
 def _build_sparse(layout: str, is_array: bool, shape: tuple[int, ...], parts: Any) -> Any:
@@ -136,15 +142,17 @@ def _too_large(size: int) -> CodecError:
     )
 
 
-def _new_packer() -> Any:
-    return msgpack.Packer(default=_flatten, strict_types=True, unicode_errors="surrogatepass")
+def _new_packer(limit_bytes: float = MAX_VALUE_BYTES) -> Any:
+    flatten = functools.partial(_flatten, limit_bytes)
+    return msgpack.Packer(default=flatten, strict_types=True, unicode_errors="surrogatepass")
 
 
 class Encoder:
     """Packs values into a buffer that it reuses. Each thread needs its own."""
 
-    def __init__(self) -> None:
-        self._pack = _new_packer().pack
+    def __init__(self, limit_bytes: float | None = None) -> None:
+        self._limit_bytes = limit_bytes or MAX_VALUE_BYTES
+        self._pack = _new_packer(self._limit_bytes).pack
 
     def encode(self, value: Any) -> bytes:
         try:
@@ -159,8 +167,8 @@ class Encoder:
                 f"a value contains itself or is nested more than {MAX_NESTING:,} deep"
             ) from None
         if len(packed) > _KEEP_BUFFER_BYTES:
-            self._pack = _new_packer().pack  # A packer never gives memory back.
-            if len(packed) > MAX_VALUE_BYTES:
+            self._pack = _new_packer(self._limit_bytes).pack  # A packer never gives memory back.
+            if len(packed) > self._limit_bytes:
                 raise _too_large(len(packed))
         return packed
 

@@ -21,10 +21,12 @@ class Apply(NamedTuple):
 
     ids: list[int]
     results: list[bytes]
+    worker: str
 
 
 class Notify(NamedTuple):
     value: bytes
+    worker: str
 
 
 class GiveUp(NamedTuple):

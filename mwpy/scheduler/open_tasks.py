@@ -161,13 +161,22 @@ class OpenTasks:
             key, bound = rank(work)
             return key, id_, work, bound, placement
 
-        new = {id_: ranked(entry) for id_, entry in self.in_memory.items()}
+        self._replace(ranked)
+
+    def rewrite(self, change: Callable[[bytes], bytes]) -> None:
+        """Change the work of every open task."""
+        before = sum(len(entry[WORK]) for entry in self.in_memory.values())
+        self._replace(lambda entry: (entry[0], entry[ID], change(entry[WORK]), *entry[BOUND:]))
+        self._memory_bytes += sum(len(entry[WORK]) for entry in self.in_memory.values()) - before
+
+    def _replace(self, change: Callable[[Entry], Entry]) -> None:
+        new = {id_: change(entry) for id_, entry in self.in_memory.items()}
         for placement, old in self._queues.items():
             self._queues[placement] = Queue(sorted(new[each[ID]] for each in self._waiting_in(old)))
         self.in_memory.update(new)
         self._pages.stale.update(self._pages.page_of.values())
         self._bounds = None
-        self._pages.rewrite_cold(ranked, self._budget_bytes // 4)
+        self._pages.rewrite_cold(change, self._budget_bytes // 4)
 
     def save(self) -> None:
         """Put the changes since the last save in the store."""

@@ -130,6 +130,10 @@ class Scheduler:
         """Give every open task the key and bound that `rank` finds from its work."""
         self._tasks.reorder(rank)
 
+    def rewrite(self, change: Callable[[bytes], bytes]) -> None:
+        """Change the work of every open task. No worker may have one."""
+        self._tasks.rewrite(change)
+
     def publish(self, name: str, value: bytes) -> None:
         self._broadcaster.publish(name, value)
 
@@ -265,6 +269,26 @@ class Scheduler:
         if worker := self._sessions.workers.get(worker_id):
             self._on_worker_lost(worker, now)
 
+    def on_undecodable(self, worker_id: str, ids: list[int], error: str, now: float) -> None:
+        """A notice, or the result of the first of these tasks, cannot be decoded.
+
+        The tasks are the rest of an `Apply`. The first is charged a try, since the fault may be
+        the app's, and would then recur on every worker.
+        """
+        reason = f"it sent a value that cannot be decoded: {error}"
+        if worker := self._sessions.workers.get(worker_id):
+            self._sessions.refuse(worker, reason)
+            worker.leaving = True  # Its other tasks are not suspect.
+            self._on_worker_lost(worker, now)
+        held = self._leases.holder.keys() | self._given_up
+        orphans = [id_ for id_ in dict.fromkeys(ids) if id_ in self._tasks.out and id_ not in held]
+        if orphans[:1] == ids[:1] != []:
+            (failed_on := self._leases.history(ids[0]).failed_on).append(worker_id)
+            if len(failed_on) >= self._policy.tries:
+                message = f"its result cannot be decoded: {error}"
+                self._give_up(orphans.pop(0), TaskError("exception", message))
+        self._reschedule(orphans)
+
     def on_committed(self) -> None:
         """The last snapshot is on disk, so workers may forget the reports that it covers."""
         for worker in self._uncommitted.values():
@@ -294,7 +318,7 @@ class Scheduler:
                 seconds = self._spend(worker, suspended_seconds * worker.cores, now)
                 self.stats.worker_suspended_seconds += seconds
             case messages.Notice(value):
-                self._commands.append(Notify(value))
+                self._commands.append(Notify(value, worker.id))
             case messages.Returned(number, ids) if number in worker.leases:
                 self._leases.requeue(self._leases.release(worker.leases[number], ids))
             case messages.Failure():
@@ -385,7 +409,7 @@ class Scheduler:
             for emptied in self._leases.settle(lease, open_ids):
                 self._dispatcher.cancel(emptied)
             self._grain.on_tasks_timed(len(report.ids), min(report.wall_seconds, _LONGEST_SECONDS))
-            self._commands.append(Apply(report.ids, report.results))
+            self._commands.append(Apply(report.ids, report.results, worker.id))
         if lease or open_ids:  # Otherwise an earlier master has counted this work.
             seconds = self._spend(worker, report.wall_seconds, now)
             self.stats.worker_task_seconds += seconds

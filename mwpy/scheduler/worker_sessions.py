@@ -111,6 +111,10 @@ class WorkerSessions:
         del self._by_session[worker.session.id]
         self._forget(worker.peer)
 
+    def refuse(self, worker: WorkerRecord, reason: str) -> None:
+        """Tell a worker that has a session to leave. The caller then removes it."""
+        self._refuse(worker.peer, f"worker {worker.name}", reason)
+
     def _forget(self, peer: bytes) -> None:
         self._by_peer.pop(peer, None)
         self._commands.append(Forget(peer))

@@ -3,15 +3,17 @@
 import contextlib
 import functools
 import math
+import shlex
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from mwpy.errors import UsageError
 from mwpy.master import Master
 from mwpy.search.kernel import Node
 from mwpy.search.tolerances import Pruning, breaks_bound, just_below, same_objective
-from mwpy.search.worker import CUTOFF, NODE_LIMIT, Subtrees
+from mwpy.search.worker import CUTOFF, NODE_LIMIT, PRUNING, Subtrees
 
 _STATE_FORMAT = 1
 _DEEPEST_FIRST_ABOVE, _BEST_FIRST_BELOW = 0.8, 0.4  # Memory pressure.
@@ -31,6 +33,8 @@ class _State:
     open_share: float = 0.0  # Of the open nodes whose bounds are below `counted_below`.
     counted_below: float = math.inf
     tasks_to_recount: int = -1
+    pruning: Sequence[float] | None = None  # With these, and the node limit, the last start began.
+    node_limit: float | None = None
 
 
 class SearchMaster(Master):
@@ -38,11 +42,14 @@ class SearchMaster(Master):
 
     A subclass sets `worker_class` to its `SearchWorker`, and defines `get_userinfo`, `root_nodes`,
     `pack_kernel_data` and `evaluate`. The settings below may be set in `get_userinfo`.
-    Checkpoints hold the search's state alone; extend `write_master_state` to keep more.
+    Checkpoints hold the search's state, and the attributes that hooks have changed since then.
+    A resume may loosen the gaps, and is refused if it would need a node that was pruned.
     """
 
     task_class = Subtrees
+    transient = ("absolute_gap", "relative_gap", "node_limit", "ceiling", "target")
     __discarding = False
+    __nodes_before = 0
 
     ceiling: float = math.inf
     """Only lower objectives count. With none, the search ends `infeasible` with this bound."""
@@ -53,7 +60,8 @@ class SearchMaster(Master):
     relative_gap: float = 0.0
     """The same, as a share of the incumbent's objective, below 1."""
     node_limit: float = math.inf
-    """The run stops, ready to be resumed, after that many nodes. A resume has no limit."""
+    """The run stops, ready to be resumed, after that many nodes. A resume has no limit, unless it
+    is given a new one, which counts the nodes from there on."""
     maximize: bool = False
     """Whether results show objectives and bounds negated. Everything else still minimizes."""
 
@@ -191,8 +199,8 @@ class SearchMaster(Master):
         return {name: value for name, value in figures.items() if value is not None}
 
     def setup_initial_tasks(self) -> Iterator[Subtrees]:
-        if not (self.absolute_gap >= 0 and 0 <= self.relative_gap < 1):
-            raise ValueError("absolute_gap must be 0 or more, and relative_gap from 0 to below 1")
+        self.__check_gaps()
+        self.__state.pruning, self.__state.node_limit = tuple(self.__pruning()), self.node_limit
         if self.node_limit < math.inf:
             self.publish(NODE_LIMIT, self.node_limit)
         for node in type(self).root_nodes(self):
@@ -216,7 +224,7 @@ class SearchMaster(Master):
             type(self).act_on_report(self, task.report)
         self.__state.open_share -= self.__share(task.nodes)
         self.add_nodes(task.open_nodes)
-        if self.__state.nodes >= self.node_limit:
+        if self.__is_at_limit():
             self.stop(resumable=True)
         self.__state.tasks_to_recount -= self.__state.tasks_to_recount >= 0
         if self.__state.tasks_to_recount == 0:
@@ -254,9 +262,60 @@ class SearchMaster(Master):
 
     def read_master_state(self, data: Any) -> None:
         vars(self.__state).update({name: data[name] for name in vars(self.__state).keys() & data})
-        if self.node_limit < math.inf:
+        self.__check_gaps()
+        self.__take_pruning()
+        state, limit = self.__state, self.node_limit
+        if state.node_limit in (None, limit) and "--node-limit" not in self._mwpy.changes.options:
             self.node_limit = math.inf
-            self.publish(NODE_LIMIT, math.inf)
+        state.node_limit, self.__nodes_before = limit, state.nodes
+        self.publish(NODE_LIMIT, self.node_limit)
+
+    def _mwpy_check_resume(self) -> None:
+        objective, solution = self.__state.incumbent
+        if objective == math.inf:
+            return
+        if self._mwpy.changes.accepted:
+            try:
+                now = type(self).evaluate(self, solution)
+                fault = "" if same_objective(objective, now) else f"is now {self.__shown(now)}"
+            except Exception as error:
+                fault = f"is now rejected with {error!r:.200}"
+            if fault:
+                raise UsageError(
+                    "the results so far do not hold: the best solution, whose objective was "
+                    f"{self.__shown(objective)}, {fault}. Undo the change, or start a new run"
+                )
+        if objective <= self.target or self.__cutoff() <= self.__state.floor > -math.inf:
+            self.stop()
+
+    def __check_gaps(self) -> None:
+        if not (self.absolute_gap >= 0 and 0 <= self.relative_gap < 1):
+            raise ValueError("absolute_gap must be 0 or more, and relative_gap from 0 to below 1")
+
+    def __take_pruning(self) -> None:
+        """On a resume. The cutoff only ever falls, so the last one is all that has been used."""
+        state, pruning, cutoff = self.__state, self.__pruning(), self.__cutoff()
+        before = self._mwpy.published(CUTOFF)
+        if before is None:
+            before = cutoff if state.pruning is None else Pruning(*state.pruning).ceiling
+        if cutoff > before:
+            old = state.pruning and dict(zip(Pruning._fields, state.pruning, strict=True))
+            changed = [f"{k} was {v:g}" for k, v in (old or {}).items() if v != getattr(pruning, k)]
+            raise UsageError(
+                f"the search has pruned every node with a bound of {self.__shown(before)} or "
+                f"worse, and would now need some of them ({', '.join(changed) or 'a tighter gap'})"
+                ". Start a new run for that, or leave the settings as they were, and go on with: "
+                f"mwpy resume {shlex.quote(str(self._mwpy.run_dir))}"
+            )
+        state.pruning = tuple(pruning)
+        self.publish(PRUNING, state.pruning)
+        if cutoff < before:
+            self.publish(CUTOFF, cutoff)
+            self.delete_tasks_worse_than(just_below(cutoff))
+            state.tasks_to_recount = 1 if self.__has_shares else -1
+
+    def __is_at_limit(self) -> bool:
+        return self.__state.nodes - self.__nodes_before >= self.node_limit
 
     @functools.cached_property
     def __state(self) -> _State:
@@ -287,7 +346,7 @@ class SearchMaster(Master):
             return "target"
         if self.stop_reason == "finished" and self.__state.undecided < self.__cutoff():
             return "undecided"
-        at_limit = self.stop_reason == "app" and self.__state.nodes >= self.node_limit
+        at_limit = self.stop_reason == "app" and self.__is_at_limit()
         return "node_limit" if at_limit else self.stop_reason
 
     def __pruning(self) -> Pruning:

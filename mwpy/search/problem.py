@@ -61,7 +61,8 @@ class Problem(ABC):
     def from_arguments(cls, argv: list[str]) -> Self:
         """Make the instance for `mwpy run file.py:Class ARGUMENTS`, as `Class(*argv)` by default.
 
-        A resume goes on with the first instance, even if its input files have changed since.
+        A resume goes on with the first instance, even if its input files have changed since,
+        unless it accepts changes.
         """
         signature = inspect.signature(cls)
         try:
@@ -89,7 +90,7 @@ def solve(
         problem: An instance of a subclass of `Problem`.
         absolute_gap: Skip what cannot beat the best solution by more than this.
         relative_gap: The same, as a share of that solution's objective.
-        node_limit: Stop after about this many nodes. A resume has no limit.
+        node_limit: Stop after about this many nodes. A resume has no limit of its own.
         incumbent: A solution to start from.
         options: Those of `mwpy.run`, such as `workers`, `time_limit` and `condor`.
     """
@@ -100,6 +101,6 @@ def solve(
     request = problem_hooks.Request(problem, absolute_gap, relative_gap, node_limit, incumbent)
     token = problem_hooks.requested.set(request)
     try:
-        return run(type(problem), [problem_hooks.STORED], **options)
+        return run(type(problem), request.arguments(), **options)
     finally:
         problem_hooks.requested.reset(token)

@@ -2,9 +2,11 @@
 
 import argparse
 import contextvars
+import functools
 import inspect
 import math
 import pickle
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -15,10 +17,12 @@ from mwpy.search.master import SearchMaster
 from mwpy.search.problem_kernel import Minimized, NodeForm, ProblemKernel
 from mwpy.search.worker import NODE_LIMIT, SearchWorker, Subtrees
 from mwpy.shipping import pickling
+from mwpy.shipping.value_digest import value_digest
 
-STORED = "--stored-problem"  # The arguments of a run that `solve` began.
+_STORED = "--stored-problem"  # The first argument of a run that `solve` began. Its digest follows.
 _FILE = "problem.pickle"
 _FORMAT = 1
+_OPTIONS = "--absolute-gap", "--relative-gap", "--node-limit"
 _METHODS = {"root": "self", "objective": "self, solution"}
 _METHODS |= dict.fromkeys(["bound", "branch", "solution"], "self, node")
 
@@ -37,7 +41,22 @@ class Request(NamedTuple):
             raise UsageError(f"the node limit must be 1 or more, not {self.node_limit}")
         return self
 
+    def arguments(self) -> list[str]:
+        """As `solve` passes it, so that a resume compares and changes it as any app's."""
+        words = [f"{_STORED}={value_digest(self.checked().problem)}"]
+        for name in _OPTIONS:
+            if (value := getattr(self, name[2:].replace("-", "_"))) and name != "--node-limit":
+                words += [name, str(value if isinstance(value, int) else float(value))]
+        if self.node_limit and self.node_limit < math.inf:
+            words += ["--node-limit", str(math.ceil(self.node_limit))]
+        return words
 
+
+def _number(text: str) -> float:
+    return int(text) if text.isdecimal() else float(text)
+
+
+_number.__name__ = "float"  # argparse shows it.
 requested: contextvars.ContextVar[Request | None] = contextvars.ContextVar("solve", default=None)
 
 
@@ -112,9 +131,11 @@ class ProblemMaster(SearchMaster):
     """The search of one `Problem`. It stores the problem, so a resume searches the same tree."""
 
     problem_class: ClassVar[Any]
+    resume_options = _OPTIONS
+    transient = ("request", "minimized")  # type: ignore[assignment]
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        gap: dict[str, Any] = {"type": float, "default": 0.0, "metavar": "GAP"}
+        gap: dict[str, Any] = {"type": _number, "metavar": "GAP"}
         purpose = "skip what cannot beat the best solution by more than this"
         parser.add_argument("--absolute-gap", help=purpose, **gap)
         parser.add_argument("--relative-gap", help="the same, as a share", **gap)
@@ -124,25 +145,36 @@ class ProblemMaster(SearchMaster):
 
     def get_userinfo(self, argv: list[str]) -> None:
         _check_methods(self.problem_class)
-        self.from_command_line = argv != [STORED]
-        if self.from_command_line:
-            self._adopt(self._parsed_request(argv))
-        elif (request := requested.get()) is not None:
-            self._adopt(self._store(request.checked()))
+        parser = argparse.ArgumentParser("mwpy run", add_help=False, allow_abbrev=False)
+        self.add_arguments(parser)
+        given, rest = parser.parse_known_args(argv)
+        settings = {name: value for name, value in vars(given).items() if value is not None}
+        if rest[:1] and rest[0].partition("=")[0] == _STORED:
+            if not self.resumed and (asked := requested.get()) is not None:
+                self._store(request := Request(asked.problem, 0.0, 0.0, None, asked.incumbent))
+            else:
+                request = self._stored_request()  # In format 1 it has the settings too.
+            self._is_stored = True
         else:
-            self._adopt(self._stored_request())
+            request, self._is_stored = self._request_from(rest)
+        self._adopt(request._replace(**settings).checked())
 
-    def read_master_state(self, data: Any) -> None:
-        if self.from_command_line:  # The same arguments may give another problem by now.
-            self._adopt(self._stored_request())
-        super().read_master_state(data)
+    def _mwpy_check_resume(self) -> None:
+        super()._mwpy_check_resume()
+        self._store_if_new()
+
+    def _mwpy_node_class(self) -> type:
+        return type(self._root)
+
+    def _mwpy_nodes(self, change: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """What changes a task's work, given what changes the packed fields of one node."""
+        return lambda work: [[*place, [share, change(data)]] for *place, (share, data) in work]
 
     def root_nodes(self) -> list[Node]:
-        if self.from_command_line:
-            self._store(self.request)
+        self._store_if_new()
         if self.request.incumbent is not None:
             self.offer_solution(self.request.incumbent)
-        root = self.request.problem.root()
+        root = self._root
         bound = self.minimized.as_bound(self.request.problem.bound(root))
         return [Node(bound, 0, [1.0, NodeForm(root).pack(root)])]
 
@@ -160,11 +192,24 @@ class ProblemMaster(SearchMaster):
     def node_share(self, node: Node) -> float:
         return float(node.data[0])
 
-    def _parsed_request(self, argv: list[str]) -> Request:
-        parser = argparse.ArgumentParser("mwpy run", add_help=False, allow_abbrev=False)
-        self.add_arguments(parser)
-        given, rest = parser.parse_known_args(argv)
-        return Request(self.problem_class.from_arguments(rest), **vars(given)).checked()
+    @functools.cached_property
+    def _root(self) -> Any:
+        return self.request.problem.root()
+
+    def _request_from(self, argv: list[str]) -> tuple[Request, bool]:
+        """With whether it is the stored one, since the same arguments may give another by now."""
+        make = self.problem_class.from_arguments
+        if not self.resumed or self._mwpy.changes.accepted:
+            problem = make(argv)
+            # One that is made at random is no new version of the old one.
+            if not self.resumed or value_digest(problem) == value_digest(make(argv)):
+                return Request(problem, 0.0, 0.0, None), False
+        return Request(self._stored_request().problem, 0.0, 0.0, None), True
+
+    def _store_if_new(self) -> None:
+        if not self._is_stored:
+            self._store(self.request)
+            self._is_stored = True
 
     def _adopt(self, request: Request) -> None:
         self.request, self.minimized = request, Minimized(request.problem)
@@ -172,10 +217,9 @@ class ProblemMaster(SearchMaster):
         self.absolute_gap, self.relative_gap = request.absolute_gap, request.relative_gap
         self.node_limit = request.node_limit or math.inf
 
-    def _store(self, request: Request) -> Request:
+    def _store(self, request: Request) -> None:
         pickled = _dump((_FORMAT, *request), self.problem_class)
-        write_file(Path(self.run_dir, _FILE), pickled, mode=0o666, sync=True)
-        return request
+        write_file(Path(self.run_dir, _FILE), pickled, sync=True)
 
     def _stored_request(self) -> Request:
         file = Path(self.run_dir, _FILE)

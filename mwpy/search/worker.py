@@ -11,6 +11,7 @@ from mwpy.task import Task
 from mwpy.worker import Worker
 
 CUTOFF, NODE_LIMIT = "mwpy.search.cutoff", "mwpy.search.node_limit"
+PRUNING = "mwpy.search.pruning"  # After a resume, in place of that in the init data.
 _STEP_SECONDS = 0.02
 
 
@@ -60,7 +61,8 @@ class SearchWorker(Worker):
 
     def execute_task(self, task: Subtrees) -> None:
         # Nothing is remembered between tasks: a crash of the master may lose a solution.
-        task.cutoff = self.published.get(CUTOFF, self.__pruning.ceiling)
+        pruning = Pruning(*self.published.get(PRUNING, self.__pruning))
+        task.cutoff = self.published.get(CUTOFF, pruning.ceiling)
         nodes = [node for node in task.nodes if node.bound < task.cutoff]
         if not nodes:
             return
@@ -72,7 +74,7 @@ class SearchWorker(Worker):
             for objective, solution in progress.solutions:
                 if not task.solutions or objective < task.solutions[0][0]:
                     task.solutions = [(objective, solution)]
-                    task.cutoff = min(task.cutoff, self.__pruning.cutoff(objective))
+                    task.cutoff = min(task.cutoff, pruning.cutoff(objective))
                     self.notify(task.solutions[0])
             if progress.finished:
                 break

@@ -4,16 +4,18 @@ import math
 import os
 import random
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
 from mwpy.common.tracebacks import describe_task
 from mwpy.errors import AppError, CodecError, TaskError, UsageError, os_error_as
-from mwpy.master import Attributes, Master, MasterContext
+from mwpy.master import Attributes, Changes, Master, MasterContext
 from mwpy.node.benchmark import REFERENCE_SECONDS
 from mwpy.protocol import codec
+from mwpy.resuming.master_state import MasterState, overrides
+from mwpy.resuming.moves import Moves
 from mwpy.scheduler import (
     EPOCH_BITS,
     Apply,
@@ -29,7 +31,6 @@ from mwpy.scheduler import (
     WorkerInit,
 )
 from mwpy.server.lifecycle import Lifecycle, Phase
-from mwpy.server.master_state import overrides, restore_state, save_state
 from mwpy.shipping.digest import file_digest
 from mwpy.shipping.pickling import Code
 from mwpy.store.checkpoint import Checkpoint, read_value, write_value
@@ -47,6 +48,20 @@ class Outlet(Protocol):
     def send(self, peer: bytes, frame: bytes) -> bool: ...
     def forget(self, peer: bytes) -> None: ...
     def wake(self) -> None: ...
+
+
+class DriverEvents:
+    """The steps of a start and of a checkpoint, in their order. The simulator ignores them."""
+
+    def on_userinfo(self) -> None: ...
+
+    def revise(self, packed: Any, values: dict[str, Any]) -> Any:
+        """May change the master's stored values before they are restored, and what it packed."""
+        return packed
+
+    def on_restored(self) -> None: ...
+    def before_commit(self) -> None: ...
+    def on_committed(self) -> None: ...
 
 
 @dataclass(eq=False)
@@ -69,6 +84,7 @@ class Driver(MasterContext):
 
     def __post_init__(self) -> None:
         self.lifecycle = Lifecycle()
+        self.events, self.changes = DriverEvents(), Changes()
         self.resumed, self.stop_reason = False, ""
         self.first_failure = ""  # Of the tasks that were given up and no hook took.
         self.checkpointed_at: float | None = None
@@ -88,42 +104,57 @@ class Driver(MasterContext):
 
     # The phases.
 
-    def load(self, argv: list[str]) -> None:
+    def load(self, argv: list[str], moves: Moves | None = None) -> None:
         """Call `get_userinfo`, and restore the checkpoint over it if there is one."""
         stored = read_value(self._database, "checkpoint")
         saved, self.resumed = Checkpoint(self._database, stored or {}), stored is not None
-        for path, digest in saved.inputs.items():
-            if _input_digest(path) != digest:
-                raise UsageError(f"the input {path} has changed since the run began")
-        self._hooks.get_userinfo(self.master, list(argv))
+        self.state = MasterState(self.master, self._database, self._code, self._saves_state)
+        with self.state.around_get_userinfo():
+            self._hooks.get_userinfo(self.master, list(argv))
+        self.events.on_userinfo()
         if self.resumed:
             self._database.rollback()  # What get_userinfo added is in the checkpoint already.
             saved.snapshot.stats.restarts += 1
+            saved.inputs = self.saved.inputs | (moves or Moves()).value(saved.inputs)
             self._begin(saved)
-            restore_state(self.master, self._database.get("master", 0))
+            packed, values = self.state.load()
+            self.state.restore(self.events.revise(packed, values), values)
+            self._hooks.act_on_resume(self.master)
+            self.events.on_restored()
+            self._hooks._mwpy_check_resume(self.master)
         self.lifecycle.enter(Phase.SETTING_UP)
+
+    def userinfo_digests(self, argv: list[str], labels: Collection[str]) -> dict[str, str | None]:
+        """Of what `get_userinfo` sets in another master. For `on_userinfo`."""
+        other = self._hooks()
+        other._mwpy = self
+        self._hooks.get_userinfo(other, list(argv))
+        return self.state.digests_for(other, labels)
 
     def set_up(self) -> bool:
         """Make a new run's tasks and init data, and checkpoint. Returns False if it was halted."""
         if not self.resumed:
             if self._saves_state:
-                save_state(self.master, self._code)  # Fail now, not after a long set-up.
+                self.state.save()  # Fail now, not after a long set-up.
             for task in initial_tasks(self._hooks.setup_initial_tasks(self.master)):
                 self.add_task(task, None, None)
                 if self._clock() > self.lifecycle.halt_at:
                     return False
             self._store_init_data()
-            self._store_benchmark()
+            self.store_benchmark()
         self.checkpoint()  # No worker may see an id whose epoch is not on disk.
         return True
 
     def open(self, outlet: Outlet, code: dict[str, str]) -> None:
         """Start taking workers."""
-        self._outlet = outlet
+        self.use(outlet)
         init, benchmark = self._database.get("init", 0), read_value(self._database, "benchmark")
         self.scheduler.open(WorkerInit(init, benchmark, code), self._clock())
         self._settle()
         self.lifecycle.enter(Phase.SERVING)
+
+    def use(self, outlet: Outlet) -> None:
+        self._outlet = outlet
 
     @property
     def done(self) -> bool:
@@ -137,14 +168,21 @@ class Driver(MasterContext):
         )
 
     def checkpoint(self) -> None:
-        if self._saves_state:
-            master_state = save_state(self.master, self._code)
-            try:
-                snapshot = self.scheduler.snapshot(self._clock())
-            except CodecError as error:
-                raise AppError(f"task_key or task_bound: {error}") from None
-            self.saved.write(master_state, snapshot, self.lifecycle.finished)
-        self._database.commit()
+        self.lifecycle.saving = True
+        try:
+            if self._saves_state:
+                self.state.save()
+                try:
+                    snapshot = self.scheduler.snapshot(self._clock())
+                except CodecError as error:
+                    raise AppError(f"task_key or task_bound: {error}") from None
+                self.saved.write(snapshot, self.lifecycle.finished)
+            self.events.before_commit()
+            self._database.commit()
+            self.events.on_committed()
+        finally:
+            self.lifecycle.saving = False
+        self.lifecycle.extend_grace(self._clock())
         self.checkpointed_at = self._clock() if self._saves_state else None
         self.scheduler.on_committed()
         if self._ranked and overrides(self.master, "result"):
@@ -174,6 +212,28 @@ class Driver(MasterContext):
         )
         for name, value in saved.stored_published():
             self.scheduler.publish(name, value)
+
+    def rewrite_tasks(self, change: Callable[[Any], Any]) -> None:
+        """Change what `pack_work` gave for each stored task. For a resume, before `open`."""
+        self._rewrite(lambda work: self._encode(change(codec.decode(work))))
+
+    def mend_paths(self, moves: Moves) -> None:
+        def mended(packed: bytes) -> bytes:
+            return (
+                self._encode(moves.value(codec.decode(packed)))
+                if moves.may_be_in(packed)
+                else packed
+            )
+
+        self._rewrite(mended)
+        self._database.put("init", 0, mended(self._database.get("init", 0)))
+        for name, packed in list(self.saved.stored_published()):
+            self.publish(name, codec.decode(mended(packed)))
+
+    def _rewrite(self, change: Callable[[bytes], bytes]) -> None:
+        self.scheduler.rewrite(change)
+        if (work := read_value(self._database, "benchmark")) is not None:
+            write_value(self._database, "benchmark", change(work))
 
     # Events.
 
@@ -224,6 +284,9 @@ class Driver(MasterContext):
             raise TypeError(f"a published name is a str, not {name!r}")
         self.scheduler.publish(name, packed := self._encode(value))
         self.saved.publish(name, packed)
+
+    def published(self, name: str) -> Any:
+        return None if (packed := self.saved.published(name)) is None else codec.decode(packed)
 
     def record(self, stream: str, value: Any) -> None:
         self.saved.records.append(stream, value)
@@ -290,10 +353,10 @@ class Driver(MasterContext):
                     case Send(peer, frame):
                         if not self._outlet.send(peer, frame):
                             self.scheduler.on_unreachable(peer)
-                    case Apply(ids, results):
-                        self._apply(ids, results)
-                    case Notify(value) if not self.lifecycle.finished:
-                        self._hooks.act_on_notice(self.master, codec.decode(value))
+                    case Apply(ids, results, worker):
+                        self._apply(ids, results, worker)
+                    case Notify(value, worker) if not self.lifecycle.finished:
+                        self._notify(value, worker)
                     case GiveUp(task_id, work, error) if not self.lifecycle.finished:
                         self._give_up(task_id, work, error)
                     case Forget(peer):
@@ -304,18 +367,31 @@ class Driver(MasterContext):
                     case Say(text):
                         self._say(text)
 
-    def _apply(self, ids: list[int], results: list[bytes]) -> None:
+    def _notify(self, packed: bytes, worker: str) -> None:
+        try:
+            value = codec.decode(packed)
+        except CodecError as error:
+            self.scheduler.on_undecodable(worker, [], str(error), self._clock())
+            return
+        self._hooks.act_on_notice(self.master, value)
+
+    def _apply(self, ids: list[int], results: list[bytes], worker: str) -> None:
         master, act, decode = self.master, self._hooks.act_on_completed_task, codec.decode
         complete, clock, lifecycle = self.scheduler.complete, self._clock, self.lifecycle
         task_class = self._task_class
         for id_, result in zip(ids, results, strict=True):
             if lifecycle.finished or clock() > lifecycle.halt_at:
                 return
+            try:
+                value = decode(result)
+            except CodecError as error:
+                self.scheduler.on_undecodable(worker, ids[ids.index(id_) :], str(error), clock())
+                return
             if (work := complete(id_)) is None:
                 continue
             try:
                 task = unpack_task(task_class, work)
-                task.unpack_result(decode(result))
+                task.unpack_result(value)
                 act(master, task)
             except BaseException as error:
                 self.scheduler.on_apply_failed()
@@ -350,7 +426,7 @@ class Driver(MasterContext):
             raise AppError(f"pack_worker_init_data: {error}") from None
         self._database.put("init", 0, packed)
 
-    def _store_benchmark(self) -> None:
+    def store_benchmark(self) -> None:
         benchmark = self._hooks.benchmark_task(self.master)
         work = None if benchmark is None else self._pack(benchmark)
         if work is not None and len(work) > _MAX_BENCHMARK_BYTES:

@@ -8,21 +8,22 @@ from dataclasses import dataclass
 from typing import Any
 
 from mwpy.common.tracebacks import user_traceback
-from mwpy.errors import CodecError, StoreError, UsageError
+from mwpy.errors import CodecError, DamageError, StoreError, UsageError
 from mwpy.monitor.text import answer_of, cost_of, format_duration
 from mwpy.outcome import Outcome, Stats, Status, as_json, check_result, without_proof
 from mwpy.server.console import Console
+from mwpy.server.continuity import Continuity
 from mwpy.server.driver import Driver
 from mwpy.server.launching import AFTER_A_SIGNAL, FULL_WAITS, NO_WAITS, end_leftover_workers
 from mwpy.server.lifecycle import Phase
 from mwpy.server.monitoring import Monitoring
-from mwpy.server.options import Options
 from mwpy.server.server import Server
 from mwpy.server.signals import HookInterrupted, SignalHandler
-from mwpy.shipping.app import App
+from mwpy.server.start import ACCEPT, Start
 from mwpy.shipping.pickling import Code
 from mwpy.store.checkpoint import read_value, write_value
 from mwpy.store.database import Database
+from mwpy.store.generations import Generations
 from mwpy.store.run_directory import RunDirectory
 
 
@@ -41,25 +42,31 @@ class Invocation:
     However it ends, the server is closed before the app's `result` is called.
     """
 
-    _master_class: Any
-    _app: App
+    _start: Start
     _directory: RunDirectory
-    _database: Database
-    _options: Options
+    _generations: Generations
     _status: Status = "failed"
     _error: str = ""
 
     def __post_init__(self) -> None:
-        options, directory = self._options, self._directory
+        start, directory = self._start, self._directory
+        self._database, self._options = self._generations.database, (options := start.options)
         self._console = console = Console(options.progress, may_draw=options.transport != "inline")
-        state = self._master_class(), self._database, options.policy(), directory.path
-        code = Code.BY_NAME if self._app.importable else Code.BY_VALUE
+        state = start.master_class(), self._database, options.policy(), directory.path
+        code = Code.BY_NAME if start.app.importable else Code.BY_VALUE
         rng = random.SystemRandom()
         self._driver = Driver(*state, time.monotonic, console.remark, rng, options.checkpoint, code)
         self._lifecycle = self._driver.lifecycle
-        parts = self._driver, directory, self._app, options, console
+        self._continuity = Continuity(
+            start, self._driver, directory, self._generations, console.tell
+        )
+        parts = self._driver, directory, start.app, options, console
         self._monitoring = Monitoring(*parts)
-        self._server = Server(*parts, self._monitoring)
+        self._server = Server(*parts, self._monitoring, self._generations)
+
+    @property
+    def code_version(self) -> str:
+        return self._continuity.origin.code_folder
 
     @property
     def worth_resuming(self) -> bool:
@@ -67,9 +74,10 @@ class Invocation:
         begun_by = Phase.SETTING_UP if self._driver.resumed else Phase.SERVING
         return begun_by in self._lifecycle.entered or self._status != "failed"
 
-    def run(self, argv: list[str]) -> Outcome:
+    def run(self) -> Outcome:
         try:
-            outcome = self._conclude(self._serve(argv))
+            with contextlib.ExitStack() as self._until_concluded:
+                outcome = self._conclude(self._serve())
         except BaseException as error:
             if isinstance(error, KeyboardInterrupt):
                 self._monitoring.end("stopped", "signal", "interrupted", None)
@@ -87,14 +95,15 @@ class Invocation:
         """A failed task's traceback is shown by itself."""
         return self._error.partition("; first, gave up on ")[0]
 
-    def _serve(self, argv: list[str]) -> Status:
+    def _serve(self) -> Status:
         if self._options.time_limit is not None:
             self._lifecycle.request_stop(time.monotonic() + self._options.time_limit, "time_limit")
         with SignalHandler(
-            lambda: self._lifecycle.request_stop(time.monotonic(), "signal")
+            lambda: self._lifecycle.request_stop(time.monotonic(), "signal"),
+            lambda: self._lifecycle.saving,
         ) as signals:
             try:
-                self._status = self._work(argv, signals)
+                self._status = self._work(signals)
                 if self._error:  # No last checkpoint has brought the clocks up to now.
                     self._driver.scheduler.account(time.monotonic())
                 signals.interruptible = False
@@ -103,22 +112,23 @@ class Invocation:
                 self._server.close(NO_WAITS)
         return self._status
 
-    def _work(self, argv: list[str], signals: SignalHandler) -> Status:
-        driver = self._driver
+    def _work(self, signals: SignalHandler) -> Status:
+        driver, continuity = self._driver, self._continuity
         try:
-            driver.load(argv)
-            self._directory.upgrade()
-            self._monitoring.begin(argv)
+            self._until_concluded.enter_context(continuity.begun())
+            self._monitoring.begin(self._start.argv, continuity.origin)
             verb = "resuming" if driver.resumed else "running"
             self._console.inform(f"{verb} in {self._directory.path}")
-            if not driver.set_up():
+            for difference in self._start.differences:
+                self._console.inform(f"accepted a change: {difference}")
+            if not continuity.set_up():
                 return "stopped"
-            if not self._lifecycle.finished:
-                self._server.open()
-                self._server.serve()
-            elif driver.resumed:
+            if driver.resumed and (self._lifecycle.finished or continuity.workers_are_stale):
                 end_leftover_workers(self._directory, self._options, self._console.remark)
-            signals.interruptible = False
+            if not self._lifecycle.finished:
+                self._server.open(continuity.copy, continuity.origin)
+                self._server.serve()
+            signals.interruptible, continuity.is_last_commit = False, True
             driver.checkpoint()
         except HookInterrupted:
             self._error = "a hook was interrupted, so the last checkpoint stands"
@@ -127,6 +137,9 @@ class Invocation:
             self._error = f"{error}; the last checkpoint stands"
             return "stopped"
         except (Exception, SystemExit) as error:
+            if isinstance(error, DamageError) and Phase.SERVING in self._lifecycle.entered:
+                self._error = f"{error}; a resume goes on from its spare"
+                return "stopped"
             refusal = UsageError if self.worth_resuming else (UsageError, SystemExit)
             if isinstance(error, refusal):
                 raise
@@ -149,12 +162,15 @@ class Invocation:
             self._console.tell(self._brief_error)
         try:
             if Phase.SETTING_UP in self._lifecycle.entered:
-                result = type(driver.master).result(driver.master)
+                with self._continuity.concluding():
+                    result = type(driver.master).result(driver.master)
             check_result(result)
         except Exception as error:
             result = None
             self._console.tell(user_traceback(error))
             status, self._error = "failed", self._error or user_traceback(error)
+        if self._error and Phase.SERVING in self._lifecycle.entered:
+            self._continuity.reset_variables()
         if stats["tasks_failed"]:
             result = without_proof(result)
         if status == "finished":
@@ -168,7 +184,13 @@ class Invocation:
             answer = answer_of(outcome.result)
             lines += [f"{heading}: {answer}" if answer else heading, cost_of(outcome.stats)]
         if outcome.status != "finished" and self.worth_resuming and self._options.checkpoint:
-            lines.append(f"go on with: mwpy resume {shlex.quote(str(self._directory.path))}")
+            command = f"mwpy resume {shlex.quote(path := str(self._directory.path))}"
+            if outcome.status == "failed" and self._start.code.users.is_used:
+                mended = f"{command} {ACCEPT}"
+                if not self._start.app.importable:
+                    mended = f"mwpy.resume({path!r}, MENDED_CLASS, accept_changes=True)"
+                lines.append(f"if you mend the code, and the results so far hold: {mended}")
+            lines.append(f"go on with: {command}")
         return lines
 
     def _stop_reason(self, status: Status) -> str:

@@ -25,6 +25,7 @@ from mwpy.server.driver import Driver
 from mwpy.server.options import Options
 from mwpy.shipping.app import App
 from mwpy.shipping.bundle import gather_contents
+from mwpy.shipping.code_copy import CodeCopy
 from mwpy.shipping.digest import short_digest
 from mwpy.store.run_directory import RunDirectory
 
@@ -51,23 +52,27 @@ def check_commands(options: Options) -> None:
             worker_file(site, Path(), 1)
 
 
-def make_factory(directory: RunDirectory, options: Options, say: Callable[[str], None]) -> Factory:
-    """The run's connect.json must be up to date."""
-    remote: list[tuple[Launcher, SubmissionRecord | None]] = []
+def _remote_launchers(
+    directory: RunDirectory, options: Options, say: Callable[[str], None]
+) -> Iterator[tuple[Launcher, SubmissionRecord | None]]:
     for kind in _SCHEDULERS:
-        remote += _batch_launcher(directory, options, kind, say)
+        yield from _batch_launcher(directory, options, kind, say)
     site = Site.of(options.site, "ssh")
     folder = job_folder(directory.jobs_folder, "ssh", site)
     for number, host in enumerate(options.ssh):
         again = "+" * options.ssh[:number].count(host)
-        remote.append((SshLauncher(f"ssh {host}{again}", host, site, folder), None))
+        yield SshLauncher(f"ssh {host}{again}", host, site, folder), None
+
+
+def make_factory(directory: RunDirectory, options: Options, say: Callable[[str], None]) -> Factory:
+    """The run's connect.json must be up to date."""
     local = LocalLauncher(
         directory.workers_folder,
         directory.connect_file,
         options.local_cores,
         resumable=options.checkpoint,
     )
-    return Factory([local], remote)
+    return Factory([local], list(_remote_launchers(directory, options, say)))
 
 
 def _batch_launcher(
@@ -115,9 +120,13 @@ def prepare_by_hand(
         raise UsageError(f"the run's working directory {description['cwd']} is gone")
     site = Site.of(overlay(options.site, settings), kind)
     connect = read_json(directory.connect_file)
-    with contextlib.chdir(description["cwd"]):
-        App(**connect["app"]).load()
-        contents = gather_contents(connect)
+    copy = CodeCopy.from_contact(connect.get("code"), directory.path)
+    with (
+        contextlib.chdir(description["cwd"]),
+        copy.installed() if copy else contextlib.nullcontext(),
+    ):
+        App(**connect["app"]).load(copy=copy)
+        contents = gather_contents(connect, directory.path)
     if options.transport == "zeromq" and options.address is None:
         say("the master listens on loopback; for other machines, resume it with --listen 0.0.0.0")
     return site, write_job_files(directory.jobs_folder, contents, kind, site, say)
@@ -136,15 +145,24 @@ class Launching:
 
     def __post_init__(self) -> None:
         self._survey_at = 0.0
+        self._prepared: dict[str, tuple[Site, object]] = {}
         self._workers: dict[str, str] = {}  # The worker of each job, at the last survey.
         self._factory = make_factory(self._directory, self._options, self._say)
 
-    def prepare(self) -> None:
+    def prepare(self, options: Options) -> None:
         """Write what the jobs carry. The run's connect.json must be up to date."""
-        if sites := list(_sites(self._options)):
-            contents = gather_contents(read_json(self._directory.connect_file))
-            for kind, site in sites:
-                write_job_files(self._directory.jobs_folder, contents, kind, site, self._say)
+        directory, connect = self._directory, None
+        for kind, site in _sites(options):
+            connect = connect or read_json(directory.connect_file)
+            if self._prepared.get(kind) != (site, connect):
+                contents = gather_contents(connect, directory.path)
+                write_job_files(directory.jobs_folder, contents, kind, site, self._say)
+                self._prepared[kind] = site, connect
+
+    def rescale(self, options: Options) -> None:
+        self.prepare(options)
+        remote = _remote_launchers(self._directory, options, self._say)
+        self._factory.rescale(options.local_cores, list(remote))
 
     def tend(self) -> None:
         scheduler, now = self._driver.scheduler, time.monotonic()

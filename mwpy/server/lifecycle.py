@@ -24,6 +24,7 @@ class Lifecycle:
         self.phase = Phase.LOADING
         self.entered = {self.phase}
         self.finished = False  # No task is to run, in this start or a later one.
+        self.saving = False  # Whether a checkpoint is under way.
         self.stop_at, self.stop_reason = math.inf, ""
         self.halt_at = math.inf  # The end of the stop's grace, after which no result is applied.
 
@@ -31,6 +32,11 @@ class Lifecycle:
         assert phase > self.phase
         self.phase = phase
         self.entered.add(phase)
+
+    def extend_grace(self, now: float) -> None:
+        """After a checkpoint, in which running tasks could not be told of a stop."""
+        if self.phase is Phase.SERVING and now >= self.stop_at:
+            self.halt_at = now + STOP_GRACE_SECONDS
 
     def request_stop(self, at: float, reason: str) -> None:
         """A signal handler may call this."""

@@ -57,7 +57,7 @@ class Loop:
         busy, self._waited_seconds = max(1 - self._waited_seconds / seconds, 0.0), 0.0
         self.load += min(seconds, 1.0) * (busy - self.load)
         self.driver.on_tick(self.load)
-        if now >= self.checkpoint_at:
+        if now >= self.checkpoint_at and now < self.driver.lifecycle.stop_at:
             started = self.clock()
             self.driver.checkpoint()
             least_seconds = (self.clock() - started) / _CHECKPOINT_SHARE

@@ -11,11 +11,12 @@ from mwpy.common.printing import printable
 from mwpy.common.tracebacks import user_traceback
 from mwpy.monitor.file_recorder import FileRecorder
 from mwpy.monitor.text import answer_of
+from mwpy.resuming.master_state import overrides
 from mwpy.server.console import Console
 from mwpy.server.driver import Driver
-from mwpy.server.master_state import overrides
 from mwpy.server.options import Options
 from mwpy.shipping.app import App, code_digests
+from mwpy.store.origin import Origin
 from mwpy.store.run_directory import RunDirectory
 
 _SHARE = 0.01  # Of the master's time, for observing.
@@ -44,16 +45,19 @@ class Monitoring:
     _figures: Mapping[str, Any] = field(default_factory=dict)
     _figures_failed: bool = False
 
-    def begin(self, argv: list[str]) -> None:
+    def begin(self, argv: list[str], origin: Origin) -> None:
         """Start recording, once the driver has its state."""
         self._argv, self._began_at = argv, time.monotonic()
         with self._harmless():
             about = {
                 "options": self._options.lasting(),
-                "code": code_digests(self._app, type(self._driver.master)),
+                "code": code_digests(self._app, type(self._driver.master))
+                | {key: digest for key, (_, digest) in origin.files.items()},
             }
             folder, scheduler = self._directory.monitor_folder, self._driver.scheduler
-            self._recorder = recorder = FileRecorder(folder, scheduler, self._began_at, about)
+            self._recorder = recorder = FileRecorder(
+                folder, scheduler, self._began_at, about, origin.versions
+            )
             self._console.listener = recorder
             recorder.save_status(self._status(recorder.observe(self._began_at, 0.0, {})))
             self._observe_at = self._began_at

@@ -1,26 +1,35 @@
-"""The loop's real surroundings: the listener, the launchers, the monitor and the stop file."""
+"""The loop's real surroundings: the listener, the launchers, the monitor and requests."""
 
 import dataclasses
 import math
 import time
 from dataclasses import dataclass
+from typing import Any
 
 from mwpy import transports
 from mwpy.common.files import read_json
+from mwpy.errors import UsageError
 from mwpy.launchers.factory import ShutdownWaits
+from mwpy.launchers.site import overlay
 from mwpy.node.inline import InlineWorker
 from mwpy.server.console import Console
 from mwpy.server.driver import Driver
-from mwpy.server.launching import Launching
+from mwpy.server.launching import Launching, check_commands
 from mwpy.server.loop import Loop
 from mwpy.server.monitoring import Monitoring
 from mwpy.server.options import Options
 from mwpy.shipping.app import App, code_digests
+from mwpy.shipping.code_copy import CodeCopy
+from mwpy.store import backup, requests
+from mwpy.store.generations import Generations
+from mwpy.store.origin import Origin
 from mwpy.store.run_directory import RunDirectory, write_json
 from mwpy.transports.inline import InlineListener
 from mwpy.version import PROTOCOL_VERSION, VERSION
 
+SCALE = "scale"
 _GOODBYE_SECONDS = 0.3
+_REQUEST_SECONDS = 0.25
 
 
 class _NestedFailure(BaseException):
@@ -39,28 +48,23 @@ class Server:
     _options: Options
     _console: Console
     _monitoring: Monitoring
+    _generations: Generations
+    _requests_at: float = 0.0
     _listener: transports.Listener | None = None
     _launching: Launching | None = None
     _inline: InlineWorker | None = None
 
-    def open(self) -> None:
+    def open(self, copy: CodeCopy | None, origin: Origin) -> None:
         """Listen, and tell workers how to connect."""
         directory, options, master_class = self._directory, self._options, type(self._driver.master)
         code = code_digests(self._app, master_class)  # Before anyone is told, and moves the files.
-        saved = read_json(directory.transport_file) if directory.transport_file.exists() else {}
-        self._listener = listener = transports.listen(
-            options.transport, directory.path, options.address, saved.get(options.transport, {})
-        )
+        code |= {key: digest for key, (_, digest) in origin.files.items()}
+        self._code = copy and copy.contact(directory.path, origin.files)
+        listener, self._listens_widely = self._listen(options), options.address is not None
         if isinstance(listener, InlineListener):
             self._inline = InlineWorker(master_class, listener.link, self._nested_turn)
-        else:
-            if saved.get(options.transport) != listener.saved():
-                write_json(directory.transport_file, saved | {options.transport: listener.saved()})
-            connect = {"protocol": PROTOCOL_VERSION, "mwpy": VERSION}
-            connect |= {"transport": listener.contact(), "app": dataclasses.asdict(self._app)}
-            write_json(directory.connect_file, connect)
         self._launching = Launching(self._driver, directory, options, self._console.remark)
-        self._launching.prepare()
+        self._launching.prepare(options)
         if not (options.local_cores or options.launches_elsewhere or self._inline):
             self._console.inform(f"start workers with: mwpy worker {directory.connect_file}")
         self._loop = Loop(self._driver, time.monotonic, options.checkpoint_interval, self._on_tick)
@@ -95,6 +99,38 @@ class Server:
                 self._launching.close(waits if seen else waits._replace(exit_seconds=0.0))
             listener.close(seconds)
 
+    def _listen(self, options: Options) -> transports.Listener:
+        directory, name = self._directory, options.transport
+        saved = read_json(directory.transport_file) if directory.transport_file.exists() else {}
+        listener = transports.listen(name, directory.path, options.address, saved.get(name, {}))
+        self._listener = listener
+        if not isinstance(listener, InlineListener):
+            if saved.get(name) != listener.saved():
+                write_json(directory.transport_file, saved | {name: listener.saved()})
+            connect = {"protocol": PROTOCOL_VERSION, "mwpy": VERSION, "code": self._code}
+            connect |= {"transport": listener.contact(), "app": dataclasses.asdict(self._app)}
+            write_json(directory.connect_file, connect)
+        return listener
+
+    def _scale(self, site: Any, **targets: Any) -> None:
+        assert self._listener is not None and self._launching is not None
+        old = self._options
+        options = dataclasses.replace(old, site=overlay(old.site, site), **targets)
+        if self._inline:
+            raise UsageError("the inline transport is one process, and takes no other workers")
+        check_commands(options)
+        if options.transport == "zeromq" and options.address and not self._listens_widely:
+            self._listener.close(0.0)  # It keeps its keys and port, so workers reconnect.
+            self._driver.use(self._listen(options))
+        self._listens_widely |= options.address is not None
+        self._launching.rescale(options)
+        self._options = options
+        self._directory.describe(self._directory.description() | {"options": options.lasting()})
+
+    def _make_spare(self) -> None:
+        self._driver.checkpoint()
+        self._generations.copy()
+
     def _turn(self, wait_until: float) -> None:
         assert self._listener is not None
         before = time.monotonic()
@@ -115,7 +151,13 @@ class Server:
         assert self._listener is not None and self._launching is not None
         for warning in self._listener.warnings():
             self._console.remark(warning)
-        if self._directory.stop_file.exists():
+        if self._directory.is_stop_requested():
             self._driver.lifecycle.request_stop(time.monotonic(), "request")
+        if time.monotonic() >= self._requests_at:
+            self._requests_at = time.monotonic() + _REQUEST_SECONDS
+            self._directory.check_lock()
+            requests.answer_all(
+                self._directory, {SCALE: self._scale, backup.SPARE: self._make_spare}
+            )
         self._launching.tend()
         self._monitoring.on_tick(self._loop.load)

@@ -1,13 +1,16 @@
-"""Ctrl-C and SIGTERM on the master: the first stops the run cleanly, a second at once."""
+"""Ctrl-C, SIGTERM and SIGHUP on the master: the first stops the run cleanly, a second at once."""
 
 import signal
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
 from mwpy.common import posix
 
 _HOOK_SECONDS = 1.5
+_STALL_SECONDS = 30.0  # A checkpoint that uses no processor for so long is making no progress.
+_PROGRESS_CPU_SECONDS = 0.1
 
 
 class HookInterrupted(BaseException):
@@ -15,49 +18,80 @@ class HookInterrupted(BaseException):
 
 
 class SignalHandler:
-    """Handles SIGINT and SIGTERM while it is entered, and then puts the earlier handlers back.
+    """Handles the signals while it is entered, and then puts the earlier handlers back.
 
     After the first signal, a hook that runs on is interrupted only while `interruptible` is set.
+    No signal interrupts a checkpoint that is making progress.
     """
 
-    def __init__(self, on_first: Callable[[], None]) -> None:
+    def __init__(self, on_first: Callable[[], None], is_saving: Callable[[], bool]) -> None:
         self.interruptible = True
-        self._on_first = on_first
-        self._timer: threading.Timer | None = None
-        self._overdue = False
+        self._on_first, self._is_saving = on_first, is_saving
+        self._watcher: threading.Thread | None = None
+        self._left = threading.Event()
+        self._repeated = self._is_stalled = False
+        self._due: type[BaseException] | None = None  # What the watcher's own signal is to raise.
         self._previous: dict[int, Any] = {}
 
     def __enter__(self) -> "SignalHandler":
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
+            for number in posix.stop_signals():
                 self._previous[number] = signal.signal(number, self._on_signal)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.interruptible = False
-        if self._timer is not None:
-            self._timer.cancel()
-            self._timer.join()
+        self._left.set()
+        if self._watcher is not None:
+            self._watcher.join()
         for number, handler in self._previous.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
     @property
     def signalled(self) -> bool:
-        return self._timer is not None
+        return self._watcher is not None
 
-    def _on_signal(self, _number: int, _frame: object) -> None:
-        if self._timer is None:
-            self._timer = threading.Timer(_HOOK_SECONDS, self._on_overdue)
-            self._timer.start()
+    def _on_signal(self, number: int, _frame: object) -> None:
+        due, self._due = self._due, None
+        if self._watcher is None:
+            self._watcher = threading.Thread(target=self._watch, daemon=True)
+            self._watcher.start()
             self._on_first()
-        elif not self._overdue:
+            return
+        # A closing terminal and its shell each send SIGHUP.
+        self._repeated |= due is None and number in (signal.SIGINT, signal.SIGTERM)
+        if self._left.is_set() or (self._is_saving() and not self._is_stalled):
+            return
+        if self._repeated:
+            self._repeated = False
             raise KeyboardInterrupt
-        else:
-            self._overdue = False
-            if self.interruptible:
-                raise HookInterrupted
+        if due is not None and (self.interruptible or self._is_stalled):
+            self.interruptible = self._is_stalled = False
+            raise due
 
-    def _on_overdue(self) -> None:
-        if self.interruptible:
-            self._overdue = True
-            posix.signal_main_thread(signal.SIGINT)
+    def _is_pending(self) -> bool:
+        """Compiled code delays a handler."""
+        return self._due is not None
+
+    def _watch(self) -> None:
+        since = progress_at = time.monotonic()
+        cpu_seconds = _others_cpu_seconds()
+        while not self._left.wait(0.05):
+            now, is_saving = time.monotonic(), self._is_saving()
+            if not is_saving or _others_cpu_seconds() > cpu_seconds + _PROGRESS_CPU_SECONDS:
+                progress_at, cpu_seconds = now, _others_cpu_seconds()
+            self._is_stalled = now > progress_at + _STALL_SECONDS
+            if is_saving and not self._is_stalled:
+                since = now
+            elif (
+                self._repeated
+                or self._is_stalled
+                or (self.interruptible and now > since + _HOOK_SECONDS)
+            ):
+                self._due, since = HookInterrupted, now
+                posix.signal_main_thread(signal.SIGINT)
+                while not self._left.wait(0.05) and self._is_pending():
+                    pass
+
+
+def _others_cpu_seconds() -> float:
+    return time.process_time() - time.thread_time()

@@ -19,6 +19,7 @@ from typing import Any
 
 from mwpy.errors import AppError, UsageError
 from mwpy.shipping import pickling, user_code
+from mwpy.shipping.code_copy import CodeCopy
 from mwpy.shipping.digest import file_digest, short_digest
 
 _PYTHON = "{}.{}".format(*sys.version_info)
@@ -57,7 +58,13 @@ class App:
     def importable(self) -> bool:
         return bool(self.module or self.script)
 
-    def load(self, nearby: Path | None = None) -> Any:
+    @property
+    def identity(self) -> str:
+        """The same whether its file is run as a script or imported, and wherever that is."""
+        where = self.module or Path(self.script).stem
+        return (f"{where}:" * bool(where) + self.name).removesuffix("._mwpy_master")
+
+    def load(self, nearby: Path | None = None, copy: CodeCopy | None = None) -> Any:
         """Import the class. Code that is not where the master had it is looked for `nearby`."""
         home = nearby or Path()  # A job's own copy of the code has relative paths.
         paths = [str(home / path) for path in self.paths]
@@ -74,8 +81,9 @@ class App:
             raise UsageError(f"{self.name} could not be saved; pass it to mwpy.resume")
         script = home / self.script
         if self.script and nearby is not None and not script.exists():
-            script = nearby / script.name
-        module = _import_script(script) if self.script else _import_module(self.module)
+            is_copied = copy is not None and copy.read(script.name) is not None
+            script = script if is_copied else nearby / script.name
+        module = _import_script(script, copy) if self.script else _import_module(self.module)
         return _attribute(module, self.name)
 
 
@@ -109,7 +117,7 @@ def refuse_run_on_import() -> None:
 
 
 def code_digests(app: App, master_class: Any) -> dict[str, str]:
-    """A digest of each loaded source file in or below the folders of the app's classes."""
+    """Of the code that has no copy: a class sent by value, and a bundled app's loaded files."""
     digests: dict[str, str] = {}
     if app.pickled:  # A resume may be given an edited class, which surviving workers lack.
         digests["the class sent by value"] = short_digest(app.pickled.encode())
@@ -118,7 +126,7 @@ def code_digests(app: App, master_class: Any) -> dict[str, str]:
         for module in list(sys.modules.values())
         if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
     }
-    homes = [Path(str(module.__file__)).absolute() for module in _home_modules(master_class)]
+    homes = [Path(str(module.__file__)).absolute() for module in _bundled_modules(master_class)]
     for folder in dict.fromkeys(home.parent for home in homes):
         for file in sorted(file for file in files if file.is_relative_to(folder)):
             name = file.relative_to(folder)
@@ -146,13 +154,11 @@ def _defined_under_guard(script_class: type) -> bool:
     return lines[0][0].isspace()
 
 
-def _home_modules(master_class: Any) -> list[ModuleType]:
-    """The user's files that define the app's classes and their bases."""
+def _bundled_modules(master_class: Any) -> list[ModuleType]:
+    """The bundled apps' files that define the app's classes and their bases."""
     classes = master_class, master_class.worker_class, master_class.task_class
     names = dict.fromkeys(base.__module__ for each in classes for base in each.__mro__)
-    # A class made by calling `type` claims to be from `abc`.
-    modules = [sys.modules.get(name) for name in names if not user_code.is_builtin(name)]
-    return [module for module in modules if module and getattr(module, "__file__", None)]
+    return [sys.modules[name] for name in names if name.startswith("mwpy_apps.")]
 
 
 def _pickle(master_class: type) -> dict[str, Any]:
@@ -186,13 +192,15 @@ def _import_module(name: str) -> ModuleType:
         _importing.pop()
 
 
-def _import_script(file: Path) -> ModuleType:
+def _import_script(file: Path, copy: CodeCopy | None = None) -> ModuleType:
     file = file.absolute()
-    if not file.is_file():
+    content = (copy and copy.read(file.name)) or (file.read_bytes() if file.is_file() else None)
+    if content is None:
         raise UsageError(f"there is no file {file}")
     for name in user_code.SCRIPT_NAMES:
-        loaded = getattr(sys.modules.get(name), "__file__", None)
-        if loaded and Path(loaded).absolute() == file:
+        fields = getattr(sys.modules.get(name), "__dict__", {})
+        is_current = name == "__main__" or fields.get("__mwpy_content__") == content
+        if is_current and Path(fields.get("__file__") or "").absolute() == file:
             return sys.modules[name]
     sys.path.insert(0, str(file.parent))
     loader = importlib.machinery.SourceFileLoader(user_code.SCRIPT_MODULE, str(file))
@@ -202,7 +210,9 @@ def _import_script(file: Path) -> ModuleType:
     _importing.append(str(file))
     try:
         # Compiled afresh: cached bytecode can outlive an edit made within the same second.
-        exec(compile(file.read_bytes(), file, "exec"), module.__dict__)
+        code = copy.code_of(file.name, file) if copy else compile(content, file, "exec")
+        exec(code, module.__dict__)
+        module.__dict__["__mwpy_content__"] = content
     except BaseException:
         del sys.modules[user_code.SCRIPT_MODULE]
         raise

@@ -11,12 +11,13 @@ from typing import Any
 
 from mwpy.errors import UsageError
 from mwpy.shipping.app import App
-from mwpy.shipping.user_code import SCRIPT_NAMES, is_installed
+from mwpy.shipping.code_copy import CodeCopy
+from mwpy.shipping.sources import find_file, module_of
+from mwpy.shipping.user_code import OURS, SCRIPT_NAMES, is_installed
 
 CODE_FOLDER, FRAMEWORK_FOLDER = "mwpy-code", "mwpy-framework"
 MAX_FILES_BYTES = 2**30
 _CODE_SUFFIXES = ".py", ".so"
-_OURS = "mwpy", "mwpy_apps"  # These always travel, so both ends have the same release.
 
 
 @dataclass(frozen=True)
@@ -27,19 +28,25 @@ class BundleContents:
     code: Mapping[str, Path]  # By its name in the job's folder.
 
 
-def gather_contents(connect: Mapping[str, Any]) -> BundleContents:
+def gather_contents(connect: Mapping[str, Any], run_dir: Path) -> BundleContents:
     """The app must be loaded, and the working directory the run's."""
     app = App(**connect["app"])
     code: dict[str, Path] = {}
     for name, file in _loaded_code(app):
-        folder = FRAMEWORK_FOLDER if name.parts[0] in _OURS else CODE_FOLDER
+        folder = FRAMEWORK_FOLDER if name.parts[0] in OURS else CODE_FOLDER
         code.setdefault(f"{folder}/{name}", file)
     for name, file in _sibling_code(app):
-        if name.parts[0] not in _OURS:
+        if name.parts[0] not in OURS:
             code.setdefault(f"{CODE_FOLDER}/{name}", file)
     script = app.script and f"{CODE_FOLDER}/{Path(app.script).name}"
     if script:
         code[script] = Path(app.script)
+    if copy := CodeCopy.from_contact(connect.get("code"), run_dir):
+        for key in connect["code"]["files"]:
+            found, member = find_file(module_of(key)), f"{CODE_FOLDER}/{key}"
+            # Part of an installed package would hide the rest of it.
+            if copy.file(key).exists() and (member in code or not (found and is_installed(found))):
+                code[member] = copy.file(key)
     carried = dataclasses.replace(app, script=script, paths=[CODE_FOLDER])
     connect = {**connect, "app": dataclasses.asdict(carried)}
     return BundleContents(connect, code)
@@ -75,7 +82,8 @@ def _loaded_code(app: App) -> Iterator[tuple[Path, Path]]:
         fields = getattr(module, "__dict__", {})
         file = fields.get("__file__")
         for place in map(Path, fields.get("__path__") or ([file] if isinstance(file, str) else [])):
-            if name not in _OURS and is_installed(place):
+            # Ours always travel, so that both ends have the same release.
+            if name not in OURS and is_installed(place):
                 continue
             if place.is_dir():
                 for found in _files_in(place):

@@ -37,25 +37,36 @@ def dumps(
 
     An object or class for which `key_of` gives a key is left out, for `loads` to `resolve`.
     """
-    kind = _Pickler if code is Code.BY_NAME else copying_pickler()
-    pickler = kind(buffer := io.BytesIO(), code, key_of)
+    sources = dump(value, buffer := io.BytesIO(), code, key_of)
+    return buffer.getvalue(), sources
+
+
+def dump(
+    value: object, file: BinaryIO, code: Code, key_of: Callable[[Any], Any] | None
+) -> dict[str, str]:
+    pickler: _Pickler = (_Pickler if code is Code.BY_NAME else copying_pickler())(
+        file, code, key_of
+    )
     pickler.dump(value)
-    return buffer.getvalue(), pickler.sources
+    return pickler.sources
+
+
+def load(file: BinaryIO, resolve: Callable[..., Any] | None, script: str = "") -> Any:
+    """A script's module is named for how it was started. `script` is its name in this process."""
+    return _Unpickler(file, resolve, script).load()
 
 
 def loads(
     pickled: bytes,
     sources: Mapping[str, str] | None = None,
     resolve: Callable[..., Any] | None = None,
-    script: str = "",
 ) -> Any:
-    """A script's module is named for how it was started. `script` is its name in this process."""
     for name, text in sources.items() if sources else ():
         # With no modification time, linecache never looks for the file.
         linecache.cache[name] = len(text), None, text.splitlines(keepends=True), name
     if resolve is None and b"mwpy" not in pickled:  # Nothing to translate, and this is quicker.
         return pickle.loads(pickled)
-    return _Unpickler(pickled, resolve, script).load()
+    return load(io.BytesIO(pickled), resolve)
 
 
 @functools.cache
@@ -137,8 +148,8 @@ class _Pickler(pickle.Pickler):
 class _Unpickler(pickle.Unpickler):
     """For one pickle, whose names it translates into this release's and this process's."""
 
-    def __init__(self, pickled: bytes, resolve: Any, script: str) -> None:
-        super().__init__(io.BytesIO(pickled))
+    def __init__(self, file: BinaryIO, resolve: Any, script: str) -> None:
+        super().__init__(file)
         self._resolve, self._script = resolve, script
 
     def persistent_load(self, key: Any) -> Any:

@@ -1,12 +1,59 @@
 """Which code is the user's own, and which of that a worker could import."""
 
+import functools
 import os
 import sys
 from pathlib import Path
+from typing import Any, NamedTuple
 
 # A script that is imported must not see itself as `__main__`, or it would start a run.
 SCRIPT_MODULE = "__mwpy_script__"
 SCRIPT_NAMES = ("__main__", SCRIPT_MODULE)
+OURS = "mwpy", "mwpy_apps"
+
+
+class UserCode(NamedTuple):
+    """Tells the user's modules from others: those of the app, and all that are not installed."""
+
+    packages: frozenset[str]  # The top-level names of the modules that define the app's classes.
+
+    @classmethod
+    def of(cls, master_class: Any) -> "UserCode":
+        roles = master_class, master_class.worker_class, master_class.task_class
+        homes = {
+            str(base.__module__).partition(".")[0]
+            for each in roles
+            for base in each.__mro__
+            if any(str(above.__module__).startswith("mwpy.") for above in base.__mro__)
+        }
+        return cls(frozenset(homes - {*OURS, "abc"}))  # A class made by `type` claims `abc`.
+
+    @property
+    def is_used(self) -> bool:
+        """False for a bundled app, which keeps its own runs readable from release to release."""
+        return bool(self.packages)
+
+    def may_own(self, module_name: str) -> bool:
+        return module_name.partition(".")[0] not in OURS
+
+    def owns(self, module_name: str, file: Path | str) -> bool:
+        is_apps = module_name.partition(".")[0] in self.packages
+        return is_apps or (self.may_own(module_name) and not _is_installed(str(file)))
+
+    def owns_loaded(self, module_name: str) -> bool:
+        """A function that was sent by value may have a module that is not here."""
+        if module_name in SCRIPT_NAMES or module_name not in sys.modules:
+            return self.may_own(module_name) and module_name not in sys.stdlib_module_names
+        fields = getattr(sys.modules[module_name], "__dict__", {})
+        if isinstance(file := fields.get("__file__"), str):
+            return self.owns(module_name, file)
+        is_apps = module_name in self.packages
+        return is_apps or any(self.owns(module_name, each) for each in fields.get("__path__") or ())
+
+
+@functools.lru_cache(2**14)
+def _is_installed(file: str) -> bool:
+    return is_installed(Path(file))
 
 
 def is_installed(path: Path) -> bool:

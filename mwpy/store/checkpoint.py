@@ -29,11 +29,16 @@ class Checkpoint:
     def stored_published(self) -> Iterator[tuple[str, bytes]]:
         return ((name, self._database.get("published", n)) for name, n in self._numbers.items())
 
+    def published(self, name: str) -> bytes | None:
+        number = self._numbers.get(name)
+        if number is None or number in self._unwritten:
+            return self._unwritten.get(number)  # type: ignore[arg-type]
+        return self._database.get("published", number)
+
     def publish(self, name: str, value: bytes) -> None:
         self._unwritten[self._numbers.setdefault(name, len(self._numbers))] = value
 
-    def write(self, master_state: bytes, snapshot: Snapshot, finished: bool) -> None:
-        self._database.put("master", 0, master_state)
+    def write(self, snapshot: Snapshot, finished: bool) -> None:
         while self._unwritten:
             self._database.put("published", *self._unwritten.popitem())
         scheduler = {

@@ -12,7 +12,8 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from mwpy.errors import DamageError, StoreError
+from mwpy.common.files import replacing
+from mwpy.errors import DamageError, StoreError, os_error_as
 
 _SCHEMA = """
 BEGIN;
@@ -39,6 +40,10 @@ def _checksum(kind: str, number: int, content: bytes) -> int:
     return zlib.crc32(content, zlib.crc32(f"{kind}/{number}".encode()))
 
 
+def journal_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}-journal")
+
+
 def peek(path: Path, kind: str) -> bytes | None:
     """A kind's first blob, if it can be had without writing and without checking the rest."""
     query = "SELECT checksum, content FROM blobs WHERE kind = ? AND number = 0"
@@ -63,6 +68,13 @@ def _reading(path: Path) -> contextlib.closing[sqlite3.Connection]:
     return contextlib.closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True))
 
 
+def _connect(path: Path | str) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, isolation_level="IMMEDIATE")
+    connection.execute("PRAGMA synchronous = FULL")
+    connection.execute("PRAGMA secure_delete = OFF")
+    return connection
+
+
 class Database:
     """The blobs of `checkpoint.sqlite`. After a crash they are as at the last `commit`."""
 
@@ -72,9 +84,7 @@ class Database:
         if not create and not Path(path).is_file():
             raise self._damage("it is missing")
         with self._guard():
-            self._connection = sqlite3.connect(path, isolation_level="IMMEDIATE")
-            self._connection.execute("PRAGMA synchronous = FULL")
-            self._connection.execute("PRAGMA secure_delete = OFF")
+            self._connection = _connect(path)
             if create:
                 self._connection.executescript(_SCHEMA)
             self._verify()
@@ -125,6 +135,29 @@ class Database:
             self._connection.rollback()
             self._read_seal()
 
+    def copy_to(self, path: Path) -> None:
+        """Replace a file with a copy of the last commit. Damage is raised, and not copied."""
+        draft = path.with_name(f".{path.name}")  # One name, so that crashes leave one at most.
+        with os_error_as(StoreError, f"cannot write {path}"), replacing(path, draft):
+            draft.unlink(missing_ok=True)
+            draft.touch(0o600)
+            try:
+                with contextlib.closing(_connect(draft)) as copy:
+                    copy.execute("PRAGMA journal_mode = OFF")
+                    self._connection.backup(copy)
+                Database(draft).close()
+            except (sqlite3.Error, DamageError) as error:
+                if getattr(error, "sqlite_errorcode", 0) & 0xFF in _CANNOT_WRITE:
+                    raise StoreError(f"cannot write {path}: {error}") from None
+                raise self._damage("a copy of it cannot be read") from None
+            journal_of(path).unlink(missing_ok=True)
+
+    def switch_to(self, path: Path) -> None:
+        """Go on in a copy of the last commit."""
+        self._connection.close()
+        with self._guard():
+            self._path, self._connection = path, _connect(path)
+
     def close(self) -> None:
         self._connection.close()
 
@@ -147,10 +180,7 @@ class Database:
             raise self._damage("a part is missing or out of date")
 
     def _damage(self, cause: str) -> DamageError:
-        return DamageError(
-            f"the checkpoint {self._path} is damaged ({cause}); "
-            "restore the run directory from a copy, or start a new run"
-        )
+        return DamageError(f"the checkpoint {self._path} is damaged ({cause})")
 
     @contextlib.contextmanager
     def _guard(self) -> Iterator[None]:

@@ -10,8 +10,9 @@ import time
 from pathlib import Path
 from typing import Any
 
+from mwpy.common import heartbeat_process
 from mwpy.errors import StoreError, os_error_as
-from mwpy.transports import heartbeat_process, mailbox, master_presence
+from mwpy.transports import mailbox, master_presence
 from mwpy.transports.interface import Listener
 
 _POLL_SHARE, _SLOWEST_POLL_SECONDS = 1 / 16, 0.05

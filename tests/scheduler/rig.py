@@ -99,7 +99,7 @@ class Rig:
                     self.frames_sent += 1
                     if worker := self.workers.get(peer.decode()):
                         worker.receive(frame)
-                case Apply(ids, _):
+                case Apply(ids):
                     works = filter(None, map(self.scheduler.complete, ids))
                     self.applied += [work.decode() for work in works]
                 case GiveUp(task_id, work, error):

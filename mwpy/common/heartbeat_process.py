@@ -1,7 +1,7 @@
-"""A program that shows file-transport workers that the master's process lives.
+"""A program that shows other machines, through a file, that the master's process lives.
 
 It is a process and not a thread, so that it goes on while a hook holds the master's GIL. It imports
-nothing of mwpy. It counts in the presence file's last 16 bytes, which works on a full disk.
+nothing of mwpy. It counts in the file's last 16 bytes, which works on a full disk.
 """
 
 import contextlib
@@ -15,16 +15,23 @@ _INTERVAL_SECONDS = 0.5
 
 
 def _beat(presence_file: str, master_pid: int) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):  # These are for the master, which may go on.
+    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:  # For the master, which may go on.
         signal.signal(number, signal.SIG_IGN)
     for count in itertools.count(1):
         closed, _, _ = select.select([sys.stdin], [], [], _INTERVAL_SECONDS)
-        if closed or os.getppid() != master_pid:  # A fork of the master may hold the pipe open.
+        if closed or not _exists(master_pid):  # A fork of the master may hold the pipe open.
             return
         # Opened anew each time: closing is what makes a write visible on other machines.
         with contextlib.suppress(OSError), open(presence_file, "r+b", buffering=0) as file:
             file.seek(-16, os.SEEK_END)
             file.write(b"%016d" % count)
+
+
+def _exists(pid: int) -> bool:
+    with contextlib.suppress(OSError):
+        os.kill(pid, 0)
+        return True
+    return False
 
 
 if __name__ == "__main__":
