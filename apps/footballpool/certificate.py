@@ -63,7 +63,7 @@ class Writer:
 
     def claim(self, claim: dict[str, Any]) -> None:
         self.folder.mkdir(exist_ok=True)
-        whole = {"app": APP, "format": FORMAT, **claim, "volumes": self._lengths}
+        whole = {"app": APP, "format": FORMAT, "volumes": self._lengths, **claim}
         draft = self.folder / f".{CLAIM}"
         draft.write_text(json.dumps(whole) + "\n", encoding="ascii")
         self._unsynced.add(draft)

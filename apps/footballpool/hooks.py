@@ -122,6 +122,10 @@ class FootballPool(SearchMaster):
             result["receipt"] = str(write_receipt(self.run_dir, claim, *figures))
         if job.certificate and closed:
             self.writer.claim({**claim._asdict(), "code": result["solution"]})
+        elif job.certificate and result["solution"]:  # It refutes any receipt for this part.
+            whole = claim._replace(refuted=self.space.sphere_bound - 1, part=None)
+            self.writer.claim({**whole._asdict(), "code": result["solution"], "volumes": []})
+        if job.certificate and (closed or result["solution"]):
             result["certificate"] = str(self.writer.folder)
         return result
 

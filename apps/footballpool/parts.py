@@ -1,6 +1,7 @@
 """Whether the certificates and receipts in a folder cover a claim: Lemma 12 of the docs."""
 
 import contextlib
+import itertools
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
@@ -24,7 +25,12 @@ def verify_all(folder: Path, say: Callable[[str], None] = print) -> dict[str, An
     for path in _found(folder, CLAIM):
         with _at(path.parent.relative_to(folder)):
             proofs[path.parent.relative_to(folder)] = read_certificate(path.parent)
-    claim = _one_claim({place: each.claim for place, each in (logs | proofs).items()})
+    claims = {place: each.claim for place, each in (logs | proofs).items()}
+    for (place, proof), (other, claim) in itertools.product(proofs.items(), claims.items()):
+        if proof.code is not None and proof.claim.name == claim.name:
+            size = len(set(proof.code))
+            require(size > claim.refuted, f"{other} is false: {place} has a code of {size} tickets")
+    claim = _one_claim(claims)
     dealt = {place: receipt.dealt for place, receipt in logs.items()}
     counts = {_number(each.claim): (each.pieces, each.bounds) for each in logs.values()}
     for place, certificate in proofs.items():
@@ -43,7 +49,7 @@ def verify_all(folder: Path, say: Callable[[str], None] = print) -> dict[str, An
         present = "; ".join(f"{kind} {_spelled(_ranges(some))}" for kind, some in kinds if some)
         missing = _spelled(_gaps(counts, parts))
         raise Rejected(f"of the {parts} parts, these are missing: {missing} ({present})")
-    codes = [len(each.code) for each in proofs.values() if each.code is not None]
+    codes = [len(set(each.code)) for each in proofs.values() if each.code is not None]
     text = bounds_text(claim.name, claim.refuted + 1, min(codes, default=None))
     # Receipts are only what somebody says, so they never get the word "proved".
     verdict: dict[str, Any] = {"logged" if logged else "proved": text, "bound": claim.refuted + 1}
@@ -61,12 +67,15 @@ def verify_all(folder: Path, say: Callable[[str], None] = print) -> dict[str, An
 
 
 def _found(folder: Path, pattern: str) -> list[Path]:
-    return sorted(
-        Path(parent, name)
-        for parent, _, names in os.walk(folder)
-        for name in names
-        if Path(name).match(pattern)
-    )
+    """Links are followed, and each folder is read once."""
+    found, seen = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        found += [Path(parent, name) for name in names if Path(name).match(pattern)]
+    return sorted(found)
 
 
 @contextlib.contextmanager

@@ -186,6 +186,27 @@ def test_runs_of_the_parts_cover_the_claim_and_none_claims_it_alone(tmp_path):
     assert logged["inequalities"] == proved["inequalities"] > 0
 
 
+def test_a_part_that_finds_a_code_refutes_a_false_receipt(tmp_path):
+    receipt = Path(run("--matches 5 --refute 26 --part 1/1 --check").result["receipt"])
+    Path("all").mkdir()
+    change(Path(shutil.copy(receipt, "all")), refuted=27)
+    assert verify(Path("all"))["logged"] == "K_3(5,1) >= 28"
+    run("--matches 5 --refute 27 --part 1/2 --certificate", run_dir=tmp_path / "all" / "again")
+    with pytest.raises(Rejected, match="is false: again/certificate has a code of 27 tickets"):
+        verify(Path("all"))
+    assert verify(Path("all/again"))["proved"] == "23 <= K_3(5,1) <= 27"
+
+
+def test_linked_folders_are_read_once_and_a_repeated_ticket_counts_once():
+    certificate = Path(run("--matches 5 --certificate").result["certificate"])
+    code = json.loads((certificate / "claim.json").read_text())["code"]
+    change(certificate / "claim.json", code=[*code, code[0]])
+    Path("linked").mkdir()
+    Path("linked/certificate").symlink_to(certificate)
+    Path("linked/loop").symlink_to(".")
+    assert verify(Path("linked"))["proved"] == "K_3(5,1) = 27"
+
+
 def test_the_only_part_is_the_claim():
     outcome = run("--matches 5 --refute 26 --part 1/1 --check")
     assert (outcome.result["status"], outcome.result["proved"]) == ("infeasible", "K(5) >= 27")
@@ -205,4 +226,5 @@ def test_a_stopped_part_leaves_nothing_to_verify_until_it_is_finished(tmp_path):
 def test_a_part_that_finds_a_code_leaves_no_receipt():
     result = run("--matches 5 --refute 27 --part 1/2 --check --certificate").result
     assert (result["status"], result["objective"], result["bound"]) == ("feasible", 27, 23)
-    assert not {"receipt", "certificate"} & result.keys()
+    assert "receipt" not in result
+    assert verify(Path(result["certificate"]))["proved"] == "23 <= K_3(5,1) <= 27"
