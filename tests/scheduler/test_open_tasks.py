@@ -7,9 +7,10 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from mwpy.scheduler import Placement
 from mwpy.scheduler.open_tasks import ID_STEP, OpenTasks
-from mwpy.scheduler.queue import BOUND, ID, KEY, PLACEMENT, WORK
+from mwpy.scheduler.queue import BOUND, ID, PLACEMENT, WORK
 from tests.scheduler.rig import BlobStore
 
+KEY = 0  # The first field of an entry.
 PLACEMENTS = [None, Placement(requires=(("gpu", True),)), Placement(duplicable=False)]
 small = st.integers(0, 9)
 
