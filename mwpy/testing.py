@@ -7,12 +7,13 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from mwpy import codec
-from mwpy.running import Outcome, master_of, resume, run
-from mwpy.runtime.driver import initial_tasks
-from mwpy.runtime.interrupts import HookInterrupted
-from mwpy.runtime.master_state import overrides
-from mwpy.runtime.outcome import as_json
+from mwpy.outcome import Outcome, as_json
+from mwpy.protocol import codec
+from mwpy.running import master_of, resume, run
+from mwpy.server.driver import initial_tasks
+from mwpy.server.master_state import overrides
+from mwpy.server.signals import HookInterrupted
+from mwpy.task import unpack_task
 
 __all__ = ["check_app"]
 
@@ -73,9 +74,7 @@ def _variant(master_class: Any, **members: Any) -> Any:
 
 
 def _copy(task: Any) -> Any:
-    copy = object.__new__(type(task))
-    copy.unpack_work(codec.decode(codec.encode(task.pack_work())))
-    return copy
+    return unpack_task(type(task), codec.encode(task.pack_work()))
 
 
 def _require_same(before: Any, after: Any, what: str) -> None:
@@ -103,25 +102,25 @@ def _checking(master_class: Any) -> Any:
         _require_same(task.pack_result(), copy.pack_result(), "result")
 
     worker = type("Checking", (master_class.worker_class,), {"execute_task": execute_task})
-    return _variant(
-        master_class,
-        worker_class=worker,
-        setup_initial_tasks=setup_initial_tasks,
-        add_task=add_task,
-    )
+    hooks = {"setup_initial_tasks": setup_initial_tasks, "add_task": add_task}
+    return _variant(master_class, worker_class=worker, **hooks)
 
 
 def _evicted(master_class: Any, rng: random.Random, _tasks: int) -> Any:
     real, evictions = master_class.worker_class, iter(range(_MOST_EVICTIONS))
 
     class Machine(real):  # type: ignore[misc, valid-type]
-        patience = math.inf
+        """The app's worker, told to yield once it has asked `checks_left` times."""
+
+        checks_left = math.inf
 
         def should_yield(self) -> bool:
-            self.patience -= 1
-            return self.patience < 0 or super().should_yield()
+            self.checks_left -= 1
+            return self.checks_left < 0 or super().should_yield()
 
     class Pool(real):  # type: ignore[misc, valid-type]
+        """Passes each task to a `Machine`, and replaces that at each eviction."""
+
         def unpack_worker_init_data(self, data: Any) -> None:
             self.init = codec.encode(data)
             self.replace_machine()
@@ -135,7 +134,7 @@ def _evicted(master_class: Any, rng: random.Random, _tasks: int) -> Any:
             evicted = (number := next(evictions, None)) is not None and (
                 number < 2 or rng.random() < _EVICTED_SHARE
             )
-            self.machine.patience = rng.choice([0, 1, 3, 10]) if evicted else math.inf
+            self.machine.checks_left = rng.choice([0, 1, 3, 10]) if evicted else math.inf
             if evicted and rng.random() < 0.5:  # What it hands back is lost.
                 self.machine.execute_task(_copy(task))
                 self.replace_machine()

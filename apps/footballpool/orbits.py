@@ -1,6 +1,6 @@
 """Orbital branching: a code with any word of an orbit has an image with the word branched on."""
 
-from mwpy_apps.compiling import compiled
+from mwpy_apps.common.compiling import compiled
 from mwpy_apps.footballpool.space import Array
 
 MAX_SYMMETRIES = 512  # Any subset is sound, and roots with more are easy.

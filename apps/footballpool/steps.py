@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from mwpy_apps.compiling import compiled
+from mwpy_apps.common.compiling import compiled
 from mwpy_apps.footballpool.cases import Case
 from mwpy_apps.footballpool.space import Array, Space, places
 

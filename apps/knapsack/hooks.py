@@ -12,7 +12,7 @@ import numpy as np
 
 from mwpy import UsageError
 from mwpy.search import Kernel, Node, Progress, SearchMaster, SearchWorker
-from mwpy_apps.arguments import AppParser
+from mwpy_apps.common.arguments import AppParser
 from mwpy_apps.common.table import add_table_arguments, report_left_out
 from mwpy_apps.knapsack.bounds import root_bound
 from mwpy_apps.knapsack.reader import BadInstance, read_instance
@@ -61,6 +61,8 @@ class Lists:
 
 
 class KnapsackWorker(SearchWorker):
+    """Searches lists of states, and puts off yielding while they would take long to send."""
+
     def make_kernel(self, data: Any) -> Kernel:
         self.lists = Lists(Problem(**data["problem"]), Limits(most=data["max_states"]))
         return self.lists

@@ -37,6 +37,8 @@ class Solution(NamedTuple):
 
 
 class Solver:
+    """One program in HiGHS, where each gain is lower by `_shift`. Values are the true ones."""
+
     def __init__(self, program: Program) -> None:
         self.program = program
         self._right = program.right.copy()

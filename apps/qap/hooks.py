@@ -6,7 +6,7 @@ from typing import Any
 
 from mwpy import UsageError
 from mwpy.search import Kernel, Node, Progress, SearchMaster, SearchWorker
-from mwpy_apps.arguments import AppParser
+from mwpy_apps.common.arguments import AppParser
 from mwpy_apps.qap.gilmore_lawler import quick_bound
 from mwpy_apps.qap.instance import MAX_SIZE, Instance
 from mwpy_apps.qap.nodes import FORMAT, Branch, check_format
@@ -18,6 +18,8 @@ def _node(branch: Branch) -> Node:
 
 
 class _TreeKernel:
+    """A `Tree` as the search's kernel."""
+
     def __init__(self, instance: Instance) -> None:
         from mwpy_apps.qap.tree import Tree  # The master does without numba.
 

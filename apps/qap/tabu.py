@@ -2,13 +2,15 @@
 
 import numpy as np
 
-from mwpy_apps.compiling import compiled
+from mwpy_apps.common.compiling import compiled
 from mwpy_apps.qap.instance import Array, Instance
 
 _WALK_WORK = 10**7  # Swaps priced in one walk, so that it is short on large instances too.
 
 
 class Tabu:
+    """The best permutation found so far, and its `cost`, which never rises."""
+
     def __init__(self, instance: Instance, seed: int | None = None) -> None:
         self._instance, self._random = instance, np.random.default_rng(seed)
         self._flows = np.array([instance.flow, instance.flow.T])

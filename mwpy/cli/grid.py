@@ -7,18 +7,19 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from mwpy.cli.parser import command_parser
 from mwpy.cli.site_arguments import add_site_options, take_settings
-from mwpy.errors import UsageError
+from mwpy.common.printing import say
+from mwpy.errors import UsageError, os_error_as
 from mwpy.launchers.condor_files import master_file, worker_file
 from mwpy.launchers.glidein import JOB_NAME, glidein_script
 from mwpy.launchers.host import Host
 from mwpy.launchers.interface import LaunchError
-from mwpy.launchers.ledger import run_tag
 from mwpy.launchers.site import KEYS, Site
 from mwpy.launchers.slurm_files import worker_script
-from mwpy.runtime.console import say
-from mwpy.runtime.launching import prepare_by_hand
-from mwpy.runtime.options import MAX_JOBS
+from mwpy.launchers.submission import run_tag
+from mwpy.server.launching import prepare_by_hand
+from mwpy.server.options import MAX_JOBS
 from mwpy.store.run_directory import RunDirectory
 
 _FOR_WORKERS = "python", "environment", "image", "files", "tags", "grace"
@@ -90,11 +91,11 @@ def slurm_command(words: list[str]) -> int:
 
 
 class _Commands:
+    """The parser of `mwpy condor` or `mwpy slurm`, with its subcommands."""
+
     def __init__(self, kind: str) -> None:
-        self.parser = argparse.ArgumentParser(
-            f"mwpy {kind}",
-            description=f"To have mwpy submit and keep workers, use `mwpy run APP --{kind} N`.",
-            allow_abbrev=False,
+        self.parser = command_parser(
+            kind, f"To have mwpy submit and keep workers, use `mwpy run APP --{kind} N`."
         )
         self._commands = self.parser.add_subparsers(dest="command", required=True)
 
@@ -137,10 +138,8 @@ def _print_master_file(directory: RunDirectory, words: list[str]) -> None:
     text = master_file(
         [*command, *words], directory.path, Path.cwd(), run_tag(directory.path), variables
     )
-    try:
+    with os_error_as(UsageError, f"cannot make {directory.path}"):
         directory.path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UsageError(f"cannot make {directory.path}: {error.strerror}") from None
     print(text, end="")
 
 

@@ -1,23 +1,20 @@
 """`mwpy report`."""
 
-import argparse
 import json
-import sys
 from pathlib import Path
 
-from mwpy.errors import UsageError
+from mwpy.cli.parser import command_parser
+from mwpy.common.printing import printable, say
+from mwpy.errors import UsageError, os_error_as
 from mwpy.monitor.files import blaming_damage
 from mwpy.monitor.record import Record
-from mwpy.monitor.text import printable
 from mwpy.monitor.trace import trace_of
 from mwpy.store.run_directory import RunDirectory
 
 
 def report_command(words: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        "mwpy report",
-        description="Draw a run, live or ended, as one HTML file that needs no network.",
-        allow_abbrev=False,
+    parser = command_parser(
+        "report", "Draw a run, live or ended, as one HTML file that needs no network."
     )
     parser.add_argument("run_dir", metavar="DIR", help="the run's directory")
     parser.add_argument(
@@ -40,15 +37,13 @@ def report_command(words: list[str]) -> int:
             raise UsageError(f"{usual} is a symbolic link; remove it, or give --output")
         _write(given.output or usual, page)
         for name in record.unreadable:
-            print(printable(f"mwpy: {name} is damaged, and is left out"), file=sys.stderr)
+            say(f"{name} is damaged, and is left out")
         if given.trace:
             _write(given.trace, json.dumps(trace_of(record), allow_nan=False))
     return 0
 
 
 def _write(path: Path, text: str) -> None:
-    try:
+    with os_error_as(UsageError, f"cannot write {path}"):
         path.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}") from None
     print(printable(str(path)))

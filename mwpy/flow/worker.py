@@ -10,15 +10,16 @@ import traceback
 from collections.abc import Iterator
 from typing import Any
 
-from mwpy import posix
+from mwpy.common import posix
 from mwpy.flow.packing import pack, unpack, unpack_arguments
+from mwpy.shipping.pickling import Code
 from mwpy.task import Task
 from mwpy.worker import Worker
 
 WATCHDOG_EXIT = "exited with code 1"
 _WATCHDOG_SECONDS = 2.0
 
-Parcel = bytes | list[Any]  # A packed value, or the name and digest under which it is published.
+Payload = bytes | list[Any]  # A packed value, or the name and digest under which it is published.
 
 
 class Evicted(BaseException):
@@ -30,6 +31,8 @@ class _TimeIsUp(BaseException):
 
 
 class CallTask(Task):
+    """One try of a call."""
+
     work: list[Any]  # Its number, priority, time-out, function, arguments and inputs.
     outcome: Any  # A packed result; a packed exception with its traceback; or None if evicted.
 
@@ -50,6 +53,8 @@ class CallTask(Task):
 
 
 class CallWorker(Worker):
+    """Makes calls. It keeps one unpacked value for each published name, checked by its digest."""
+
     def unpack_worker_init_data(self, data: Any) -> None:
         self._opened: dict[str, tuple[bytes, Any]] = {}
         self._small_function = functools.lru_cache(256)(unpack)
@@ -57,16 +62,14 @@ class CallWorker(Worker):
     def execute_task(self, task: CallTask) -> None:
         _, _, timeout, function, arguments, *inputs = task.work
         try:
-            call = (
-                self._small_function(function) if type(function) is bytes else self._open(function)
-            )
+            call = (self._small_function if type(function) is bytes else self._open)(function)
             args, kwargs = unpack_arguments(arguments, inputs and [*map(self._open, inputs)])
             if timeout:
                 with _time_limit(timeout):
                     value = call(*args, **kwargs)
             else:
                 value = call(*args, **kwargs)
-            task.outcome = pack(value, True)
+            task.outcome = pack(value, Code.READERS_CLASSES)
         except Evicted:
             task.outcome = None
         except _TimeIsUp as error:
@@ -77,10 +80,10 @@ class CallWorker(Worker):
                 raise  # The inline transport's master is unwinding.
             task.outcome = _raised(error)
 
-    def _open(self, parcel: Parcel) -> Any:
-        if isinstance(parcel, bytes):
-            return unpack(parcel)
-        name, digest = parcel
+    def _open(self, payload: Payload) -> Any:
+        if isinstance(payload, bytes):
+            return unpack(payload)
+        name, digest = payload
         if name not in self._opened or self._opened[name][0] != digest:
             present_digest, packed = self.published[name]
             if present_digest != digest:  # Only a late copy of a finished call can meet this.
@@ -107,7 +110,7 @@ def _raised(error: BaseException) -> list[Any]:
     text = "".join(summary.format())
     try:
         unpack(pack(error))
-        packed = pack(error, homeward=True)
+        packed = pack(error, Code.READERS_CLASSES)
     except Exception:
         packed = pack(RuntimeError(f"{type(error).__name__}: {error}"))
     return [packed, text]

@@ -1,4 +1,4 @@
-"""Workers on the master's machine: one supervisor, with an executor for each core asked for.
+"""Workers on the master's machine: one supervisor, with a child for each core asked for.
 
 They run in their own session and write to a file, so they outlive a killed master and hold none
 of its streams. A file for each names its process, and a resumed master adopts those that live.
@@ -15,16 +15,18 @@ from pathlib import Path
 
 import psutil
 
-from mwpy import posix
-from mwpy.launchers.interface import JOB_ATTRIBUTE, Job, LaunchError, State, Terms
-from mwpy.launchers.python import python_command
+from mwpy.common import posix
+from mwpy.common.interpreter import python_command
+from mwpy.launchers.interface import JOB_ATTRIBUTE, Job, JobRules, Launcher, LaunchError, State
 
 _MAX_LOG_BYTES = 16 * 2**20
-_IMPATIENT_SECONDS = 5
+_SHORT_TIMEOUT_SECONDS = 5
 
 
 @dataclass
 class _Worker:
+    """A supervisor's process, and how much of its log has been shown."""
+
     cores: int
     process: psutil.Process | None  # None if it died before it could be adopted.
     log: Path
@@ -42,15 +44,17 @@ class _Worker:
         return State.KILLED
 
 
-class LocalLauncher:
+class LocalLauncher(Launcher):
+    """Starts supervisors on this machine. A file names each one's process until it ends."""
+
     name = "local"
 
-    def __init__(self, folder: Path, connect_file: Path, cores: int, *, patient: bool) -> None:
-        """Workers that are not `patient` leave soon after their master, which cannot return."""
+    def __init__(self, folder: Path, connect_file: Path, cores: int, *, resumable: bool) -> None:
+        """If the run is not `resumable`, workers leave soon after their master."""
         # If the first worker fails, the fault is the app's, and a second try would repeat it.
-        self.terms = Terms(cores, batch=False, first_tries=1, later_tries=3, output_shown=True)
+        self.rules = JobRules(cores, batch=False, first_tries=1, later_tries=3, output_shown=True)
         self._folder = folder
-        self._options = [] if patient else ["--master-timeout", _IMPATIENT_SECONDS]
+        self._options = [] if resumable else ["--master-timeout", _SHORT_TIMEOUT_SECONDS]
         self._connect_file = connect_file
         self._workers: dict[str, _Worker] = {}
         # The run's directory may be a user's own, with other files in a folder of this name.
@@ -89,11 +93,11 @@ class LocalLauncher:
 
     def cancel(self, ids: Collection[str]) -> None:
         workers = [self._workers[id_] for id_ in ids]
-        doomed = [w.process for w in workers if w.process and w.state() is State.RUNNING]
-        for process in list(doomed):
+        processes = [w.process for w in workers if w.process and w.state() is State.RUNNING]
+        for process in list(processes):
             with contextlib.suppress(psutil.Error):
-                doomed += process.children(recursive=True)
-        for process in doomed:
+                processes += process.children(recursive=True)
+        for process in processes:
             with contextlib.suppress(psutil.Error):
                 process.kill()
 
@@ -102,15 +106,9 @@ class LocalLauncher:
         for worker in self._workers.values():
             self._clean_up(worker)
 
-    def last_words(self, id_: str) -> str:
-        return ""
-
     def forget(self, ids: Collection[str]) -> None:
         for id_ in ids:
             self._clean_up(self._workers.pop(id_))
-
-    def why_queued(self, id_: str) -> str:
-        return ""
 
     def _adopt(self, file: Path) -> None:
         id_, log = f"{self.name}/{file.stem}", file.with_suffix(".log")

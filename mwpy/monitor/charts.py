@@ -53,7 +53,7 @@ def charts_of(record: Record) -> list[Chart]:
         return []
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # The browser draws the text, in its own fonts.
-        return list(_Painter(record).charts())
+        return list(_ChartBuilder(record).charts())
 
 
 def _short(value: float, _position: object = None) -> str:
@@ -68,7 +68,9 @@ def _name_of(lane: list[Span]) -> str:
     return label(first, 24) + f" +{len(later)}" * bool(later)
 
 
-class _Painter:
+class _ChartBuilder:
+    """Draws the charts of one run's record, all on the same axis of time."""
+
     def __init__(self, record: Record) -> None:
         self._record, self._samples = record, record.samples
         seconds = self._column("seconds")
@@ -147,13 +149,8 @@ class _Painter:
         axes, legend = self._axes(), list(zip(series, (_BLUE, _AMBER), strict=False))
         for name, color in legend:
             known = np.flatnonzero(~np.isnan(series[name]))
-            last: dict[str, Any] = {
-                "marker": "o",
-                "markersize": 3,
-                "markevery": [known[-1]],
-                "clip_on": False,
-            }
-            axes.step(self._times, series[name], where="post", color=color, **last)
+            [line] = axes.step(self._times, series[name], where="post", color=color)
+            line.set(marker="o", markersize=3, markevery=[known[-1]], clip_on=False)
         if all((np.nan_to_num(values) % 1 == 0).all() for values in series.values()):
             axes.yaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
         if from_zero:

@@ -6,13 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from mwpy import codec
-from mwpy.core.queue import WORK
-from mwpy.errors import TaskError
+from mwpy.errors import TaskError, require
 from mwpy.master import Master
-from mwpy.simulation.executor import Fatal, Stopwatch
-from mwpy.simulation.invariants import require
-from mwpy.task import Task
+from mwpy.server.driver import Driver
+from mwpy.simulation.child import Fatal, VirtualContext
+from mwpy.task import DataTask, result_field
 from mwpy.worker import Worker
 
 _BOUNDS = 100
@@ -51,39 +49,32 @@ def _value(unit: int) -> int:
     return unit * unit + 1
 
 
-class Span(Task):
-    def __init__(self, start: int, stop: int) -> None:
-        self.start, self.stop = start, stop
-        self.reached, self.total, self.phase_seen, self.had_gpu = start, 0, -1, False
+class Span(DataTask):
+    """The units from `start` to `stop`. Its result is the sum of those before `reached`."""
 
-    def pack_work(self) -> Any:
-        return [self.start, self.stop]
-
-    def unpack_work(self, data: Any) -> None:
-        Span.__init__(self, *data)
-
-    def pack_result(self) -> Any:
-        return [self.reached, self.total, self.phase_seen, self.had_gpu]
-
-    def unpack_result(self, data: Any) -> None:
-        self.reached, self.total, self.phase_seen, self.had_gpu = data
+    start: int
+    stop: int
+    reached: int = result_field(0)
+    total: int = result_field(0)
+    phase_seen: int = result_field(-1)
+    had_gpu: bool = result_field(False)
 
 
 class SpanWorker(Worker):
-    _mwpy: Stopwatch
+    """Sums a span in virtual time, and fails or lingers where the style says."""
+
+    _mwpy: VirtualContext
 
     def unpack_worker_init_data(self, data: Any) -> None:
         self.style = Style(**data)
 
     def execute_task(self, task: Span) -> None:
-        style, stopwatch = self.style, self._mwpy
-        task.phase_seen, task.had_gpu = (
-            self.published.get("phase", -1),
-            "gpu" in stopwatch.attributes,
-        )
+        style, context = self.style, self._mwpy
+        task.phase_seen = self.published.get("phase", -1)
+        task.had_gpu = "gpu" in context.attributes
         for unit in range(task.start, task.stop):
             slow = style.slow_every and unit % style.slow_every == 3
-            stopwatch.spend(4.0 if slow else style.unit_seconds)
+            context.spend(4.0 if slow else style.unit_seconds)
             if style.is_poison(unit):
                 if style.poison == "exception":
                     raise ZeroDivisionError
@@ -94,6 +85,9 @@ class SpanWorker(Worker):
 
 
 class SpanMaster(Master):
+    """Adds up the spans. Its `total` is always the sum of the units in the record "done"."""
+
+    _mwpy: Driver
     task_class, worker_class = Span, SpanWorker
     transient = ("style",)
 
@@ -110,9 +104,9 @@ class SpanMaster(Master):
         return vars(self.style)
 
     def act_on_completed_task(self, task: Span) -> None:
-        style, tally = self.style, self._mwpy.scheduler.tally
+        style, stats = self.style, self._mwpy.scheduler.stats
         require(task.had_gpu or not style.needs_gpu(task.start), "`requires` is obeyed")
-        require(style.duplicable or not tally.tasks_duplicated, "`duplicable` is obeyed")
+        require(style.duplicable or not stats.tasks_duplicated, "`duplicable` is obeyed")
         require(task.phase_seen >= self.phase, "a task sees what was published before it was added")
         self.total += task.total
         self.record("done", [task.start, task.reached])
@@ -158,8 +152,8 @@ class SpanMaster(Master):
         require(all(style.bound(unit) > _CUTOFF for unit in missing), "only the worse are deleted")
 
     def given_up(self) -> Iterable[int]:
-        scheduler = self._mwpy.scheduler
-        return (codec.decode(scheduler.frontier.held[id_][WORK])[0] for id_ in scheduler.given_up)
+        """At the run's end, no other task is open."""
+        return (task.start for task in self.iterate_open_tasks())
 
     def _done(self) -> Iterator[int]:
         return (unit for start, stop in self.recorded("done") for unit in range(start, stop))

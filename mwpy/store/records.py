@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
-from mwpy import codec
+from mwpy.protocol import codec
 from mwpy.store.database import Database
 
 _CHUNK_BYTES = 2**20
 
 
 class Records:
+    """The record streams. Each is its chunks in the database, followed by what is buffered here."""
+
     def __init__(self, database: Database, chunks: dict[str, int]) -> None:
         self._database = database
         self._chunks = chunks  # How many each stream has in the database.
