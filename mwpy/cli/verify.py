@@ -10,6 +10,7 @@ Certificates come from strangers, so nothing that they or their run directories 
 import importlib
 import itertools
 import json
+from collections.abc import Iterator
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
@@ -48,11 +49,12 @@ def verify_command(words: list[str]) -> int:
 
 def _verdict(folder: Path) -> Any:
     own = folder / "certificate" if (folder / "certificate").is_dir() else folder
-    found = itertools.chain(own.glob(_CLAIM), folder.rglob(_CLAIM), folder.rglob(_RECEIPTS))
-    if (first := next(found, None)) is None:
+    if (
+        first := next(itertools.chain(own.glob(_CLAIM), _claims_and_receipts(folder)), None)
+    ) is None:
         raise UsageError(
             f"{folder} has no certificate ({_CLAIM}) and no receipt; a run with --certificate "
-            "writes one when it finishes or is stopped"
+            "writes one when it finishes or is stopped, and a part only when it is closed"
         )
     name = _app_name(first)
     for app in entry_points(group="mwpy.apps"):
@@ -66,6 +68,12 @@ def _verdict(folder: Path) -> Any:
                 raise UsageError(f"{folder} has no certificate of its own; try {first.parent}")
             return verify(own, say)
     raise UsageError(f"no installed app checks the certificates of {name!r:.100}")
+
+
+def _claims_and_receipts(folder: Path) -> Iterator[Path]:
+    linked = (path for path in folder.rglob("*") if path.is_symlink())  # `rglob` follows none.
+    for top in itertools.chain([folder], linked):
+        yield from itertools.chain(top.rglob(_CLAIM), top.rglob(_RECEIPTS))
 
 
 def _app_name(path: Path) -> Any:

@@ -205,6 +205,9 @@ def test_linked_folders_are_read_once_and_a_repeated_ticket_counts_once():
     Path("linked/certificate").symlink_to(certificate)
     Path("linked/loop").symlink_to(".")
     assert verify(Path("linked"))["proved"] == "K_3(5,1) = 27"
+    Path("only/links").mkdir(parents=True)
+    Path("only/links/run").symlink_to(certificate.parent.resolve())
+    assert main(["verify", "only"]) == 0
 
 
 def test_the_only_part_is_the_claim():
