@@ -1,4 +1,4 @@
-"""The worker's state machine: it feeds children from the master's batches, and outlives both.
+"""The worker's state machine: it feeds children with batches, and outlives a child or a master.
 
 Methods named `on_*` take events. The output collects in `commands` and `session.frames`.
 """
@@ -139,6 +139,7 @@ class WorkerState:
         self._advance(now)
 
     def on_evicted(self, grace_seconds: float, now: float) -> None:
+        """Start to leave. A release by the master, or a fatal error, takes the same way."""
         if self._leave_by is None:
             self.session.send(messages.Leaving())
             self.commands += [Interrupt(i) for i, slot in enumerate(self._slots) if slot.assigned]

@@ -77,7 +77,7 @@ class OpenTasks:
 
     def withdraw(self, id_: int) -> bool:
         """Close a task if it waits, wherever that is."""
-        return id_ not in self.out and bool(self.claim([id_])) and self.close(id_) is not None
+        return id_ not in self.out and bool(self.take_out([id_])) and self.close(id_) is not None
 
     def queued(self) -> Iterable[Entry]:
         """The tasks that wait in memory."""
@@ -113,7 +113,7 @@ class OpenTasks:
             self._spill()
         return taken
 
-    def claim(self, ids: Collection[int]) -> list[int]:
+    def take_out(self, ids: Collection[int]) -> list[int]:
         """Take out those of the given tasks that are open, wherever they are, and return them."""
         if self._pages.cold and (missing := set(ids).difference(self.in_memory)):
             for page in self._pages.cold_pages_holding(missing):

@@ -23,7 +23,7 @@ class WorkerRecord:
     peer: bytes
     session: Session
     attempt: int
-    silent_at: float  # On the clock of `WorkerSessions`, which stands still while the master does.
+    silence_deadline: float  # On the clock of `WorkerSessions`, which stops when the master does.
     reports_received: int = 0
     reports_committed: int = 0
     ready: bool = False  # In this session.

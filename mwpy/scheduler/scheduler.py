@@ -182,7 +182,7 @@ class Scheduler:
         for worker in self._sessions.workers.values():
             if worker.rank is None:
                 cores.append((worker, "joining", worker.cores))
-            elif worker.silent_at < threshold:
+            elif worker.silence_deadline < threshold:
                 cores.append((worker, "silent", worker.cores))
             elif worker.leaving:
                 cores.append((worker, "leaving", worker.cores))
@@ -263,7 +263,7 @@ class Scheduler:
         """A launcher saw the worker's process end."""
         self._awaited.discard(worker_id)
         if worker := self._sessions.workers.get(worker_id):
-            self._on_worker_lost(worker, now)
+            self._on_worker_gone(worker, now)
 
     def on_committed(self) -> None:
         """The last snapshot is on disk, so workers may forget the reports that it covers."""
@@ -274,7 +274,7 @@ class Scheduler:
     def on_tick(self, now: float, master_load: float) -> None:
         seconds, self._ticked_at = now - self._ticked_at, now
         for silent_worker in self._sessions.on_tick(seconds):
-            self._on_worker_lost(silent_worker, now)
+            self._on_worker_gone(silent_worker, now)
         self._grain.on_tick(seconds, master_load, self._pool.cores)
         if self._may_lease(now):
             self._dispatcher.lease_waiting_tasks(now)
@@ -315,7 +315,7 @@ class Scheduler:
                     self._commands.append(Say(f"worker {worker.name} failed:\n{error}"))
                 worker.leaving = True
                 self._sessions.send(worker, messages.Release(0.0))
-                self._on_worker_lost(worker, now)
+                self._on_worker_gone(worker, now)
 
     def _on_last_message(self, worker: WorkerRecord, message: messages.Message, now: float) -> None:
         if isinstance(message, messages.Output):
@@ -368,18 +368,18 @@ class Scheduler:
         self.stats.workers_max = max(self.stats.workers_max, self._pool.cores)
 
     def _adopt(self, worker: WorkerRecord, number: int, ids: list[int], now: float) -> Lease:
-        open_ids = self._tasks.claim([id_ for id_ in ids if id_ not in self._given_up])
+        open_ids = self._tasks.take_out([id_ for id_ in ids if id_ not in self._given_up])
         for id_ in self._leases.histories.keys() & open_ids:
             history = self._leases.histories[id_]
             history.deaths = max(history.deaths - 1, 0)  # That was no death after all.
         return self._leases.adopt(worker, number, open_ids, now)
 
     def _on_report(self, worker: WorkerRecord, report: messages.Report, now: float) -> None:
-        """A result for a task that is not open, such as a second copy, is dropped here."""
+        """A report with no open task is dropped. In any other, `complete` skips the repeats."""
         worker.reports_received = report.number
         self._uncommitted[worker.id] = worker
         lease = worker.leases.get(report.lease)
-        open_ids = self._tasks.claim(report.ids)
+        open_ids = self._tasks.take_out(report.ids)
         if open_ids:
             self._given_up.difference_update(open_ids if self._given_up else ())
             for emptied in self._leases.settle(lease, open_ids):
@@ -420,7 +420,7 @@ class Scheduler:
         else:
             self._reschedule(orphans)
 
-    def _on_worker_lost(self, worker: WorkerRecord, now: float) -> None:
+    def _on_worker_gone(self, worker: WorkerRecord, now: float) -> None:
         """It has left, died or gone silent. Only one that said it was leaving was evicted."""
         self._sessions.remove(worker)
         self._broadcaster.unsubscribe(worker)

@@ -80,7 +80,7 @@ class WorkerSessions:
         """A connection has closed. If its worker lives, it will be back within a moment."""
         if worker := self._by_peer.get(peer):
             wait = _BEATS_TO_RECONNECT * self._policy.heartbeat_seconds(len(self.workers))
-            worker.silent_at = min(worker.silent_at, self._clock + wait)
+            worker.silence_deadline = min(worker.silence_deadline, self._clock + wait)
 
     def on_tick(self, seconds: float) -> list[WorkerRecord]:
         """Send the heartbeats that are due, and return the workers that have gone silent."""
@@ -91,7 +91,7 @@ class WorkerSessions:
             _, worker = self._beats_due.popleft()
             if self.workers.get(worker.id) is not worker:
                 continue
-            if worker.silent_at <= self._clock:
+            if worker.silence_deadline <= self._clock:
                 silent.append(worker)
                 continue
             self._beats_due.append((self._clock, worker))
@@ -100,7 +100,7 @@ class WorkerSessions:
         return silent
 
     def silence_threshold(self) -> float:
-        """A worker whose `silent_at` is below this has missed several heartbeats."""
+        """A worker whose `silence_deadline` is below this has missed several heartbeats."""
         beat_seconds = self._policy.heartbeat_seconds(len(self.workers))
         silence_seconds = self._policy.silence_seconds
         missed_seconds = min(_BEATS_TO_SEEM_SILENT * beat_seconds, 0.75 * silence_seconds)
@@ -125,7 +125,7 @@ class WorkerSessions:
         before = worker.session.received
         received = worker.session.accept(part)
         if worker.session.received > before:
-            worker.silent_at = self._clock + self._policy.silence_seconds
+            worker.silence_deadline = self._clock + self._policy.silence_seconds
         for message in received:
             if isinstance(message, messages.Fetch):
                 end = message.offset + _INIT_CHUNK_BYTES
@@ -141,10 +141,16 @@ class WorkerSessions:
             return None
         self._last_session += ID_STEP
         session = Session(self._last_session)
-        silent_at = self._clock + self._policy.silence_seconds
+        silence_deadline = self._clock + self._policy.silence_seconds
         if worker is None:
             worker = WorkerRecord(
-                hello.worker, hello.cores, hello.attributes, peer, session, hello.attempt, silent_at
+                hello.worker,
+                hello.cores,
+                hello.attributes,
+                peer,
+                session,
+                hello.attempt,
+                silence_deadline,
             )
             self.workers[worker.id] = worker
             self._beats_due.append((self._clock, worker))
@@ -153,7 +159,7 @@ class WorkerSessions:
             if worker.peer != peer:
                 self._forget(worker.peer)
             worker.peer, worker.session = peer, session
-            worker.attempt, worker.silent_at = hello.attempt, silent_at
+            worker.attempt, worker.silence_deadline = hello.attempt, silence_deadline
         self._by_session[session.id] = self._by_peer[peer] = worker
         welcome = messages.Welcome(
             attempt=hello.attempt,

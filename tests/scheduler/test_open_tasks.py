@@ -62,7 +62,7 @@ class OpenTasksModel(RuleBasedStateMachine):
     def claim(self, numbers):
         ids = self.pick(self.ever, numbers)
         expected = [id_ for id_ in ids if id_ in self.open]
-        assert self.tasks.claim(ids) == expected
+        assert self.tasks.take_out(ids) == expected
         self.out.update(expected)
 
     @precondition(lambda self: self.out)
