@@ -351,7 +351,8 @@ def test_packed_state_outlives_its_class():
         def result(self):
             return "renamed", Squares.result(self)
 
-    assert mwpy.resume(fail_then_fix(Packed), Renamed).result == ("renamed", [0, 1, 2, 3, 4])
+    outcome = mwpy.resume(fail_then_fix(Packed), Renamed, accept_changes=True)
+    assert outcome.result == ("renamed", [0, 1, 2, 3, 4])
 
 
 def test_a_changed_input_is_refused_and_nothing_is_lost():

@@ -279,7 +279,7 @@ class Scheduler:
         if worker := self._sessions.workers.get(worker_id):
             self._sessions.refuse(worker, reason)
             worker.leaving = True  # Its other tasks are not suspect.
-            self._on_worker_lost(worker, now)
+            self._on_worker_gone(worker, now)
         held = self._leases.holder.keys() | self._given_up
         orphans = [id_ for id_ in dict.fromkeys(ids) if id_ in self._tasks.out and id_ not in held]
         if orphans[:1] == ids[:1] != []:

@@ -36,6 +36,9 @@ def stored_outcome(database: Database, directory: RunDirectory) -> Outcome | Non
 
 
 @dataclass
+_IF_MENDED = "mend the cause, and if the results so far still hold"
+
+
 class Invocation:
     """One call of `run` or `resume`: it takes the driver through the phases, and makes the outcome.
 
@@ -185,12 +188,13 @@ class Invocation:
             lines += [f"{heading}: {answer}" if answer else heading, cost_of(outcome.stats)]
         if outcome.status != "finished" and self.worth_resuming and self._options.checkpoint:
             command = f"mwpy resume {shlex.quote(path := str(self._directory.path))}"
-            if outcome.status == "failed" and self._start.code.users.is_used:
-                mended = f"{command} {ACCEPT}"
-                if not self._start.app.importable:
-                    mended = f"mwpy.resume({path!r}, MENDED_CLASS, accept_changes=True)"
-                lines.append(f"if you mend the code, and the results so far hold: {mended}")
-            lines.append(f"go on with: {command}")
+            if outcome.status != "failed" or not self._start.code.users.is_used:
+                lines.append(f"go on with: {command}")
+            elif self._start.app.importable:
+                lines.append(f"{_IF_MENDED}, go on with: {command} {ACCEPT}")
+            else:
+                command = f"mwpy.resume({path!r}, MENDED_CLASS, accept_changes=True)"
+                lines.append(f"{_IF_MENDED}, go on with: {command}")
         return lines
 
     def _stop_reason(self, status: Status) -> str:

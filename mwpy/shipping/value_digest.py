@@ -30,9 +30,8 @@ def value_digest(
 
 
 def function_digest(function: FunctionType) -> str:
-    """Of what it does, without its place, its docstring and what its names stand for."""
-    defaults = value_digest([function.__defaults__, function.__kwdefaults__])
-    return _digest([_describe_code(function.__code__, function.__doc__), defaults], lambda _: None)
+    """Of its code, without its place, its docstring, its defaults and what its names stand for."""
+    return _digest(_describe_code(function.__code__, function.__doc__), lambda _: None)
 
 
 def code_digest(code: CodeType) -> str:
@@ -94,5 +93,6 @@ class _Describer(pickle.Pickler):
         return [
             name,
             function_digest(item),
+            value_digest([item.__defaults__, item.__kwdefaults__]),
             [cell.cell_contents for cell in item.__closure__ or ()],
         ]

@@ -37,7 +37,7 @@ class RunLock:
         self._file = file
         self._own = file.with_name(f"{file.name}.{secrets.token_hex(8)}")
         self._open: list[BinaryIO] = []
-        self._heartbeat: subprocess.Popen[bytes] | None = None
+        self._is_announced = False
         self._verdicts: dict[bytes, tuple[bool, float]] = {}  # By content, each with its expiry.
 
     def take(self) -> None:
@@ -58,7 +58,7 @@ class RunLock:
             file.unlink(missing_ok=True)
 
     def check(self) -> None:
-        if self._heartbeat is not None and not self._own.exists():
+        if self._is_announced and not self._own.exists():
             raise StoreError(f"{self._file.parent} has been moved, or taken by another master")
 
     def is_held(self) -> bool:
@@ -72,9 +72,7 @@ class RunLock:
         with contextlib.suppress(OSError):
             self._own.unlink()
         self._close()
-        if self._heartbeat is not None:
-            self._heartbeat.wait()
-            self._heartbeat = None
+        self._is_announced = False
 
     def _close(self) -> None:
         _held.discard(self)
@@ -88,14 +86,16 @@ class RunLock:
         write_file(self._own, f"{json.dumps(about)}\n{0:016}".encode())
         program = sys.executable, "-I", "-S", heartbeat_process.__file__, self._own, os.getpid()
         # Through a shell that exits, so that a hook which ends its children does not end this.
-        self._heartbeat = subprocess.Popen(
+        shell = subprocess.Popen(
             ["/bin/sh", "-c", 'exec 3<&0; "$@" <&3 &', "sh", *map(str, program)],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             **posix.DETACHED,
         )
-        self._open.append(self._heartbeat.stdin)  # type: ignore[arg-type]
+        self._open.append(shell.stdin)  # type: ignore[arg-type]
+        shell.wait()
+        self._is_announced = True
 
     def _others(self) -> list[Path]:
         found = self._file.parent.glob(f"{self._file.name}.{'[0-9a-f]' * 16}")

@@ -150,10 +150,10 @@ def test_a_full_disk_stops_the_run_and_it_resumes_once_there_is_room(small_disk,
     assert shell.resume().outcome()["result"]["all_once"]
 
 
-def test_a_truncated_checkpoint_is_refused(shell):
+def test_a_truncated_checkpoint_with_a_truncated_spare_is_refused(shell):
     shell.run(SCRIPTED, "wait*500", "--workers", 0, "--time-limit", 0.2).outcome(code=3)
-    checkpoint = shell.run_dir / "checkpoint.sqlite"
-    os.truncate(checkpoint, checkpoint.stat().st_size // 2)
+    for checkpoint in shell.run_dir.glob("checkpoint*.sqlite"):
+        os.truncate(checkpoint, checkpoint.stat().st_size // 2)
     resumed = shell.resume()
     assert resumed.wait() == 2
     assert "is damaged" in resumed.stderr

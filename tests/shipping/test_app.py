@@ -107,6 +107,6 @@ def test_data_tasks_in_a_notebook_and_an_edit_after_a_crash(shell):
     crashed = shell.start(sys.executable, "-c", first)
     wait_until(lambda: len(crashed.descendants()) == 2 or crashed.popen.poll(), "a worker")
     assert crashed.wait() == 9, crashed.stderr
-    second = f"EDITION = 2{CELL}print(mwpy.resume('run', Author).result)"
+    second = f"EDITION = 2{CELL}print(mwpy.resume('run', Author, accept_changes=True).result)"
     resumed = shell.start(sys.executable, "-c", second)
     assert (resumed.wait(), resumed.stdout) == (0, "[2, 2, 2]\n"), resumed.stderr
