@@ -34,11 +34,10 @@ def stored_outcome(database: Database, directory: RunDirectory) -> Outcome | Non
         return None
     return Outcome("finished", stored["result"], Stats(stored["stats"]), directory.path)
 
-
-@dataclass
 _IF_MENDED = "mend the cause, and if the results so far still hold"
 
 
+@dataclass
 class Invocation:
     """One call of `run` or `resume`: it takes the driver through the phases, and makes the outcome.
 

@@ -7,6 +7,7 @@ import pytest
 
 from tests.grid.conftest import SYSTEM_PYTHON
 from tests.grid.user import PATIENCE_SECONDS, call, eventually
+from tests.support.processes import Shell
 
 RUNNING = "JobStatus == 2"
 
@@ -68,6 +69,19 @@ def test_jobs_follow_the_work_and_a_resumed_master_adopts_them(user):
     assert len(user.starts()) == 2
     user.finish(master)
     assert not user.condor_jobs()
+
+
+def test_a_live_run_is_scaled_onto_the_pool_and_down_again(user):
+    words = "--workers", 0, "--task-grain", 3600, user.folder, 3  # It listens on loopback.
+    master = Shell.run(user, "relay.py:Relay", *words)
+    eventually((user.run_dir / "connect.json").exists, "the master")
+    user.call_mwpy("scale", user.run_dir, "--condor", 3)
+    user.workers(3)
+    user.call_mwpy("scale", user.run_dir, "--condor", 1)
+    eventually(lambda: len(user.condor_jobs()) == 1, "two jobs to go")
+    user.call_mwpy("scale", user.run_dir, "--condor", 0, "--workers", 1)
+    eventually(lambda: not user.condor_jobs(), "the last job to go")
+    user.finish(master)
 
 
 @pytest.mark.parametrize("how", ["Ctrl-C", "stop", "crash, then stop"])
