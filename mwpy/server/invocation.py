@@ -34,6 +34,7 @@ def stored_outcome(database: Database, directory: RunDirectory) -> Outcome | Non
         return None
     return Outcome("finished", stored["result"], Stats(stored["stats"]), directory.path)
 
+
 _IF_MENDED = "mend the cause, and if the results so far still hold"
 
 

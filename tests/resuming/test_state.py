@@ -7,7 +7,7 @@ import pytest
 from tests.resuming.project import SQUARES, SUM, write
 
 APPS = """
-import functools, itertools, random
+import decimal, itertools, random
 import numpy as np
 import helper
 
@@ -64,14 +64,12 @@ class Generator(Weighted):
     def weigh(self, task):
         return next(NUMBERS)
 
-class Environment(Weighted):
+class Rounded(Weighted):
+    def setup_initial_tasks(self):
+        decimal.getcontext().prec = 3
+        return super().setup_initial_tasks()
     def weigh(self, task):
-        os.environ["CALLS"] = os.environ.get("CALLS", "") + "."
-        return len(os.environ["CALLS"])
-    def get_userinfo(self, argv):
-        super().get_userinfo(argv)
-        if not self.resumed:
-            os.environ.pop("CALLS", None)
+        return str(decimal.Decimal(task.n) / 9)
 
 class Rebuilt(Sum):
     transient = ("add",)
@@ -116,7 +114,7 @@ def test_a_hook_rebuilds_transient_attributes_from_the_restored_state(project):
 def test_check_app_finds_state_that_only_a_new_process_loses(shell):
     check = "import app, mwpy.testing; mwpy.testing.check_app(app.{}, [8], seeds=1)"
     sound = shell.start(sys.executable, "-c", check.format("Everywhere"))
-    faulty = shell.start(sys.executable, "-c", check.format("Environment"))
+    faulty = shell.start(sys.executable, "-c", check.format("Rounded"))
     assert sound.wait() == 0, sound.stderr
     assert faulty.wait() == 1 and "when the master resumes in a new process" in faulty.stderr
 
