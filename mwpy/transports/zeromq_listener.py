@@ -8,6 +8,7 @@ import socket
 import time
 from typing import Any
 
+import psutil
 import zmq
 from zmq.utils import z85
 from zmq.utils.monitor import recv_monitor_message
@@ -28,6 +29,7 @@ _REASONS: dict[int, str] = {
     zmq.Event.PROTOCOL_ERROR_ZMTP_CRYPTOGRAPHIC: "it has the wrong key for this master",
     zmq.Event.PROTOCOL_ERROR_ZMTP_MECHANISM_MISMATCH: "it offers no key",
 }
+_open_ports: set[int] = set()
 
 
 def _new_keys() -> dict[str, str]:
@@ -44,6 +46,18 @@ def _hang_up(descriptor: int) -> None:
             connection.shutdown(socket.SHUT_RDWR)
         finally:
             connection.detach()
+
+
+def _leave_to_parent() -> None:
+    """A forked child that outlived the master would keep its port, and keep its workers waiting."""
+    for connection in psutil.Process().net_connections("tcp") if _open_ports else ():
+        if connection.laddr and connection.laddr.port in _open_ports:
+            with open(os.devnull, "rb") as nothing:  # So that nothing else gets libzmq's number.
+                os.dup2(nothing.fileno(), connection.fd, inheritable=False)
+    _open_ports.clear()
+
+
+posix.after_fork(_leave_to_parent)
 
 
 class ZmqListener(Listener):
@@ -81,11 +95,13 @@ class ZmqListener(Listener):
         self._poller.register(self._wakeup_reader.fileno(), zmq.POLLIN)
         for each in (self._socket, self._authenticator, self._monitor):
             self._poller.register(each, zmq.POLLIN)
+        self._port = 0
         try:
             self._port = self._bind(port, saved.get("port", 0))
         except UsageError:
             self.close(0.0)
             raise
+        _open_ports.add(self._port)
 
     def saved(self) -> dict[str, Any]:
         return {"keys": self._keys, "port": self._port}
@@ -130,6 +146,7 @@ class ZmqListener(Listener):
         return warnings
 
     def close(self, linger_seconds: float) -> None:
+        _open_ports.discard(self._port)
         self._socket.disable_monitor()
         self._socket.close(int(1000 * linger_seconds))
         self._context.destroy()

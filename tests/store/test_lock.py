@@ -7,6 +7,7 @@ from pathlib import Path
 import psutil
 
 from tests.resuming.project import HELD, SQUARES, SUM, Project, wait_for, write
+from tests.support.processes import wait_until
 
 # mwpy on a machine where `flock` always succeeds, and the master's process id means nothing.
 ELSEWHERE = """
@@ -64,7 +65,7 @@ def test_a_master_whose_directory_was_taken_commits_nothing_more(shell):
     assert "taken by another master" in master.outcome(code=3)["error"]
 
 
-def test_a_forked_child_does_not_hold_the_lock(shell):
+def test_a_forked_child_holds_neither_the_lock_nor_the_port(shell):
     forks = """
 import multiprocessing, signal
 
@@ -78,9 +79,13 @@ class Forks(Sum):
         super().act_on_completed_task(task)
 """
     write("app.py", SUM + forks)
-    assert Project(shell).start("run", "app.py:Forks", 20, "--run-dir", "run").wait() == -9
+    project, workers = Project(shell), ["--workers", 1]
+    assert project.start("run", "app.py:Forks", 20, "--run-dir", "run", *workers).wait() == -9
+    contact = Path("run/connect.json").read_text()
     child = psutil.Process(int(Path("child").read_text()))
     try:
-        assert Project(shell).result("resume", "run") == SQUARES
+        wait_until(lambda: not child.net_connections("tcp"), "the child to have no connection")
+        assert project.result("resume", "run", *workers) == SQUARES
+        assert Path("run/connect.json").read_text() == contact
     finally:
         child.kill()
