@@ -10,6 +10,7 @@ from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from mwpy.shipping.user_code import SCRIPT_NAMES, UserCode
+from mwpy.task import DataTask, work_fields
 
 _WRAPPED = "__func__", "__wrapped__", "py_func", "func", "fget", "fset"
 _MOST_MEMBERS = 1000  # Of a container that is searched for functions.
@@ -105,6 +106,8 @@ class Reach:
         if not self._users.owns_loaded(home := str(owner.__module__)):
             return
         self.modules.add(home)
+        if issubclass(owner, DataTask):
+            work_fields(owner)  # Its first use makes it a dataclass, which is no change of state.
         for name, member in vars(owner).items():
             if name in self._skip or name.startswith(("_abc_", "_mwpy", "_field")):
                 continue

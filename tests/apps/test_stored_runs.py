@@ -60,7 +60,7 @@ def test_the_main_racer_keeps_its_time_and_its_bound():
             self.stop()
 
     shutil.copytree(STORED / "mip-1", ".", dirs_exist_ok=True)
-    outcome = mwpy.resume("run", Watched, transport="inline")
+    outcome = mwpy.resume("run", Watched, accept_changes=True, transport="inline")
     assert (outcome.status, outcome.stats.restarts) == ("finished", 1)
 
 

@@ -144,10 +144,10 @@ def test_a_stopped_run_claims_nothing_and_refuses_other_inputs_and_formats(monke
     assert (outcome.status, found) == ("stopped", ["unfinished", 0, None, []])
     monkeypatch.setattr("mwpy_apps.moralhazard.hooks.FORMAT", 2)
     with pytest.raises(mwpy.UsageError, match="moral-hazard format 1"):
-        mwpy.resume(outcome.run_dir, MoralHazard)
+        mwpy.resume(outcome.run_dir, Stopping)
     written(kappa=1)
     with pytest.raises(mwpy.UsageError, match=r"model\.json has changed"):
-        mwpy.resume(outcome.run_dir, MoralHazard)
+        mwpy.resume(outcome.run_dir, Stopping)
 
 
 def test_a_task_is_never_solved_with_another_passes_table():

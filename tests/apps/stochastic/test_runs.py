@@ -35,10 +35,10 @@ def test_a_stopped_run_claims_no_optimum_and_refuses_other_inputs_and_formats(mo
     assert (outcome.status, outcome.result["status"]) == ("stopped", "feasible")
     assert outcome.result["objective"] == -2 * outcome.result["solution"]["ORDER"]
     with pytest.raises(mwpy.UsageError, match="stochastic format 3"):
-        mwpy.resume(outcome.run_dir, Stochastic)
+        mwpy.resume(outcome.run_dir, Stopping)
     newsvendor([1, 2])
     with pytest.raises(mwpy.UsageError, match=r"model\.sto has changed"):
-        mwpy.resume(outcome.run_dir, Stochastic)
+        mwpy.resume(outcome.run_dir, Stopping)
 
 
 class Broken(ClusterSolver):
