@@ -3,8 +3,7 @@
     python benchmarks/footballpool_kernel.py [--size 70] [--every 1500]
 
 The sample is every so-manieth root of 6 and of 7 words, from the middle of the first stride. Times
-are CPU times. An earlier release runs this file too, for a paired figure. For AVX2 on a processor
-that has AVX-512, put this before the command:
+are CPU times. For AVX2 on a processor that has AVX-512, put this before the command:
 
     NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+fma
 """
