@@ -20,6 +20,8 @@ class Changes(NamedTuple):
 
     accepted: bool = False  # Whether it is to use new code, constants and init data.
     options: tuple[str, ...] = ()  # Those of the app's that it was given.
+    differences: tuple[str, ...] = ()  # Of code and inputs, as accepted.
+    mend_paths: Callable[[Any], Any] | None = None  # If the project has moved.
 
 
 class MasterContext(Protocol):
@@ -192,6 +194,11 @@ class Master(ABC):
     def read_master_state(self, data: Any) -> None:
         """Restore what `write_master_state` returned. Called on resume, after `get_userinfo`."""
         raise NotImplementedError
+
+    @classmethod
+    def _mwpy_differences(cls, _run_dir: Path, _changes: Changes) -> list[str]:
+        """What a repeated command asks for besides its arguments, where the run has otherwise."""
+        return []
 
     def _mwpy_check_resume(self) -> None:
         """The last step of a restore, for mwpy's own subclasses. It may raise `UsageError`."""

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -447,3 +448,11 @@ def test_a_worker_can_be_tested_outside_a_run():
     worker = Squarer()
     worker.notify(1)
     assert (worker.should_yield(), dict(worker.published)) == (False, {})
+
+
+def test_every_package_is_in_the_wheel():
+    root = Path(__file__).parents[1]
+    listed = tomllib.loads((root / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    files = [*root.glob("mwpy/**/*.py"), *root.glob("apps/**/*.py")]
+    folders = {".".join(file.parent.relative_to(root).parts) for file in files}
+    assert folders == {name.removeprefix("mwpy_") for name in listed}

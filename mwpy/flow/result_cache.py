@@ -26,7 +26,9 @@ class ResultCache:
         self._seen: Counter[bytes] = Counter()
         file = folder / "calls.sqlite"
         try:
-            folder.mkdir(parents=True, exist_ok=True)
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            if not file.exists():  # To close an open database's file would drop its lock.
+                file.touch(0o600)
             self._connection = sqlite3.connect(file, timeout=0.5, check_same_thread=False)
         except (OSError, sqlite3.Error) as error:
             raise UsageError(f"cannot use {folder} for a run: {error}") from None

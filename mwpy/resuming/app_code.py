@@ -16,12 +16,13 @@ from mwpy.errors import UsageError
 from mwpy.resuming.code_changes import changed_names
 from mwpy.resuming.moves import Moves
 from mwpy.resuming.reach import Reach
+from mwpy.resuming.start_values import StartValues
 from mwpy.shipping.app import App
 from mwpy.shipping.code_copy import CodeCopy
 from mwpy.shipping.digest import short_digest
 from mwpy.shipping.sources import Source, gather_sources, module_of
 from mwpy.shipping.user_code import SCRIPT_NAMES, UserCode, is_importable
-from mwpy.shipping.value_digest import code_digest, function_digest, value_digest
+from mwpy.shipping.value_digest import code_digest, function_digest
 from mwpy.store.origin import Origin
 
 _NAMES_SHOWN = 12
@@ -36,15 +37,20 @@ class AppCode:
         self._app = app
         self._home = app.module or (master_class.__module__ if app.script else "")
         self._reach = reach = Reach([master_class], self.users)
-        watched = {k: v for k, v in reach.variables.items() if v.in_class or not app.importable}
-        values = {label: value_digest(each.get()) for label, each in watched.items()}
-        self.class_variables = {k: v for k, v in values.items() if watched[k].in_class}
+        self.values = StartValues(reach, app)
         self.sent_by_value: dict[str, str | None] = {}
         if not app.importable:
-            self.sent_by_value = values | {
-                k: function_digest(v) for k, v in reach.functions.items()
-            }
+            functions = {k: function_digest(v) for k, v in reach.functions.items()}
+            self.sent_by_value = self.values.digests | functions
         self.add([self._home, *reach.modules, *reach.imports])
+        copied = {source.path.name for source in self.sources.values()}
+        # As from a file that the app loads by its path.
+        self.uncopied_functions = {
+            label: function_digest(each)
+            for label, each in reach.functions.items()
+            if app.importable and os.path.isfile(file := each.__code__.co_filename)
+            if os.path.basename(file) not in copied
+        }
 
     def add(self, module_names: Iterable[str]) -> None:
         """Those modules of the user's that a worker could import, and what they import."""
@@ -75,6 +81,8 @@ class AppCode:
         for key, names in changed_names(old, new, origin.classes_with_fields).items():
             place = os.path.relpath(self.sources[key].path) if key in new else f"{key} is gone"
             lines.append(f"{place}: {_listed(names)}" if names else place)
+        for label, digest in self.uncopied_functions.items():
+            lines += [label] if origin.uncopied_functions.get(label, digest) != digest else []
         return lines
 
     def differences_from_digests(self, digests: Mapping[str, str]) -> list[str]:
@@ -84,21 +92,24 @@ class AppCode:
         now = {os.path.relpath(path, folder): short_digest(content) for path, content in sources}
         return [name for name in now if digests.get(name, now[name]) != now[name]]
 
-    def differences_in_memory(self, origin: Origin, *, with_class_variables: bool) -> list[str]:
+    def differences_in_memory(self, origin: Origin) -> list[str]:
         """For a class that is given anew, as in a notebook."""
-        old, new = dict(origin.sent_by_value), dict(self.sent_by_value)
-        if with_class_variables:
-            for label in origin.class_variables.keys() & self.class_variables.keys():
-                old[label], new[label] = origin.class_variables[label], self.class_variables[label]
+        old, new = origin.sent_by_value, self.sent_by_value
         changed = {label for label in old | new if old.get(label, "") != new.get(label, "")}
         changed -= {*origin.saved_variables, *origin.unsaved_variables}
         changed -= {
             label
-            for label in self.class_variables.keys() - old.keys()
+            for label, each in self._reach.variables.items()
+            if each.in_class and label not in old and each.name != "duplicable"
             if label.rpartition(".")[0].endswith(tuple(origin.classes_with_fields))
-            and self._reach.variables[label].name != "duplicable"
         }
         return [_listed(sorted(changed))] if changed else []
+
+    def differences_in_values(self, origin: Origin, moves: Moves, *, repeats: bool) -> list[str]:
+        """For files that are the same."""
+        names = self.values.changed(origin, moves, repeats=repeats) if self._app.importable else []
+        cause = "which comes from a file, the environment or the script"
+        return [f"the value of {_listed(names)}, {cause}"] if names else []
 
     def _is_shared(self, name: str) -> bool:
         if name == self._home or name in SCRIPT_NAMES:

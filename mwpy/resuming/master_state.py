@@ -4,15 +4,14 @@ The pickle also has the `variables` that hooks have changed, and the global rand
 """
 
 import contextlib
-import importlib
 import math
-import random
 import sys
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from mwpy.errors import AppError, CodecError, DamageError, StoreError, UsageError
 from mwpy.protocol import codec
+from mwpy.resuming import generators
 from mwpy.resuming.array_views import ArrayViews, view_of
 from mwpy.resuming.variables import Variables
 from mwpy.shipping import pickling
@@ -58,11 +57,17 @@ class MasterState:
 
     @contextlib.contextmanager
     def around_get_userinfo(self) -> Iterator[None]:
-        loaded = set(sys.modules)
+        loaded, self._first_states = set(sys.modules), generators.states()
         yield
         self.modules_imported = sys.modules.keys() - loaded
         if self.variables:
             self.variables.after_get_userinfo()
+
+    def rewind(self, labels: Collection[str]) -> None:
+        """Put these variables and global generators back as `get_userinfo` found them."""
+        generators.restore({k: v for k, v in self._first_states.items() if k in labels})
+        if self.variables:
+            self.variables.reset(labels)
 
     def packed_attributes(self) -> dict[str, Any]:
         """Those that are left to the app's own `write_master_state`."""
@@ -72,8 +77,10 @@ class MasterState:
     def values(self) -> dict[str, Any]:
         """All that would be pickled now."""
         attributes = self._attributes()
-        variables = self.variables.to_save(attributes.values()) if self.variables else {}
-        return attributes | {f"{_OURS} {label}": value for label, value in variables.items()}
+        variables = self.variables and self.variables.to_save(attributes.values(), self._fails)
+        return attributes | {
+            f"{_OURS} {label}": value for label, value in (variables or {}).items()
+        }
 
     def save(self) -> None:
         if self._packs:
@@ -88,7 +95,7 @@ class MasterState:
         values = self.values()
         if self.variables:
             modules = self.variables.modules_of(self.variables.saved)
-            values[_OURS] = {"modules": modules, "random": _generators()}
+            values[_OURS] = {"modules": modules, "random": generators.states()}
         self._pickle(values)
         if self._views.missed_some():
             self._pickle(values)
@@ -119,17 +126,21 @@ class MasterState:
         vars(self._master).update({k: v for k, v in values.items() if k not in left_out})
         if packed is not None:
             type(self._master).read_master_state(self._master, *packed)
-        _restore_generators(ours["random"])
+        generators.restore(ours["random"])
 
     def _attributes(self) -> dict[str, Any]:
         items = () if self._packs else vars(self._master).items()
         return {name: value for name, value in items if name not in self._transient}
 
     def _key_of(self, item: Any) -> Any:
-        return "master" if item is self._master else self._views.key_of(item)
+        if item is self._master:
+            return "master"
+        return generators.name_of(item) or self._views.key_of(item)
 
     def _resolve(self, key: Any = "master") -> Any:
-        return self._master if isinstance(key, str) else view_of(*key)
+        if isinstance(key, str):
+            return self._master if key == "master" else generators.generator(key)
+        return view_of(*key)
 
     def _pickle(self, values: dict[str, Any]) -> None:
         try:
@@ -164,28 +175,11 @@ class MasterState:
         wanted = (name for name in values if only is None or name in only)
         return {name: value_digest(values[name], on_module, self._master) for name in wanted}
 
-    def digests_for(self, other: Any, labels: Collection[str]) -> dict[str, str | None]:
-        """With the attributes of another master of the class."""
+    def values_of(self, other: Any, labels: Collection[str]) -> dict[str, tuple[Any, str | None]]:
+        """With their digests, and with the attributes of another master of the class."""
         values = self.values() | vars(other)
-        return {name: value_digest(values[name], left_out=other) for name in values.keys() & labels}
+        return {k: (v, value_digest(v, left_out=other)) for k, v in values.items() if k in labels}
 
 
 def shown(label: str) -> str:
     return label.removeprefix(f"{_OURS} ")
-
-
-def _generators() -> dict[str, Any]:
-    states: dict[str, Any] = {"random": random.getstate()}
-    if module := sys.modules.get("numpy.random"):
-        states["numpy.random"] = module.get_state(legacy=False)
-    return states
-
-
-def _restore_generators(states: dict[str, Any]) -> None:
-    if "random" in states:
-        random.setstate(states["random"])
-    if "numpy.random" in states:
-        module, state = importlib.import_module("numpy.random"), states["numpy.random"]
-        if type(module.get_bit_generator()).__name__ != state["bit_generator"]:
-            module.set_bit_generator(getattr(module, state["bit_generator"])())
-        module.set_state(state)

@@ -4,7 +4,7 @@ import inspect
 import operator
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -26,6 +26,20 @@ class Moves:
 
     def path(self, text: str) -> str:
         return self._pattern.sub(lambda found: self.folders[found[0]], text) if self else text
+
+    def with_spellings(self, cwd: str, words: Iterable[str]) -> "Moves":
+        """With the words that name a moved file by a link, or from a folder that has stayed."""
+        more = {}
+        for word in words if self else ():
+            word = word.partition("=")[2] if word.startswith("-") else word
+            if not word or "\0" in word:
+                continue
+            new = self.path(old := os.path.realpath(os.path.join(cwd, word)))
+            as_it_is = os.path.realpath(os.path.join(self.path(cwd), self.path(word)))
+            if new not in (old, as_it_is) and os.path.exists(new):
+                relative = os.path.relpath(new, self.path(cwd))
+                more[word.rstrip("/")] = new if os.path.isabs(word) else relative
+        return Moves(more | self.folders)
 
     def may_be_in(self, packed: bytes) -> bool:
         return any(os.fsencode(old) in packed for old in self.folders)

@@ -4,11 +4,21 @@ import dis
 import enum
 import functools
 import inspect
+import os
 import sys
 from collections.abc import Callable, Collection, Iterable
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import (
+    BuiltinMethodType,
+    CellType,
+    CodeType,
+    FunctionType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+)
 from typing import Any, NamedTuple
 
+from mwpy.resuming import generators
 from mwpy.shipping.user_code import SCRIPT_NAMES, UserCode
 from mwpy.task import DataTask, work_fields
 
@@ -24,6 +34,16 @@ class Variable(NamedTuple):
     get: Callable[[], Any]
     set: Callable[[Any], None]
     in_class: bool = False
+
+    def members(self) -> dict[str, "Variable"]:
+        """The places in its value, if that is a dict or has attributes."""
+        value = self.get()
+        held = value if type(value) is dict else getattr(value, "__dict__", {})
+        return {
+            name: _item(self.module, name, held)
+            for name in (held if len(held) <= _MOST_MEMBERS else ())
+            if isinstance(name, str) and not _is_code(held[name])
+        }
 
 
 class Reach:
@@ -120,15 +140,16 @@ class Reach:
     def _add_globals(self, scope: dict[str, Any], names: set[str]) -> None:
         home = str(scope.get("__name__"))
         for name in sorted(names & scope.keys()):
-            get, put = (functools.partial(each, name) for each in (scope.get, scope.__setitem__))
-            self._add(_label(home, name), Variable(home, name, get, put))
+            self._add(_label(home, name), _item(home, name, scope))
 
     def _add(self, label: str, variable: Variable) -> None:
         if variable.name.startswith("__"):
             return
         if not _is_code(value := variable.get()):
             self.variables.setdefault(label, variable)
-            value = value if type(value) in (list, tuple, dict) else type(value)
+            if type(value) not in (list, tuple, dict):
+                self._waiting += _wrapped_by(value)
+                value = type(value)
         if id(value) not in self._seen:
             self._waiting.append(value)
 
@@ -159,6 +180,11 @@ def _attribute(module: str, name: str, owner: Any, attribute: str) -> Variable:
     return Variable(module, name, get, functools.partial(setattr, owner, attribute))
 
 
+def _item(module: str, name: str, scope: dict[str, Any]) -> Variable:
+    get, put = (functools.partial(each, name) for each in (scope.get, scope.__setitem__))
+    return Variable(module, name, get, put)
+
+
 def _wrapped_by(item: Any) -> list[Any]:
     if isinstance(item, MethodType | staticmethod | classmethod | property | functools.partial):
         return list(filter(callable, (getattr(item, name, None) for name in _WRAPPED)))
@@ -167,8 +193,14 @@ def _wrapped_by(item: Any) -> list[Any]:
 
 
 def _is_code(value: Any) -> bool:
-    is_plain = isinstance(value, type | ModuleType) or inspect.isroutine(value)
-    return is_plain or (callable(value) and bool(_wrapped_by(value)))
+    if isinstance(value, MethodType | BuiltinMethodType | MethodWrapperType):
+        owner = value.__self__  # Such a method holds its object's state, as `rng.random` does.
+        is_plain = isinstance(owner, type | ModuleType | None) or owner is os.environ
+        return is_plain or bool(generators.name_of(owner))
+    if isinstance(value, type | ModuleType | functools.partial) or inspect.isroutine(value):
+        return True
+    is_wrapper = callable(value) and bool(_wrapped_by(value))
+    return is_wrapper and not {"__wrapped__", "py_func"}.isdisjoint(vars(value))
 
 
 def _is_generated(function: FunctionType) -> bool:

@@ -6,7 +6,8 @@ import importlib
 import io
 import pickle
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from mwpy.errors import AppError
@@ -23,6 +24,7 @@ class _Look(NamedTuple):
     digest: str | None  # None if it cannot be pickled.
     value: Any
     pickled: bytes | None = None  # If that is small.
+    is_plain: bool = True  # False if it holds code that has no name, such as a lambda.
 
 
 class Variables:
@@ -42,6 +44,7 @@ class Variables:
         self._attributes = attributes
         self._first: dict[str, _Look] = {}
         self._modules: set[str] = set()
+        self._in_parts: dict[str, bool] = {}
         self.look_at_new_modules()
 
     def look_at_new_modules(self) -> None:
@@ -66,18 +69,21 @@ class Variables:
                         "name it in the class attribute `transient`"
                     )
 
-    def to_save(self, shared: Iterable[Any]) -> dict[str, Any]:
+    def to_save(self, shared: Iterable[Any], fails: Callable[[Any], bool]) -> dict[str, Any]:
         """The values by label. One that is among `shared` is too, so that it stays one object."""
         values, ids = {}, {id(each) for each in shared if type(each).__hash__ is None}
         for label, variable in self.find().items():
-            value, first = variable.get(), self._first.get(label)
-            digest = _look(value).digest
-            if digest is None and (first is None or first.digest is not None):
-                self.unsaved.add(label)
-            elif digest is not None:
+            first, (digest, value, _, is_plain) = self._first.get(label), _look(variable.get())
+            has_changed = label in self.saved or not first or digest != first.digest
+            if not (has_changed or id(value) in ids) or isinstance(value, io.IOBase):
+                continue
+            if not is_plain and type(value) is defaultdict and fails(value):
+                value = dict(value)  # `restore` leaves its factory as the code makes it.
+            if digest is None or (not is_plain and fails(value)):
+                self.unsaved.update([label] if has_changed else ())
+            else:
                 self.unsaved.discard(label)
-                if label in self.saved or not first or digest != first.digest or id(value) in ids:
-                    values[label] = value
+                values[label] = value
         self.saved = set(values)
         return values
 
@@ -109,7 +115,20 @@ class Variables:
         found = reach.variables
         for name in sorted(reach.names & vars(master).keys() if self._attributes else ()):
             found[f"self.{name}"] = self._yet_undefined(f"self.{name}")
-        return {label: each for label, each in found.items() if each.name not in self._transient}
+        found = {label: each for label, each in found.items() if each.name not in self._transient}
+        for label, variable in list(found.items()):
+            if self._is_saved_in_parts(label, variable):
+                found |= {f"{label}.{name}": each for name, each in variable.members().items()}
+        return found
+
+    def _is_saved_in_parts(self, label: str, variable: Variable) -> bool:
+        """As an object of the user's is, that has a count beside a lock."""
+        if label not in self._in_parts:
+            kind = type(value := variable.get())
+            is_users = kind is dict or self._users.owns_loaded(kind.__module__)
+            is_whole = not is_users or label.startswith("self.") or _look(value).digest
+            self._in_parts[label] = not is_whole
+        return self._in_parts[label]
 
     def _yet_undefined(self, label: str) -> Variable:
         """An attribute, or a variable of a module or a class, which a hook has made."""
@@ -120,6 +139,8 @@ class Variables:
 
     def _put(self, variable: Variable, value: Any) -> None:
         old = variable.get()
+        if type(old) is defaultdict and type(value) is dict:
+            value = defaultdict(old.default_factory, value)
         variable.set(value)
         if type(old).__hash__ is None:  # Other modules may have imported the same object.
             for name, module in sys.modules.copy().items():
@@ -144,4 +165,4 @@ def _look(value: Any, *, keep: bool = False) -> _Look:
         pickle.dump(value, file := HashingFile(), 5)  # Far quicker than `value_digest`.
         return _Look(file.digest(), value)
     except Exception:
-        return _Look(value_digest(value), value)
+        return _Look(value_digest(value), value, is_plain=False)

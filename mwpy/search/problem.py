@@ -101,6 +101,6 @@ def solve(
     request = problem_hooks.Request(problem, absolute_gap, relative_gap, node_limit, incumbent)
     token = problem_hooks.requested.set(request)
     try:
-        return run(type(problem), request.arguments(), **options)
+        return run(type(problem), request.checked().arguments(), **options)
     finally:
         problem_hooks.requested.reset(token)

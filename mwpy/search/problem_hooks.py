@@ -6,20 +6,22 @@ import functools
 import inspect
 import math
 import pickle
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from mwpy.common.files import write_file
 from mwpy.errors import UsageError
+from mwpy.master import Changes
 from mwpy.search.kernel import Kernel, Node
 from mwpy.search.master import SearchMaster
 from mwpy.search.problem_kernel import Minimized, NodeForm, ProblemKernel
 from mwpy.search.worker import NODE_LIMIT, SearchWorker, Subtrees
 from mwpy.shipping import pickling
-from mwpy.shipping.value_digest import value_digest
+from mwpy.shipping.value_digest import is_time_of_start, value_digest
 
-_STORED = "--stored-problem"  # The first argument of a run that `solve` began. Its digest follows.
+_STORED = "--stored-problem"  # The first argument of a run that `solve` began.
 _FILE = "problem.pickle"
 _FORMAT = 1
 _OPTIONS = "--absolute-gap", "--relative-gap", "--node-limit"
@@ -43,7 +45,7 @@ class Request(NamedTuple):
 
     def arguments(self) -> list[str]:
         """As `solve` passes it, so that a resume compares and changes it as any app's."""
-        words = [f"{_STORED}={value_digest(self.checked().problem)}"]
+        words = [_STORED]
         for name in _OPTIONS:
             if (value := getattr(self, name[2:].replace("-", "_"))) and name != "--node-limit":
                 words += [name, str(value if isinstance(value, int) else float(value))]
@@ -149,18 +151,24 @@ class ProblemMaster(SearchMaster):
         self.add_arguments(parser)
         given, rest = parser.parse_known_args(argv)
         settings = {name: value for name, value in vars(given).items() if value is not None}
-        if rest[:1] and rest[0].partition("=")[0] == _STORED:
-            if not self.resumed and (asked := requested.get()) is not None:
-                self._store(request := Request(asked.problem, 0.0, 0.0, None, asked.incumbent))
-            else:
-                request = self._stored_request()  # In format 1 it has the settings too.
-            self._is_stored = True
+        if rest[:1] == [_STORED]:
+            request, self._is_stored = self._request_of_solve()
         else:
             request, self._is_stored = self._request_from(rest)
         self._adopt(request._replace(**settings).checked())
 
+    @classmethod
+    def _mwpy_differences(cls, run_dir: Path, changes: Changes) -> list[str]:
+        if (asked := requested.get()) is None:
+            return []
+        stored = _stored_request(run_dir, cls.problem_class, changes)
+        names = _differing_attributes(stored.problem, asked.problem)
+        return [f"the problem's {', '.join(names)}"] if names else []
+
     def _mwpy_check_resume(self) -> None:
         super()._mwpy_check_resume()
+        if self._mwpy.changes.mend_paths:
+            self.renew_worker_init_data()
         self._store_if_new()
 
     def _mwpy_node_class(self) -> type:
@@ -204,7 +212,27 @@ class ProblemMaster(SearchMaster):
             # One that is made at random is no new version of the old one.
             if not self.resumed or value_digest(problem) == value_digest(make(argv)):
                 return Request(problem, 0.0, 0.0, None), False
-        return Request(self._stored_request().problem, 0.0, 0.0, None), True
+        stored, is_stored = self._stored()
+        return Request(stored.problem, 0.0, 0.0, None), is_stored
+
+    def _request_of_solve(self) -> tuple[Request, bool]:
+        asked, changes = requested.get(), self._mwpy.changes
+        if asked is not None and not self.resumed:
+            self._store(request := Request(asked.problem, 0.0, 0.0, None, asked.incumbent))
+            return request, True
+        if asked is not None and changes.accepted:
+            return Request(asked.problem, 0.0, 0.0, None), False
+        makers = _names_that_make(self.problem_class)
+        for name in sorted(makers.intersection(re.findall(r"\w+", " ".join(changes.differences)))):
+            raise UsageError(
+                f"{name} has changed, and only the script that called solve can make the problem "
+                "again; run that with or_resume=True and accept_changes=True"
+            )
+        return self._stored()  # In format 1 it has the settings too.
+
+    def _stored(self) -> tuple[Request, bool]:
+        changes = self._mwpy.changes
+        return _stored_request(self.run_dir, self.problem_class, changes), not changes.mend_paths
 
     def _store_if_new(self) -> None:
         if not self._is_stored:
@@ -221,15 +249,42 @@ class ProblemMaster(SearchMaster):
         pickled = _dump((_FORMAT, *request), self.problem_class)
         write_file(Path(self.run_dir, _FILE), pickled, sync=True)
 
-    def _stored_request(self) -> Request:
-        file = Path(self.run_dir, _FILE)
-        try:
-            format_, *fields = _load(file.read_bytes(), self.problem_class)
-        except (OSError, EOFError, pickle.UnpicklingError) as error:
-            raise UsageError(f"cannot read the problem from {file}: {error}") from None
-        if format_ != _FORMAT:
-            raise UsageError(f"{file} has format {format_}; use the mwpy that wrote it")
-        return Request(*fields)
+
+def _stored_request(run_dir: Path, problem_class: type, changes: Changes) -> Request:
+    file = Path(run_dir, _FILE)
+    try:
+        format_, *fields = _load(file.read_bytes(), problem_class)
+    except (OSError, EOFError, pickle.UnpicklingError) as error:
+        raise UsageError(f"cannot read the problem from {file}: {error}") from None
+    if format_ != _FORMAT:
+        raise UsageError(f"{file} has format {format_}; use the mwpy that wrote it")
+    return Request(*(changes.mend_paths(fields) if changes.mend_paths else fields))
+
+
+def _differing_attributes(stored: Any, asked: Any) -> list[str]:
+    def digest(value: Any) -> Any:
+        if type(value) is dict:  # Its order may be a set's, which differs from process to process.
+            return sorted(str(value_digest(item)) for item in value.items())
+        return value_digest(value)
+
+    if value_digest(stored) == value_digest(asked):
+        return []
+    old, new = stored.__getstate__(), asked.__getstate__()
+    if not (type(old) is type(new) is dict):
+        return ["attributes"]
+    differing = (
+        k for k in old | new if k not in old.keys() & new.keys() or digest(old[k]) != digest(new[k])
+    )
+    return [name for name in differing if not is_time_of_start(new.get(name))]
+
+
+def _names_that_make(problem_class: type) -> set[str]:
+    """Its constructors, and the functions and constants that they name."""
+    names = {"__init__", "__post_init__"}
+    for base in problem_class.__mro__:
+        for maker in filter(inspect.isfunction, map(vars(base).get, ("__init__", "__post_init__"))):
+            names |= set(maker.__code__.co_names) & {*maker.__globals__, *vars(base)}
+    return names - {problem_class.__name__}
 
 
 def master_for(problem_class: type) -> type[ProblemMaster]:

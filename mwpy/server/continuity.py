@@ -17,6 +17,7 @@ from mwpy.protocol import codec
 from mwpy.resuming import fields
 from mwpy.resuming.inputs import InputWatcher
 from mwpy.resuming.master_state import shown
+from mwpy.resuming.steady import steady_parts
 from mwpy.server.driver import Driver, DriverEvents
 from mwpy.server.start import Start
 from mwpy.shipping.code_copy import CodeCopy
@@ -68,11 +69,15 @@ class Continuity(DriverEvents):
             if self._is_users:
                 stack.enter_context(self._inputs.watching())
             with self._inputs.reading():
-                self._driver.load(self._start.argv, self._start.moves)
+                self._driver.load(
+                    self._start.argv, self._start.moves, self._start.code.values.set_by_script
+                )
             self._directory.upgrade()
             if self._is_users:
                 self.copy = self._copy_code()
                 stack.enter_context(self.copy.installed())
+            if any("setup_initial_tasks" in each for each in self._start.changes.differences):
+                self._say("setup_initial_tasks is not called again, so all that it has set stays")
             if self._generations.damage:
                 self._say(self._generations.damage)
             yield
@@ -177,18 +182,20 @@ class Continuity(DriverEvents):
         self.workers_are_stale |= self._driver.resumed and (
             origin.code_folder != self._earlier_folder or code.sent_by_value != origin.sent_by_value
         )
-        if not origin.versions or self._start.differences:
+        if not origin.versions or self._start.changes.differences:
             done = self._driver.scheduler.stats.tasks_completed
             version = {"time": time.time(), "tasks_before": done, "folder": origin.code_folder}
-            origin.versions.append(version | {"changed": self._start.differences})
+            origin.versions.append(version | {"changed": list(self._start.changes.differences)})
         return copy
 
     def _record(self) -> None:
         start, origin = self._start, self.origin
         origin.run_dir, origin.cwd = str(self._directory.path.resolve()), os.getcwd()
         origin.argv, origin.sent_by_value = start.argv, start.code.sent_by_value
-        if not self._driver.resumed or start.differences:
-            origin.class_variables = start.code.class_variables
+        origin.uncopied_functions, values = start.code.uncopied_functions, start.code.values
+        restored = set(origin.saved_variables) - values.set_by_script
+        earlier = {label: each for label, each in origin.start_values.items() if label in restored}
+        origin.start_values = values.digests | values.generators | earlier
         classes = self._classes_with_fields()
         found = {role: fields.fields_of(owner) for role, owner in classes.items()}
         origin.fields = {role: list(names) for role, names in found.items() if names is not None}
@@ -225,23 +232,25 @@ class Continuity(DriverEvents):
         differing = [label for label in fresh if digests[label] != first.get(label)]
         if not differing:
             return
-        accepted = self._start.changes.accepted
-        argv = self._start.argv if accepted else self._earlier_argv
-        again = self._driver.userinfo_digests(argv, differing)
-        for label in differing:
-            if accepted and again.get(label) == digests[label]:
-                self._fresh[label] = fresh[label], digests[label], None
-            elif not accepted and again.get(label) != digests[label]:
-                self._fresh[label] = fresh[label], digests[label], again.get(label)
+        driver, seeded = self._driver, self._start.code.values.unchanged(self.origin)
+        if not self._start.changes.accepted:  # Only what the new options bear on.
+            other = driver.userinfo_again(self._earlier_argv, seeded)
+            before = driver.state.values_of(other, differing)
+            differing = [k for k in differing if k not in before or before[k][1] != digests[k]]
+        again = driver.state.values_of(driver.userinfo_again(self._start.argv, seeded), differing)
+        for label, (value, digest) in again.items():
+            if digest == digests[label]:
+                self._fresh[label] = fresh[label], digest, fresh[label]
+            elif value is not fresh[label]:
+                self._fresh[label] = fresh[label], None, value
 
     def _take_fresh(self, values: dict[str, Any], constants: set[str]) -> None:
         first, kept = self.origin.first_values, []
-        for label, (value, digest, with_old_options) in self._fresh.items():
-            if with_old_options not in (None, first.get(label, with_old_options)):
-                continue
+        for label, (value, digest, again) in self._fresh.items():
             if label in constants or label not in values:
-                values[label], first[label] = value, digest
-            elif digest not in (first.get(label), value_digest(values[label])):
+                values[label] = steady_parts(values.get(label, value), value, again)
+                first |= self._driver.state.digests(values, [label])
+            elif digest not in (None, first.get(label), value_digest(values[label])):
                 kept.append(shown(label))
         if kept:
             self._say(
@@ -255,19 +264,6 @@ class Continuity(DriverEvents):
         if self._database.get("init", 0) != self._first_init:
             first = driver.renew_worker_init_data()
             second = codec.decode(self._database.get("init", 0))
-            self._database.put("init", 0, codec.encode(_steady(old, first, second)))
+            self._database.put("init", 0, codec.encode(steady_parts(old, first, second)))
         if self._start.changes.accepted:
             driver.store_benchmark()
-
-
-def _steady(old: Any, first: Any, second: Any) -> Any:
-    """The new value, but with the old one's parts where two calls differ, as for a random seed."""
-    if value_digest(first) == value_digest(second):
-        return first
-    if not (type(old) is type(first) is type(second)):
-        return old
-    if isinstance(first, dict) and first.keys() == second.keys():
-        return {k: _steady(old.get(k, v), v, second[k]) for k, v in first.items()}
-    if isinstance(first, list | tuple) and len(old) == len(first) == len(second):
-        return type(first)(map(_steady, old, first, second))
-    return old

@@ -104,11 +104,16 @@ class Driver(MasterContext):
 
     # The phases.
 
-    def load(self, argv: list[str], moves: Moves | None = None) -> None:
-        """Call `get_userinfo`, and restore the checkpoint over it if there is one."""
+    def load(self, argv: list[str], moves: Moves | None = None, kept: Collection[str] = ()) -> None:
+        """Call `get_userinfo`, and restore the checkpoint over it if there is one.
+
+        The variables in `kept` are saved even if no hook changes them.
+        """
         stored = read_value(self._database, "checkpoint")
         saved, self.resumed = Checkpoint(self._database, stored or {}), stored is not None
         self.state = MasterState(self.master, self._database, self._code, self._saves_state)
+        if self.state.variables:
+            self.state.variables.saved.update(kept)
         with self.state.around_get_userinfo():
             self._hooks.get_userinfo(self.master, list(argv))
         self.events.on_userinfo()
@@ -124,12 +129,13 @@ class Driver(MasterContext):
             self._hooks._mwpy_check_resume(self.master)
         self.lifecycle.enter(Phase.SETTING_UP)
 
-    def userinfo_digests(self, argv: list[str], labels: Collection[str]) -> dict[str, str | None]:
-        """Of what `get_userinfo` sets in another master. For `on_userinfo`."""
+    def userinfo_again(self, argv: list[str], seeded: Collection[str]) -> Any:
+        """Another master that has had `get_userinfo`. For `on_userinfo`."""
         other = self._hooks()
         other._mwpy = self
+        self.state.rewind(seeded)
         self._hooks.get_userinfo(other, list(argv))
-        return self.state.digests_for(other, labels)
+        return other
 
     def set_up(self) -> bool:
         """Make a new run's tasks and init data, and checkpoint. Returns False if it was halted."""

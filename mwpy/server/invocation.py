@@ -122,7 +122,7 @@ class Invocation:
             self._monitoring.begin(self._start.argv, continuity.origin)
             verb = "resuming" if driver.resumed else "running"
             self._console.inform(f"{verb} in {self._directory.path}")
-            for difference in self._start.differences:
+            for difference in self._start.changes.differences:
                 self._console.inform(f"accepted a change: {difference}")
             if not continuity.set_up():
                 return "stopped"

@@ -1,5 +1,6 @@
 """The loop's real surroundings: the listener, the launchers, the monitor and requests."""
 
+import contextlib
 import dataclasses
 import math
 import time
@@ -8,7 +9,7 @@ from typing import Any
 
 from mwpy import transports
 from mwpy.common.files import read_json
-from mwpy.errors import UsageError
+from mwpy.errors import DamageError, UsageError
 from mwpy.launchers.factory import ShutdownWaits
 from mwpy.launchers.site import overlay
 from mwpy.node.inline import InlineWorker
@@ -101,7 +102,9 @@ class Server:
 
     def _listen(self, options: Options) -> transports.Listener:
         directory, name = self._directory, options.transport
-        saved = read_json(directory.transport_file) if directory.transport_file.exists() else {}
+        saved = {}
+        with contextlib.suppress(UsageError, DamageError):  # New keys cost only the old workers.
+            saved = read_json(directory.transport_file)
         listener = transports.listen(name, directory.path, options.address, saved.get(name, {}))
         self._listener = listener
         if not isinstance(listener, InlineListener):

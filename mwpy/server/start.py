@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -38,7 +39,6 @@ class Start:
     argv: list[str]
     options: Options
     changes: Changes = field(default_factory=Changes)
-    differences: list[str] = field(default_factory=list)  # Of code and inputs, as accepted.
     moves: Moves = field(default_factory=Moves)
 
     def description(self, directory: RunDirectory) -> dict[str, Any]:
@@ -70,7 +70,9 @@ class StoredRun:
         try:
             app, self._argv = App(**description["app"]), list(description["argv"])
             cwd, old_run = Path(description["cwd"]), description.get("run_dir")
-            self._moves = moves = self._find_moves(app, cwd, old_run and Path(old_run))
+            moves = self._find_moves(app, cwd, old_run and Path(old_run))
+            named = [app.script, *app.paths, *self._argv, *self._known_files()]
+            self._moves = moves = moves.with_spellings(str(cwd), named)
             self._options = Options(**moves.value(description["options"]))
         except (KeyError, TypeError) as error:
             raise DamageError(f"{directory.description_file} is damaged: {error!r}") from None
@@ -115,7 +117,12 @@ class StoredRun:
             )
         self._check_declared_inputs(request)
         code = AppCode(master_class, app)
+        accepted = request.accepts_changes and code.users.is_used
+        mend_paths = functools.partial(self._moves.mend, left_alone=None) if self._moves else None
+        changes = Changes(accepted, tuple(changed), mend_paths=mend_paths)
         if self._has_begun and code.users.is_used:
+            if request.repeats:
+                differences += master_class._mwpy_differences(self._directory.path, changes)
             differences += self._code_differences(code, request)
             if differences or request.repeats or not hasattr(master_class, "problem_class"):
                 differences += self._input_differences(request)  # A `Problem` is stored whole.
@@ -125,16 +132,17 @@ class StoredRun:
                 f"Start a new run, or print that one's result with: {resume}"
             )
         if self._has_begun and not request.accepts_changes:
-            self._refuse(differences, resume if app.importable else "")
-        accepted = request.accepts_changes and code.users.is_used
-        changes = Changes(accepted, tuple(changed))
-        return Start(master_class, app, code, argv, options, changes, differences, self._moves)
+            way = f"mwpy.resume({run!r}, CLASS, accept_changes=True)"
+            if request.repeats:
+                way = f"the same command and {ACCEPT}, which in Python is accept_changes=True"
+            elif app.importable:
+                way = f"{resume} {ACCEPT}"
+            self._refuse(differences, way)
+        changes = changes._replace(differences=tuple(differences))
+        return Start(master_class, app, code, argv, options, changes, self._moves)
 
-    def _refuse(self, differences: list[str], resume: str) -> None:
+    def _refuse(self, differences: list[str], way: str) -> None:
         run, origin = str(self._directory.path), self._origin or Origin()
-        way = (
-            f"{resume} {ACCEPT}" if resume else f"mwpy.resume({run!r}, CLASS, accept_changes=True)"
-        )
         if differences:
             copy = self._directory.code_folder / origin.code_folder
             raise UsageError(
@@ -146,13 +154,19 @@ class StoredRun:
         if origin.unsaved_variables:
             raise UsageError(
                 f"hooks have changed {', '.join(origin.unsaved_variables)}, which no checkpoint "
-                f"could hold. If the run can do without that, go on with: {way}"
+                "could hold. If the run can do without that, name it in the class attribute "
+                f"`transient`, and go on with: {way}"
             )
 
-    def _find_moves(self, app: App, cwd: Path, old_run: Path | None) -> Moves:
+    def _known_files(self) -> dict[str, str]:
+        """The digests of the code and the inputs, by path."""
         origin = self._origin or Origin()
-        digests = self._declared | origin.inputs | dict(origin.files.values())
-        run = self._directory.path.resolve()
+        return self._declared | origin.inputs | dict(origin.files.values())
+
+    def _find_moves(self, app: App, cwd: Path, old_run: Path | None) -> Moves:
+        origin, run = self._origin or Origin(), self._directory.path.resolve()
+        digests = self._known_files()
+        digests |= {os.path.realpath(path): digest for path, digest in digests.items()}
         paths = [*digests, *filter(None, [app.script])]
         if app.module and not origin.files:
             paths.append(str(cwd / f"{app.module.replace('.', '/')}.py"))
@@ -192,12 +206,12 @@ class StoredRun:
             return []
         copy = CodeCopy(self._directory.code_folder / origin.code_folder, code.users)
         lines = code.differences(origin, copy, self._moves)
+        if not lines:
+            lines = code.differences_in_values(origin, self._moves, repeats=request.repeats)
         if request.master_class is None:
             code.sent_by_value = origin.sent_by_value
             return lines
-        return lines + code.differences_in_memory(
-            origin, with_class_variables=request.repeats and not lines
-        )
+        return lines + code.differences_in_memory(origin)
 
 
 def _indented(lines: list[str]) -> str:

@@ -3,11 +3,17 @@
 import hashlib
 import pickle
 import sys
+import time
 from collections.abc import Callable
+from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+import psutil
+
 from mwpy.shipping.user_code import SCRIPT_NAMES
+
+_PATH = type(Path())
 
 
 class HashingFile:
@@ -20,13 +26,25 @@ class HashingFile:
 
 
 def value_digest(
-    value: Any, on_module: Callable[[str], object] = lambda _: None, left_out: object = None
+    value: Any,
+    on_module: Callable[[str], object] = lambda _: None,
+    left_out: object = None,
+    rename: Callable[[str], str] | None = None,
 ) -> str | None:
-    """None if it cannot be pickled. `on_module` gets the home of each class and function in it."""
+    """None if it cannot be pickled. `on_module` gets the home of each class and function in it.
+
+    With `rename`, it is the digest of the value with its strings and paths changed by that.
+    """
     try:
-        return _digest(value, on_module, left_out)
+        return _digest(value, on_module, left_out, rename)
     except Exception:
         return None
+
+
+def is_time_of_start(value: Any) -> bool:
+    """Whether it is what `time.time()` has given in this process."""
+    is_past = type(value) is float and 1e9 < value <= time.time()
+    return is_past and value > psutil.Process().create_time() - 2
 
 
 def function_digest(function: FunctionType) -> str:
@@ -48,8 +66,8 @@ def _describe_code(code: CodeType, docstring: str | None) -> list[Any]:
     return [code.co_code, code.co_exceptiontable, constants, code.co_names, code.co_varnames]
 
 
-def _digest(value: Any, on_module: Callable[[str], object], left_out: object = None) -> str:
-    _Describer(file := HashingFile(), on_module, left_out).dump(value)
+def _digest(value: Any, *details: Any) -> str:
+    _Describer(file := HashingFile(), *details).dump(value)
     return file.digest()
 
 
@@ -57,10 +75,14 @@ class _Describer(pickle.Pickler):
     """A pickler whose output is hashed and never loaded."""
 
     def __init__(
-        self, file: HashingFile, on_module: Callable[[str], object], left_out: object
+        self,
+        file: HashingFile,
+        on_module: Callable[[str], object],
+        left_out: object = None,
+        rename: Callable[[str], str] | None = None,
     ) -> None:
         super().__init__(file, 5)
-        self._on_module, self._left_out = on_module, left_out
+        self._on_module, self._left_out, self._rename = on_module, left_out, rename
         self._texts: dict[Any, Any] = {}
         self._functions: set[FunctionType] = set()
         self._array = getattr(sys.modules.get("numpy"), "ndarray", None)
@@ -69,9 +91,13 @@ class _Describer(pickle.Pickler):
         # Only this method is asked about built-in types.
         kind = type(item)
         if kind is str:  # A pickle shows whether equal strings are one object.
-            return self._texts.setdefault(item, item)
+            text = self._rename(item) if self._rename else item
+            return self._texts.setdefault(text, text)
         if kind is set or kind is frozenset:
-            return sorted(_digest(member, self._on_module, self._left_out) for member in item)
+            details = self._on_module, self._left_out, self._rename
+            return sorted(_digest(member, *details) for member in item)
+        if kind is _PATH:
+            return [str(item)]
         if kind is self._array and not item.dtype.hasobject:  # Whatever its layout.
             content = hashlib.sha256(item.ravel().view("B") if item.size else b"").hexdigest()
             return [str(item.dtype), list(item.shape), content]

@@ -22,7 +22,8 @@ class Origin:
     declared: dict[str, str] = field(default_factory=dict)  # If there is no checkpoint for them.
     # Digests by label.
     sent_by_value: dict[str, str | None] = field(default_factory=dict)
-    class_variables: dict[str, str | None] = field(default_factory=dict)
+    start_values: dict[str, str | None] = field(default_factory=dict)  # Before `get_userinfo`.
+    uncopied_functions: dict[str, str] = field(default_factory=dict)
     first_values: dict[str, str | None] = field(default_factory=dict)  # After `get_userinfo`.
     # The labels of the variables that hooks have changed.
     saved_variables: list[str] = field(default_factory=list)

@@ -101,4 +101,4 @@ def test_solve_compares_the_instance(shell):
     for depth, code in (4, 0), (4, 0), (5, 1):
         script = shell.start(sys.executable, "-c", "import app, mwpy; " + call.format(depth))
         assert script.wait() == code, script.stderr
-    assert "Choose another run directory" in script.stderr
+    assert "the problem's depth" in script.stderr

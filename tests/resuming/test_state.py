@@ -7,7 +7,7 @@ import pytest
 from tests.resuming.project import SQUARES, SUM, write
 
 APPS = """
-import decimal, itertools, random
+import collections, decimal, itertools, random, threading
 import numpy as np
 import helper
 
@@ -26,6 +26,14 @@ def counter():
     return step
 
 STEP = counter()
+draw, next_id = random.Random(1).random, itertools.count().__next__
+TALLY = collections.defaultdict(lambda: 0)
+
+class Guarded:
+    def __init__(self):
+        self.lock, self.count = threading.Lock(), 0
+
+GUARDED = Guarded()
 
 class Weighted(Sum):
     def get_userinfo(self, argv):
@@ -34,7 +42,7 @@ class Weighted(Sum):
         np.random.seed(1)
         self.table = np.zeros((self.last + 1, 2), int)
         self.column = self.table[1:, 1]
-        self.weights = []
+        self.weights, self.gauss = [], random.gauss
     def act_on_completed_task(self, task):
         self.weights.append(self.weigh(task))
         super().act_on_completed_task(task)
@@ -49,12 +57,16 @@ class Everywhere(Weighted):
         Everywhere.calls += 1
         SEEN.append(task.n)
         helper.total += task.n
+        TALLY[task.n % 2] += 1
+        GUARDED.count += 1
         self.column[task.n - 1] = task.value
         return {
             "class": [len(self.values), self.calls],
             "module": [len(SEEN), helper.total],
             "function": [remember(task.n), STEP()],
             "generators": [random.random(), float(np.random.random())],
+            "methods": [draw(), next_id(), self.gauss(0, 1)],
+            "in parts": [TALLY[0], TALLY[2], GUARDED.count],
             "view": int(self.table.sum()),
         }
 
