@@ -160,8 +160,10 @@ def _owner_of(path: str, script: str) -> Any:
 
 def _look(value: Any, *, keep: bool = False) -> _Look:
     try:
-        if keep and len(pickled := pickle.dumps(value, 5)) <= _MOST_KEPT_BYTES:
-            return _Look(_look(value).digest, value, pickled)
+        if keep:
+            kept = dict(value) if type(value) is defaultdict else value  # As `_put` takes it.
+            if len(pickled := pickle.dumps(kept, 5)) <= _MOST_KEPT_BYTES:
+                return _Look(_look(value).digest, value, pickled)
         pickle.dump(value, file := HashingFile(), 5)  # Far quicker than `value_digest`.
         return _Look(file.digest(), value)
     except Exception:
