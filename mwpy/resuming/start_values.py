@@ -114,7 +114,10 @@ def _set_by_script(reach: Reach) -> set[str]:
     body = tree.body
     if has_app := "__main__" in reach.modules:
         functions = [each for each in body if isinstance(each, ast.FunctionDef)]
-        body = [each for each in functions if each.name not in reach.functions]
+        imported = [each for each in body if each not in functions and not is_main_guard(each)]
+        nodes = ast.walk(ast.Module(imported, []))
+        apps_own = {*reach.functions, *(each.id for each in nodes if isinstance(each, ast.Name))}
+        body = [each for each in functions if each.name not in apps_own]
         body += filter(is_main_guard, tree.body)
     return {name for each in body for name in _changed_names(each, has_app)}
 

@@ -39,6 +39,7 @@ class Variables:
         self, master: Any, users: UserCode, transient: Collection[str], *, attributes: bool
     ) -> None:
         self.saved: set[str] = set()
+        self.kept: set[str] = set()  # They are saved if they can be, changed or not.
         self.unsaved: set[str] = set()  # They have changed, and cannot be pickled.
         self._master, self._users, self._transient = master, users, transient
         self._attributes = attributes
@@ -75,7 +76,8 @@ class Variables:
         for label, variable in self.find().items():
             first, (digest, value, _, is_plain) = self._first.get(label), _look(variable.get())
             has_changed = label in self.saved or not first or digest != first.digest
-            if not (has_changed or id(value) in ids) or isinstance(value, io.IOBase):
+            is_wanted = has_changed or label in self.kept or id(value) in ids
+            if not is_wanted or isinstance(value, io.IOBase):
                 continue
             if not is_plain and type(value) is defaultdict and fails(value):
                 value = dict(value)  # `restore` leaves its factory as the code makes it.

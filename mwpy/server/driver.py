@@ -113,7 +113,7 @@ class Driver(MasterContext):
         saved, self.resumed = Checkpoint(self._database, stored or {}), stored is not None
         self.state = MasterState(self.master, self._database, self._code, self._saves_state)
         if self.state.variables:
-            self.state.variables.saved.update(kept)
+            self.state.variables.kept.update(kept)
         with self.state.around_get_userinfo():
             self._hooks.get_userinfo(self.master, list(argv))
         self.events.on_userinfo()

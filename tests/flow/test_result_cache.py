@@ -118,6 +118,11 @@ def remembering():
     return mwpy.Executor(transport="inline", run_dir="run")
 
 
+def test_the_results_are_private():
+    mwpy.Executor(1, run_dir="kept").shutdown()
+    assert [Path(name).stat().st_mode & 0o077 for name in ("kept", "kept/calls.sqlite")] == [0, 0]
+
+
 def test_a_file_counts_as_it_is_when_its_call_starts():
     def write(text, name):
         Path(name).write_text(text)

@@ -44,6 +44,19 @@ if __name__ == "__main__":
     assert project.result("resume", "run") == 10 * SQUARES
 
 
+def test_a_script_may_make_what_no_checkpoint_can_hold(shell):
+    script = """
+if __name__ == "__main__":
+    import sqlite3
+    table = sqlite3.connect(":memory:")
+    print(mwpy.run(Sum, [20], transport="inline", run_dir="run", or_resume=True).result)
+"""
+    write("app.py", SUM.replace("+= task.value", "+= table and task.value") + script)
+    assert shell.start(sys.executable, "app.py", env=os.environ | {"STOP": ""}).wait() == 0
+    again = shell.start(sys.executable, "app.py")
+    assert (again.wait(), again.stdout) == (0, f"{SQUARES}\n"), again.stderr
+
+
 def test_a_module_that_is_loaded_by_its_path_is_compared(project):
     loads = """
 import importlib.util
