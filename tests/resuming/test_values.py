@@ -66,7 +66,7 @@ spec.loader.exec_module(model := importlib.util.module_from_spec(spec))
     write("app.py", SUM.replace("task.n ** self.power", "model.cost(task.n)") + loads)
     write("models/one.py", "def cost(n): return n**2")
     project.stop_half_way("app.py:Sum", 20)
-    edit("models/one.py", "**2", "**3")
+    edit("models/one.py", "**2", " ** 3")  # Of another size, or its bytecode may be taken.
     assert "model.cost" in project.refusal("resume", "run")
 
 
