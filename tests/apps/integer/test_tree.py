@@ -24,11 +24,6 @@ from tests.apps.integer.samples import (
 SPARSE = {"max_dense_cells": 0}
 
 
-@pytest.fixture(autouse=True)
-def _one_thread():
-    highs.release_threads()
-
-
 def search(model, **options):
     tree = Tree(model, checker(model), **options)
     tree.load([Box.whole(model)])

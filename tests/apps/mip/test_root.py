@@ -22,11 +22,6 @@ from tests.apps.integer.samples import (
 from tests.support.processes import wait_until
 
 
-@pytest.fixture(autouse=True)
-def _one_thread():
-    highs.release_threads()
-
-
 def test_cuts_raise_the_bound_and_keep_every_solution():
     raised = 0
     for seed in range(25):

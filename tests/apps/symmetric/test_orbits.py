@@ -4,7 +4,6 @@ import math
 import numpy as np
 import pytest
 
-from mwpy_apps.integer import highs
 from mwpy_apps.integer.box import Box
 from mwpy_apps.integer.tree import Tree
 from mwpy_apps.symmetric.group import Formulation, Group
@@ -60,7 +59,6 @@ def test_a_stabilizer_equals_brute_force(seed):
 
 def search(model, rare, accept=None, cutoff=math.inf):
     """Hands all the nodes back after every step."""
-    highs.release_threads()
     tree = Tree(model, accept or checker(model))
     tree.cutoff = cutoff
     orbital, branches = OrbitalSearch(tree, Group(Formulation(model))), [Branch(Box.whole(model))]
