@@ -179,7 +179,7 @@ def test_a_collection():
         (PISINGER.replace("2,7,4,1", "2,7"), ", line 7: expected `index,profit,weight,x`"),
         ("profit,weight\n5,3\n", ": .* give it with --capacity"),
         ("2 6\n".encode("utf-16"), ", line 1: this is not UTF-8 text"),
-        (gzip.compress(b"2 6\n5 3\n7 4\n")[:-9], ": cannot be read"),
+        (gzip.compress(b"2 6\n5 3\n7 4\n", mtime=0)[:-9], ": cannot be read"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_line_and_cause(content, message):
