@@ -152,9 +152,10 @@ class ProblemMaster(SearchMaster):
         given, rest = parser.parse_known_args(argv)
         settings = {name: value for name, value in vars(given).items() if value is not None}
         if rest[:1] == [_STORED]:
-            request, self._is_stored = self._request_of_solve()
+            request, is_stored = self._request_of_solve()
         else:
-            request, self._is_stored = self._request_from(rest)
+            request, is_stored = self._request_from(rest)
+        self._to_store = None if is_stored else request  # The settings stay in the arguments.
         self._adopt(request._replace(**settings).checked())
 
     @classmethod
@@ -235,9 +236,9 @@ class ProblemMaster(SearchMaster):
         return _stored_request(self.run_dir, self.problem_class, changes), not changes.mend_paths
 
     def _store_if_new(self) -> None:
-        if not self._is_stored:
-            self._store(self.request)
-            self._is_stored = True
+        if self._to_store is not None:
+            self._store(self._to_store)
+            self._to_store = None
 
     def _adopt(self, request: Request) -> None:
         self.request, self.minimized = request, Minimized(request.problem)

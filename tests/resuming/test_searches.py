@@ -102,3 +102,14 @@ def test_solve_compares_the_instance(shell):
         script = shell.start(sys.executable, "-c", "import app, mwpy; " + call.format(depth))
         assert script.wait() == code, script.stderr
     assert "the problem's depth" in script.stderr
+
+
+def test_a_problem_that_is_stored_again_does_not_keep_its_gap(shell):
+    write("app.py", BITS)
+    call = "import app, mwpy; mwpy.search.solve(app.Bits(40), transport='inline', run_dir='r', {})"
+    again = "or_resume=True, accept_changes=True, absolute_gap=0.5, node_limit=400"
+    for options in "absolute_gap=0.5, node_limit=200", again:
+        script = shell.start(sys.executable, "-c", call.format(options))
+        assert script.wait() == 0, script.stderr
+    script = shell.start(sys.executable, "-c", call.format("or_resume=True, node_limit=600"))
+    assert script.wait() == 1 and "absolute_gap was 0.5" in script.stderr
