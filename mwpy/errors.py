@@ -11,8 +11,9 @@ class UsageError(Exception):
 class TaskError(Exception):
     """Why a task was given up, as `Master.act_on_failed_task` receives it.
 
-    `kind` is "exception" (a hook raised), "crash" (its process died) or "lost" (its machines kept
-    vanishing). `message` is one line, and `traceback` is the text from the worker, if any.
+    `kind` is "exception" (a hook raised), "crash" (its process died), "lost" (its machines kept
+    vanishing) or "timeout" (it ran past a time limit). `message` is one line, and `traceback` is
+    the text from the worker, if any.
     """
 
     def __init__(self, kind: str, message: str, traceback: str = "") -> None:
@@ -23,6 +24,10 @@ class TaskError(Exception):
 
     def __str__(self) -> str:
         return self.message
+
+
+class TimeIsUp(BaseException):
+    """A block has run past its time limit. Not an Exception, which a task might catch."""
 
 
 class AppError(Exception):

@@ -1,5 +1,6 @@
 """A worker: what runs on each core of the pool. Two of the ten hooks."""
 
+import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -18,6 +19,21 @@ class WorkerContext:
 
     def notify(self, value: Any) -> None:
         return
+
+    def mark_failed(self, reason: str) -> None:
+        return
+
+    def time_limit(self, seconds: float) -> contextlib.AbstractContextManager[None]:
+        """In a child process, raise `TimeIsUp` in the main thread once the block has run that long.
+
+        Suspended time does not count. If the block still runs 2 s later, the child is killed, and
+        the task is given up with the kind "timeout". Limits do not nest.
+        """
+        return contextlib.nullcontext()
+
+    def was_signalled(self) -> bool:
+        """Whether this very process has had SIGTERM, SIGINT or SIGHUP during the running task."""
+        return False
 
 
 class Worker(ABC):
@@ -61,3 +77,11 @@ class Worker(ABC):
         that matters in the result as well.
         """
         self._mwpy.notify(value)
+
+    def mark_failed(self, reason: str) -> None:
+        """Say, in `execute_task`, that its result is a failure which may be this machine's fault.
+
+        The result reaches `act_on_completed_task` as usual, unless the machine is in doubt and
+        the task succeeds on another. `reason` is what the user is told if the machine is set aside.
+        """
+        self._mwpy.mark_failed(reason)

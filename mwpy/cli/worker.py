@@ -1,6 +1,7 @@
 """`mwpy worker`."""
 
 import argparse
+import contextlib
 import math
 import os
 import signal
@@ -54,10 +55,22 @@ def worker_command(words: list[str]) -> int:
         metavar="SECONDS",
         help="how long a task has to yield after SIGTERM (default: %(default)g)",
     )
-    # These two are for launchers.
+    # These are for launchers.
     parser.add_argument("--name", default="", help=argparse.SUPPRESS)
     parser.add_argument("--until-eof", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--master-pid", type=int, help=argparse.SUPPRESS)
+    parser.add_argument("--own-file", action="append", default=[], help=argparse.SUPPRESS)
     given = parser.parse_args(words)
+    try:
+        return _work(given)
+    finally:
+        if os.getppid() != given.master_pid:  # It would have removed them, but it has gone.
+            for file in given.own_file:
+                with contextlib.suppress(OSError):
+                    os.unlink(file)
+
+
+def _work(given: argparse.Namespace) -> int:
     slot = describe_slot(os.environ)
     slot_cores = int(slot.pop("cores", 1))
     cores = slot_cores if given.cores is None else given.cores

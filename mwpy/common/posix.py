@@ -16,6 +16,10 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any, BinaryIO
 
 _PR_SET_PDEATHSIG = 1
+_RLIMIT_LOCKS = 10  # Linux passes it on to every descendant, and has not enforced it since 2.4.
+
+KILL_SIGNAL = signal.SIGKILL
+TIME_SIGNAL = signal.SIGURG  # Hardly any program uses it, and without a handler it is ignored.
 
 # Options for `subprocess`: the child gets no signal from the terminal, and outlives its closing.
 DETACHED: dict[str, Any] = {"start_new_session": True}
@@ -82,6 +86,82 @@ def is_in_my_session(pid: int) -> bool:
         return os.getsid(pid) == os.getsid(0)
     except OSError:
         return False
+
+
+def can_mark(mark: int) -> bool:
+    return sys.platform == "linux" and not 0 <= resource.getrlimit(_RLIMIT_LOCKS)[1] < mark
+
+
+@contextlib.contextmanager
+def marking(mark: int | None) -> Iterator[None]:
+    """If `can_mark`, give this mark, or none, to what the block starts and to its descendants."""
+    if not can_mark(mark or 0):
+        yield
+        return
+    soft, hard = resource.getrlimit(_RLIMIT_LOCKS)
+    resource.setrlimit(_RLIMIT_LOCKS, (mark or hard, hard))
+    try:
+        yield
+    finally:
+        resource.setrlimit(_RLIMIT_LOCKS, (soft, hard))
+
+
+def mark_of(pid: int) -> int:
+    """Raises OSError for a process that has gone, or is another user's."""
+    return resource.prlimit(pid, _RLIMIT_LOCKS)[0]
+
+
+def run_after_my_death(command: list[str], environment: dict[str, str]) -> Callable[[], None]:
+    """Have a command run when this process dies, unless what is returned has been called.
+
+    Only a shell waits. It is no descendant, and in no group of ours, so it is not killed with us.
+    """
+    script = """trap '' TERM INT HUP; exec 3<&0; { read _ <&3 || exec "$@"; } &"""
+    theirs, ours = os.pipe()
+    with open(theirs, "rb") as pipe, contextlib.suppress(OSError):
+        quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        words = ["/bin/sh", "-c", script, "sh", *command]
+        subprocess.call(words, stdin=pipe, env=environment, **quiet, **DETACHED)
+
+    def dismiss() -> None:
+        with contextlib.suppress(OSError), open(ours, "wb", buffering=0) as pipe:
+            pipe.write(b"\n")
+
+    return dismiss
+
+
+class Suspensions:
+    """Whether a child of this process has been stopped by a signal, or frozen apart from it."""
+
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        self._stopped = self._frozen = False
+
+    def any_since_last_asked(self) -> bool:
+        was_suspended, change = self._stopped or self._frozen, None
+        with contextlib.suppress(OSError, AttributeError):  # macOS had no `waitid` before 3.13.
+            change = os.waitid(os.P_PID, self._pid, os.WSTOPPED | os.WCONTINUED | os.WNOHANG)
+        if change is not None:
+            self._stopped = change.si_code != os.CLD_CONTINUED
+        self._frozen = is_frozen(f"/proc/{self._pid}/cgroup", "/sys/fs/cgroup")
+        return was_suspended or change is not None or self._frozen
+
+
+def is_frozen(listing: str, root: str) -> bool:
+    """Whether one of the control groups in a process's listing is frozen, in version 1 or 2."""
+    for line in _read(listing).splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers and "frozen 1" in _read(f"{root}{path}/cgroup.events"):
+            return True
+        if controllers == "freezer" and "FROZEN" in _read(f"{root}/freezer{path}/freezer.state"):
+            return True
+    return False
+
+
+def _read(path: str) -> str:
+    with contextlib.suppress(OSError), open(path, "rb", buffering=0) as file:
+        return os.fsdecode(file.read())
+    return ""
 
 
 def kill_group_led_by(pid: int) -> None:

@@ -6,6 +6,7 @@ of its streams. A file for each names its process, and a resumed master adopts t
 
 import contextlib
 import json
+import os
 import secrets
 import subprocess
 import sys
@@ -50,11 +51,11 @@ class LocalLauncher(Launcher):
     name = "local"
 
     def __init__(self, folder: Path, connect_file: Path, cores: int, *, resumable: bool) -> None:
-        """If the run is not `resumable`, workers leave soon after their master."""
+        """If the run is not `resumable`, workers leave soon after their master, and tidy up."""
         # If the first worker fails, the fault is the app's, and a second try would repeat it.
         self.rules = JobRules(cores, batch=False, first_tries=1, later_tries=3, output_shown=True)
         self._folder = folder
-        self._options = [] if resumable else ["--master-timeout", _SHORT_TIMEOUT_SECONDS]
+        self._resumable = resumable
         self._connect_file = connect_file
         self._workers: dict[str, _Worker] = {}
         # The run's directory may be a user's own, with other files in a folder of this name.
@@ -64,7 +65,10 @@ class LocalLauncher(Launcher):
     def submit(self, count: int) -> list[Job]:
         log = self._folder / f"{secrets.token_hex(4)}.log"
         id_ = f"{self.name}/{log.stem}"
-        options = "--cores", count, "--name", id_, f"--tag={JOB_ATTRIBUTE}={id_}", *self._options
+        options = ["--cores", count, "--name", id_, f"--tag={JOB_ATTRIBUTE}={id_}"]
+        if not self._resumable:
+            options += "--master-timeout", _SHORT_TIMEOUT_SECONDS, "--master-pid", os.getpid()
+            options += f"--own-file={log}", f"--own-file={log.with_suffix('.json')}"
         try:
             self._folder.mkdir(0o700, exist_ok=True)
             with open(log, "ab") as output:

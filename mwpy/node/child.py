@@ -17,14 +17,15 @@ from typing import Any
 
 from mwpy.common import posix
 from mwpy.common.tracebacks import user_traceback
-from mwpy.node.runner import CELLS, INTERRUPTED, PUBLICATIONS, BatchRunner
+from mwpy.node.cells import CELL_BYTES, INTERRUPTED, PUBLICATIONS, SIGNALLED
+from mwpy.node.runner import BatchRunner
+from mwpy.node.time_limit import raise_if_overdue
 from mwpy.protocol import messages
 from mwpy.protocol.wire import decode_message, encode_message
 from mwpy.shipping.app import App, code_digests
 from mwpy.shipping.code_copy import CodeCopy
 
 LENGTH = struct.Struct("<Q")
-CELL_BYTES = 8 * CELLS
 _REPORT_SECONDS = 0.25
 
 
@@ -109,6 +110,20 @@ def _prepare_output() -> None:
     logging.lastResort.setFormatter(logging.Formatter("%(levelname)s %(name)s: %(message)s"))
 
 
+def _handle_signals(cells: Any) -> None:
+    pid = os.getpid()
+
+    def on_stop(*_: object) -> None:
+        if os.getpid() == pid:  # A fork of a task shares the cells.
+            cells[SIGNALLED] = cells[INTERRUPTED] = 1
+
+    # Slurm and terminals signal every process of a job. The supervisor decides when this one ends.
+    for number in posix.stop_signals():
+        signal.signal(number, on_stop)
+    signal.signal(posix.TIME_SIGNAL, lambda _, frame: raise_if_overdue(cells, frame))
+    posix.let_forks_be_terminated()
+
+
 def main() -> None:
     parent_pid, pipe, shared, crash_log = map(int, sys.argv[1:])
     del sys.argv[1:]
@@ -117,9 +132,6 @@ def main() -> None:
         os.set_inheritable(descriptor, False)
     faulthandler.enable(crash_log, all_threads=False)
     cells = memoryview(mmap.mmap(shared, CELL_BYTES)).cast("q")
-    # Slurm and terminals signal every process of a job. The supervisor decides when this one ends.
-    for number in posix.stop_signals():
-        signal.signal(number, lambda *_: cells.__setitem__(INTERRUPTED, 1))
-    posix.let_forks_be_terminated()
+    _handle_signals(cells)
     _prepare_output()
     Child(socket.socket(fileno=pipe), cells).serve()

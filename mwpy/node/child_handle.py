@@ -4,22 +4,24 @@ import codecs
 import contextlib
 import mmap
 import os
-import secrets
 import socket
 import subprocess
 from collections import deque
+from collections.abc import MutableSequence
+from typing import Any
 
 import psutil
 
 from mwpy.common import posix
 from mwpy.common.interpreter import python_command
-from mwpy.node.child import CELL_BYTES, LENGTH
-from mwpy.node.runner import INTERRUPTED, POSITION, PUBLICATIONS
+from mwpy.node.cells import CELL_BYTES, INTERRUPTED, POSITION, PUBLICATIONS
+from mwpy.node.child import LENGTH
+from mwpy.node.leftovers import Leftovers
+from mwpy.node.time_limit import Stopwatch
 from mwpy.protocol import messages
 from mwpy.protocol.wire import decode_message, encode_message
 
 _READ_BYTES = 2**17
-_MARK = "MWPY_CHILD"  # The programs that a task starts inherit this variable.
 _ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"], "1"
 )
@@ -31,21 +33,27 @@ class ChildHandle:
     Messages are buffered in both directions, so only `end` ever waits for the child.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, leftovers: Leftovers) -> None:
         self.pipe, theirs = socket.socketpair()
         self.pipe.setblocking(False)
         self.closed = False
         self._crash_log = posix.memory_file()
         self._unsent: deque[memoryview] = deque()
         self._unread = bytearray()
-        self._mark = secrets.token_hex(8)
+        self._leftovers = leftovers
         self.output, printed = os.pipe()  # What it prints, on either stream.
         os.set_blocking(self.output, False)
         self.output_ended = False
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        with theirs, posix.memory_file() as shared, open(printed, "wb"):
+        with (
+            theirs,
+            posix.memory_file() as shared,
+            open(printed, "wb"),
+            leftovers.new_mark() as (self._mark, variables),
+        ):
             shared.truncate(CELL_BYTES)
-            self._cells = memoryview(mmap.mmap(shared.fileno(), CELL_BYTES)).cast("q")
+            cells: Any = memoryview(mmap.mmap(shared.fileno(), CELL_BYTES)).cast("q")
+            self._cells: MutableSequence[int] = cells
             descriptors = theirs.fileno(), shared.fileno(), self._crash_log.fileno()
             self._process = posix.spawn_with(
                 python_command("mwpy.node.child", os.getpid(), *descriptors),
@@ -53,8 +61,9 @@ class ChildHandle:
                 stdin=subprocess.DEVNULL,
                 stdout=printed,
                 stderr=printed,
-                env=_ONE_THREAD | os.environ | {_MARK: self._mark},
+                env=_ONE_THREAD | os.environ | variables,
             )
+        self.stopwatch = Stopwatch(cells, self._process.pid, self._process.send_signal)
 
     @property
     def position(self) -> int:
@@ -124,7 +133,7 @@ class ChildHandle:
             self.pipe.shutdown(socket.SHUT_WR)
 
     def end(self, wait_seconds: float = 0.0) -> tuple[str, str]:
-        """Kill it and its descendants, after a wait. Returns how it ended, and its last stack."""
+        """Kill it and all that it started, after a wait. Returns how it ended, and its stack."""
         descendants = []
         if not self.has_exited():
             with contextlib.suppress(psutil.Error):
@@ -133,21 +142,12 @@ class ChildHandle:
             self._process.wait(wait_seconds)
         self._process.kill()
         code = self._process.wait()
-        for descendant in descendants + (self._orphans() if code else []):
+        for descendant in descendants:  # One may have shed its mark.
             with contextlib.suppress(psutil.Error):
                 posix.kill_group_led_by(descendant.pid)
                 descendant.kill()
+        self._leftovers.clear(self._mark)
         how = posix.describe_exit(code)
         with self.pipe, self._crash_log:
             self._crash_log.seek(0)
             return how, self._crash_log.read(20_000).decode(errors="replace").rstrip()
-
-    def _orphans(self) -> list[psutil.Process]:
-        """After a crash, what its tasks started is no longer among its descendants."""
-        found = []
-        for pid in filter(posix.is_in_my_session, psutil.pids()):
-            with contextlib.suppress(psutil.Error):
-                process = psutil.Process(pid)
-                if process.environ().get(_MARK) == self._mark:
-                    found.append(process)
-        return found

@@ -1,12 +1,14 @@
 """A worker in the master's own thread, so that `pdb` works in any hook."""
 
 import bdb
+import contextlib
 import time
 from collections.abc import Callable
 from typing import Any
 
 from mwpy.node import state
-from mwpy.node.runner import CELLS, INTERRUPTED, POSITION, BatchRunner
+from mwpy.node.cells import CELLS, INTERRUPTED, POSITION
+from mwpy.node.runner import BatchRunner
 from mwpy.node.supervisor import make_hello
 from mwpy.protocol import messages
 from mwpy.protocol.session import TICK_SECONDS
@@ -21,6 +23,9 @@ class _InlineRunner(BatchRunner):
     def should_yield(self) -> bool:
         self.let_master_run()
         return super().should_yield()
+
+    def time_limit(self, seconds: float) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()  # No supervisor keeps the time.
 
     def on_task_error(self, id_: int, error: BaseException) -> None:
         if isinstance(error, bdb.BdbQuit):

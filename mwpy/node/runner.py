@@ -1,5 +1,6 @@
 """Runs an app's worker hooks on batches, in a child process or inline."""
 
+import contextlib
 import os
 import threading
 import time
@@ -7,17 +8,13 @@ from collections.abc import Callable, Iterator, Mapping, MutableSequence
 from typing import Any
 
 from mwpy.common.tracebacks import shorten, user_traceback
-from mwpy.errors import AppError, CodecError
+from mwpy.errors import AppError, CodecError, TimeIsUp
 from mwpy.node.benchmark import benchmark_seconds
+from mwpy.node.cells import INTERRUPTED, LEASE, LIMIT_BEGAN, POSITION, SIGNALLED
+from mwpy.node.time_limit import TimeLimit
 from mwpy.protocol import codec, messages
 from mwpy.task import unpack_task
 from mwpy.worker import WorkerContext
-
-# The cells that a child shares with its supervisor. Reading one costs no system call.
-POSITION = 0  # Of the running task in its batch, so that a crash is charged to that task alone.
-INTERRUPTED = 1  # The running task should yield, and no other should start.
-PUBLICATIONS = 2  # How many `Published` messages the supervisor has sent.
-CELLS = 3
 
 
 def _cpu_seconds() -> float:
@@ -91,6 +88,12 @@ class BatchRunner(WorkerContext):
     def notify(self, value: Any) -> None:
         self._send(messages.Notice(codec.encode(value)))
 
+    def time_limit(self, seconds: float) -> contextlib.AbstractContextManager[None]:
+        return TimeLimit(self._cells, seconds)
+
+    def was_signalled(self) -> bool:
+        return self._cells[SIGNALLED] != 0
+
     def start(self, start: messages.Start) -> messages.Started:
         self._worker = self._master_class.worker_class()
         self._worker._mwpy = self
@@ -110,6 +113,7 @@ class BatchRunner(WorkerContext):
         encode = self._encode
         self._lease, self._reported_at, self._reported_cpu = batch.lease, clock(), _cpu_seconds()
         cutoff_at, grain_seconds = self._reported_at + batch.cutoff_seconds, batch.grain_seconds
+        cells[LEASE], cells[SIGNALLED] = batch.lease, 0
         unreported_bytes = 0
         for position, (id_, work) in enumerate(zip(batch.ids, batch.works, strict=True)):
             # Written before the flag is read; the supervisor sets the flag, then reads this.
@@ -126,7 +130,7 @@ class BatchRunner(WorkerContext):
                     packed = encode(result)
                 except CodecError as error:
                     raise AppError(f"pack_result: {error}") from None
-            except (Exception, SystemExit) as error:
+            except (Exception, SystemExit, TimeIsUp) as error:
                 self.on_task_error(id_, error)
                 continue
             finished.append((id_, packed))
@@ -137,8 +141,11 @@ class BatchRunner(WorkerContext):
         self.report(final=True)
 
     def on_task_error(self, id_: int, error: BaseException) -> None:
-        message = shorten(f"{type(error).__name__}: {error}", 500)
-        self._send(messages.Failure(self._lease, id_, "exception", message, user_traceback(error)))
+        kind, message = "exception", shorten(f"{type(error).__name__}: {error}", 500)
+        if isinstance(error, TimeIsUp):
+            self._cells[LIMIT_BEGAN] = 0  # It may have been raised as the block was entered.
+            kind, message = "timeout", "it ran past its time limit"
+        self._send(messages.Failure(self._lease, id_, kind, message, user_traceback(error)))
 
     def report(self, *, final: bool) -> None:
         """Send the finished results. Safe from another thread, while a long task runs."""

@@ -233,6 +233,18 @@ class WorkerState:
         self._respawn(index, now)
         self._advance(now)
 
+    def on_timed_out(
+        self, index: int, lease: int, position: int, limit_seconds: float, now: float
+    ) -> None:
+        """The child was killed, since that task ran past its limit. It may have just ended it."""
+        if assigned := self._slots[index].assigned:
+            if assigned.batch.lease == lease:
+                id_, message = assigned.batch.ids[position], f"it took over {limit_seconds:g} s"
+                self._report_failure(Failure(lease, id_, "timeout", message, ""))
+            self._end(assigned, now)
+        self._respawn(index, now)
+        self._advance(now)
+
     def _on_loaded(self, slot: _Slot, code: dict[str, str], now: float) -> None:
         slot.stage = _Stage.LOADED
         if self._code is None:

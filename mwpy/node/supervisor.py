@@ -8,6 +8,7 @@ import secrets
 import signal
 import socket
 import sys
+import threading
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -21,6 +22,8 @@ from mwpy.common.printing import printable, say
 from mwpy.errors import UsageError
 from mwpy.node import state
 from mwpy.node.child_handle import ChildHandle
+from mwpy.node.leftovers import Leftovers
+from mwpy.node.time_limit import Stopwatch, keep_time
 from mwpy.protocol import wire
 from mwpy.protocol.messages import Attribute, Hello, Load
 from mwpy.protocol.session import TICK_SECONDS
@@ -111,6 +114,8 @@ class Supervisor:
         """Work until released or evicted. Returns what went wrong, if anything did."""
         for number in posix.stop_signals():
             signal.signal(number, self._on_signal)
+        self._leftovers, ended = Leftovers(), threading.Event()
+        threading.Thread(target=keep_time, args=(self._stopwatches, ended), daemon=True).start()
         next_tick = 0.0
         try:
             while self._error is None:
@@ -121,13 +126,18 @@ class Supervisor:
                     self._tick()
                     next_tick = time.monotonic() + TICK_SECONDS
         finally:
+            ended.set()
             for child in self._children.values():
                 child.ask_to_exit()
             deadline = time.monotonic() + _EXIT_SECONDS
             for index in list(self._children):
                 self._end(index, max(deadline - time.monotonic(), 0.0))
+            self._leftovers.close()
             self._link.close(_LINGER_SECONDS)
         return self._error
+
+    def _stopwatches(self) -> list[Stopwatch]:
+        return [child.stopwatch for child in self._children.copy().values()]
 
     def _on_signal(self, number: int, _frame: object) -> None:
         # A closing terminal and its shell each send SIGHUP.
@@ -170,7 +180,10 @@ class Supervisor:
         if child.closed or exited:
             self._carry_out()  # It may have been given a batch just now, which resets its position.
             how, stack = self._end(index, _EXIT_SECONDS)
-            self._state.on_child_died(index, child.position, how, stack, time.monotonic())
+            if child.stopwatch.killed_at:
+                self._state.on_timed_out(index, *child.stopwatch.killed_at, time.monotonic())
+            else:
+                self._state.on_child_died(index, child.position, how, stack, time.monotonic())
 
     def _end(self, index: int, wait_seconds: float = 0.0) -> tuple[str, str]:
         child = self._children.pop(index)
@@ -235,7 +248,7 @@ class Supervisor:
                 case state.Spawn(index):
                     if index in self._children:
                         self._end(index)
-                    self._children[index] = ChildHandle()
+                    self._children[index] = ChildHandle(self._leftovers)
                     self._children[index].send(self._load)
                 case state.Exit(error):
                     self._error = error

@@ -436,6 +436,11 @@ class Scheduler:
         lease = worker.leases.get(failure.lease)
         if lease is None or failure.id not in lease.ids:
             return
+        if failure.kind == "timeout":  # Another try, or a copy that runs, would take as long.
+            for emptied in self._leases.settle(lease, [failure.id]):
+                self._dispatcher.cancel(emptied)
+            self._give_up(failure.id, TaskError(failure.kind, failure.message, failure.traceback))
+            return
         orphans = self._leases.release(lease, [failure.id])
         failed_on = self._leases.history(failure.id).failed_on
         failed_on.append(worker.id)
@@ -475,7 +480,7 @@ class Scheduler:
         return False
 
     def _give_up(self, id_: int, error: TaskError) -> None:
-        del self._leases.histories[id_]
+        self._leases.histories.pop(id_, None)
         self._given_up.add(id_)
         self._commands.append(GiveUp(id_, self._tasks.in_memory[id_][WORK], error))
 

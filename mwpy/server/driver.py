@@ -417,7 +417,7 @@ class Driver(MasterContext):
                 raised.add_note(f"The master was acting on {task}")
                 raise
             return
-        tries = "" if error.kind == "lost" else f" after {self._policy.tries} tries"
+        tries = "" if error.kind in ("lost", "timeout") else f" after {self._policy.tries} tries"
         text = f"gave up on {task}{tries}: {error}\n{error.traceback}".rstrip()
         self.first_failure = self.first_failure or text
         if self.scheduler.tasks_given_up() <= _FAILURES_SHOWN:

@@ -7,13 +7,9 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.node.watching import started
 from tests.support.processes import is_alive, wait_until
 from tests.support.scripted import SCRIPTED, starts
-
-
-def started(number, times=1):
-    wait_until(lambda: len(starts(number)) >= times, f"start {times} of task {number}")
-    return psutil.Process(starts(number)[times - 1])
 
 
 @pytest.mark.slow
