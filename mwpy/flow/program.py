@@ -3,19 +3,21 @@
 import contextlib
 import dataclasses
 import os
-import signal
+import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import Any, NamedTuple
 
 from mwpy.common import posix
+from mwpy.flow.program_watch import Ending, watch
 from mwpy.flow.worker import Evicted
 
 MAX_STREAM_BYTES = 16 * 2**20
 MAX_FILES_BYTES = 400 * 2**20
+_TRIES = 3  # For a program that is killed from outside.
 
 
 def checked_name(name: str) -> str:
@@ -29,7 +31,10 @@ def checked_name(name: str) -> str:
 def read_inputs(
     inputs: Collection[str | os.PathLike[str]] | Mapping[str, Any],
 ) -> tuple[dict[str, Any], list[str]]:
-    """Return the content under each name, and the names of the files that are executable."""
+    """Return the content under each name, and the names of the files that are executable.
+
+    Links are followed. An empty folder has no content, and a name that ends in a slash.
+    """
     if not isinstance(inputs, Mapping):
         paths = map(Path, [inputs] if isinstance(inputs, str | os.PathLike) else inputs)
         pairs = [(Path(os.path.abspath(path)).name, path) for path in paths]
@@ -41,12 +46,36 @@ def read_inputs(
             files[checked_name(str(name))] = source
             continue
         top = Path(source)
-        for file in sorted(filter(Path.is_file, top.rglob("*"))) if top.is_dir() else [top]:
-            inner = checked_name(str(name / file.relative_to(top)))
-            total = _count(total, file, "inputs")
-            files[inner] = file.read_bytes()
-            executable += [inner] if file.stat().st_mode & 0o100 else []
+        for file in _leaves(top, ()) if top.is_dir() else [top]:
+            inner = str(name / file.relative_to(top))
+            if not file.is_dir():
+                inner, total = checked_name(inner), _count(total, file, "inputs")
+                files[inner] = file.read_bytes()
+                executable += [inner] if file.stat().st_mode & 0o100 else []
+            elif inner != ".":
+                files[f"{checked_name(inner)}/"] = b""
     return files, executable
+
+
+def _leaves(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    """The files and the empty folders in and below a folder, in order."""
+    real = folder.resolve()
+    if any(each.is_relative_to(real) for each in above):
+        raise ValueError(f"the input {folder} is a link to a folder that holds it")
+    is_empty = True
+    for entry in sorted(folder.iterdir()):
+        if entry.is_dir():
+            yield from _leaves(entry, (*above, real))
+        elif entry.is_file():
+            yield entry
+        elif entry.is_symlink() and not entry.exists():
+            target = os.readlink(entry)
+            raise ValueError(f"the input {entry} is a link to {target}, which leads to no file")
+        else:
+            continue
+        is_empty = False
+    if is_empty:
+        yield folder
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,6 +99,15 @@ class ProgramResult:
         for name, place in places.items():
             place.parent.mkdir(parents=True, exist_ok=True)
             place.write_bytes(self.files[name])
+
+
+class Scratch(NamedTuple):
+    """Where one try of a program works, and the files of its whole streams."""
+
+    folder: Path
+    stdin: Path
+    stdout: Path
+    stderr: Path
 
 
 class Program:
@@ -99,54 +137,66 @@ class Program:
     ) -> ProgramResult:
         """Run it here, in a new folder with these files. Past the time-out, raise TimeoutError.
 
-        The program's whole process group is killed when it ends, or when this process does.
+        A program that is killed from outside starts afresh, up to three times in all. Its whole
+        process group is killed when it ends, or when this process does.
         """
-        with tempfile.TemporaryDirectory(prefix="mwpy-", ignore_cleanup_errors=True) as scratch:
-            folder = Path(scratch, "work").resolve()
-            folder.mkdir()
-            for name, content in (files or {}).items():
-                file = folder / checked_name(name)
-                file.parent.mkdir(parents=True, exist_ok=True)
-                file.write_bytes(_as_bytes(content))
-                file.chmod(0o700 if name in executable else 0o600)
-            Path(scratch, "in").write_bytes(_as_bytes(stdin))
-            with (
-                open(Path(scratch, "in"), "rb") as source,
-                open(Path(scratch, "out"), "w+b") as output,
-                open(Path(scratch, "err"), "w+b") as errors,
-            ):
-                started = time.monotonic()
-                code = self._execute(folder, stdin=source, stdout=output, stderr=errors)
-                seconds = time.monotonic() - started
-                stdout, stderr = _end_of(output), _end_of(errors)
-            if code is None:
-                late = TimeoutError(f"{self.command[0]} took over {self.timeout:g} s")
-                late.add_note(stderr[-2000:])
-                raise late
-            return ProgramResult(code, stdout, stderr, self._collect(folder, code), seconds)
+        with self.ran(files, executable, stdin) as (result, _):
+            return result
 
-    def _execute(self, folder: Path, **streams: Any) -> int | None:
+    @contextlib.contextmanager
+    def ran(
+        self,
+        files: Mapping[str, str | bytes] | None = None,
+        executable: Collection[str] = (),
+        stdin: str | bytes = b"",
+    ) -> Iterator[tuple[ProgramResult, Scratch]]:
+        """As `run`, but all that the program wrote can be read until the block ends."""
+        for tries in range(1, _TRIES + 1):
+            with _scratch(files or {}, executable, stdin) as scratch:
+                ending = self._execute(scratch)
+                if ending.was_killed and tries < _TRIES:
+                    continue
+                stdout, stderr = _end_of(scratch.stdout), _end_of(scratch.stderr)
+                if ending.code is None:
+                    late = TimeoutError(f"{self.command[0]} took over {self.timeout:g} s")
+                    late.add_note(stderr[-2000:])
+                    raise late
+                outputs = self._collect(scratch.folder, ending.code)
+                yield ProgramResult(ending.code, stdout, stderr, outputs, ending.seconds), scratch
+                return
+
+    def _execute(self, scratch: Scratch) -> Ending:
         warnings: list[None] = []
-        variables = os.environ | {"PWD": str(folder)} | self.env
-        with posix.signal_handled(signal.SIGTERM, lambda: warnings.append(None)):
+        with contextlib.ExitStack() as stack:
+            for number in posix.stop_signals():
+                stack.enter_context(posix.signal_handled(number, lambda: warnings.append(None)))
             with posix.process_group() as group:
-                try:
-                    child = subprocess.Popen(
-                        self.command, cwd=folder, env=variables, **streams, **group
-                    )
-                except FileNotFoundError:
-                    raise FileNotFoundError(
-                        f"the worker has no program {self.command[0]}; "
-                        "name it among the inputs, and run it as ./NAME"
-                    ) from None
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    child.wait(self.timeout)
-                code = child.returncode
-            child.kill()  # It may have left the group.
-            child.wait()
+                started = time.monotonic()
+                child = self._start(scratch, group)
+                stack.callback(child.wait)
+                stack.callback(child.kill)  # It may have left the group.
+                ending = watch(child, started, self.timeout)
+            if not warnings and ending.doubt_seconds:
+                time.sleep(ending.doubt_seconds)
         if warnings:  # Slurm signals every process of a job, and this one may have ended early.
             raise Evicted
-        return code
+        return ending
+
+    def _start(self, scratch: Scratch, group: dict[str, Any]) -> "subprocess.Popen[bytes]":
+        variables = os.environ | {"PWD": str(scratch.folder)} | self.env
+        with (
+            open(scratch.stdin, "rb") as source,
+            open(scratch.stdout, "wb") as output,
+            open(scratch.stderr, "wb") as errors,
+        ):
+            options = group | {"stdin": source, "stdout": output, "stderr": errors}
+            try:
+                return subprocess.Popen(self.command, cwd=scratch.folder, env=variables, **options)
+            except FileNotFoundError:
+                raise FileNotFoundError(
+                    f"the worker has no program {self.command[0]}; "
+                    "name it among the inputs, and run it as ./NAME"
+                ) from None
 
     def _collect(self, folder: Path, code: int) -> dict[str, bytes]:
         files, total = {}, 0
@@ -166,6 +216,39 @@ class Program:
         return files
 
 
+@contextlib.contextmanager
+def _scratch(
+    files: Mapping[str, str | bytes], executable: Collection[str], stdin: str | bytes
+) -> Iterator[Scratch]:
+    top = Path(tempfile.mkdtemp(prefix="mwpy-")).resolve()
+    try:
+        scratch = Scratch(top / "work", top / "in", top / "out", top / "err")
+        scratch.folder.mkdir()
+        for name, content in files.items():
+            file = scratch.folder / checked_name(name)
+            if name.endswith("/") and not content:
+                file.mkdir(parents=True, exist_ok=True)
+                continue
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(_as_bytes(content))
+            file.chmod(0o700 if name in executable else 0o600)
+        scratch.stdin.write_bytes(_as_bytes(stdin))
+        yield scratch
+    finally:
+        _remove(top)
+
+
+def _remove(top: Path) -> None:
+    """Even if the program has made folders read-only. What links lead to keeps its mode."""
+    shutil.rmtree(top, ignore_errors=True)
+    closed = [str(top)] if top.exists() else []
+    while closed:
+        with contextlib.suppress(OSError):
+            os.chmod(folder := closed.pop(), 0o700)
+            closed += [e.path for e in os.scandir(folder) if e.is_dir(follow_symlinks=False)]
+    shutil.rmtree(top, ignore_errors=True)
+
+
 def _count(total: int, file: Path, what: str) -> int:
     total += file.stat().st_size
     if total > MAX_FILES_BYTES:
@@ -179,6 +262,7 @@ def _as_bytes(content: object) -> bytes:
     return content.encode() if isinstance(content, str) else content
 
 
-def _end_of(stream: IO[bytes]) -> str:
-    stream.seek(max(stream.seek(0, os.SEEK_END) - MAX_STREAM_BYTES, 0))
-    return stream.read().decode(errors="replace")
+def _end_of(file: Path) -> str:
+    with open(file, "rb") as stream:
+        stream.seek(max(stream.seek(0, os.SEEK_END) - MAX_STREAM_BYTES, 0))
+        return stream.read().decode(errors="replace")

@@ -1,12 +1,15 @@
+import os
 import signal
 import subprocess
+import sys
+import time
 from pathlib import Path
 
 import psutil
 import pytest
 
 import mwpy
-from mwpy.flow import ProgramResult
+from mwpy.flow import Program, ProgramResult, read_inputs
 from tests.support.processes import is_alive, wait_until
 
 
@@ -110,3 +113,103 @@ def test_only_a_program_that_succeeded_is_remembered():
     assert run() == (1, "a")
     Path("in").write_text("b")
     assert run() == (3, "b")
+
+
+def test_linked_and_empty_folders_arrive(pool):
+    for folder in "grids", "case/logs/old", "spare":
+        Path(folder).mkdir(parents=True)
+    Path("grids/coarse").write_text("grid")
+    Path("case/one").symlink_to("../grids")
+    Path("case/two").symlink_to("one")
+    script = "cat case/one/coarse case/two/coarse && touch case/logs/old/x spare/x"
+    ran = pool.run(["sh", "-c", script], inputs=["case", "spare"]).result()
+    assert (ran.returncode, ran.stdout) == (0, "gridgrid")
+
+
+def test_plain_inputs_keep_the_names_and_the_order_that_stored_keys_have():
+    for name in "case/a.b", "case/a/z", "case/.x", "case/B":
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text("")
+    assert list(read_inputs(["case"])[0]) == ["case/.x", "case/B", "case/a/z", "case/a.b"]
+
+
+@pytest.mark.parametrize("target", [".", "..", "../other", "gone", "link"])
+def test_a_link_that_loops_or_dangles_is_named(target):
+    Path("case").mkdir()
+    Path("other").mkdir()
+    Path("other/back").symlink_to("../case")
+    Path("case/link").symlink_to(target)
+    with pytest.raises(ValueError, match=r"the input case/link\S* is a link to"):
+        read_inputs(["case"])
+
+
+@pytest.mark.parametrize(
+    ("kill", "kills", "code", "tries"),
+    [
+        ("kill -KILL $$", 1, 0, 2),
+        ("kill -HUP $$", 2, 0, 3),
+        ("sh -c 'kill -TERM $$'; exit", 1, 0, 2),
+        ("kill -TERM $$", 9, -15, 3),
+        ("kill -USR1 $$", 9, -signal.SIGUSR1, 1),
+    ],
+)
+def test_a_killed_program_starts_afresh(tmp_path, kill, kills, code, tries):
+    script = f'echo >>"$0"; echo x >>own; if [ $(wc -l <"$0") -le {kills} ]; then {kill}; fi'
+    result = Program(["sh", "-c", script, tmp_path / "log"], outputs=["own"]).run()
+    assert (result.returncode, result.files) == (code, {"own": b"x\n"})
+    assert len(Path("log").read_text()) == tries
+
+
+RUN_HERE = """
+import sys
+from mwpy.flow.program import Evicted, Program
+try:
+    result = Program(["sh", "-c", sys.argv[1]], timeout=float(sys.argv[2])).run()
+    print(result.returncode, result.seconds)
+except Evicted:
+    print("evicted")
+"""
+
+
+@pytest.mark.parametrize("trap", ["", "trap 'exit 0' TERM;"])
+def test_an_eviction_that_reaches_the_program_first_leaves_no_result(shell, tmp_path, trap):
+    script = f"{trap} echo $$ >{tmp_path}/new; mv {tmp_path}/new {tmp_path}/id; sleep 3600 & wait"
+    # A long gap, so that a busy machine cannot make this test late.
+    patient = "from mwpy.flow import program_watch; program_watch._SIGNAL_GAP_SECONDS = 1.5"
+    runner = shell.start(sys.executable, "-c", patient + RUN_HERE, script, 600)
+    [program] = started(tmp_path / "id")
+    program.terminate()
+    wait_until(lambda: not program.is_running(), "the program to end")
+    runner.process.terminate()
+    assert (runner.wait(), runner.stdout) == (0, "evicted\n")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("whole_job", [True, False])
+def test_suspended_time_does_not_count(shell, tmp_path, whole_job):
+    script = f"cd {tmp_path}; echo $$ >new; mv new id; until [ -e go ]; do sleep 0.01; done"
+    runner = shell.start(sys.executable, "-c", RUN_HERE, f"{script}; sleep 0.1", 2)
+    stopped = [*started(tmp_path / "id"), *([runner.process] if whole_job else [])]
+    for process in stopped:
+        process.suspend()
+    until = time.monotonic() + 2.5
+    wait_until(lambda: time.monotonic() > until, "the time-out to pass")
+    Path("go").touch()
+    for process in stopped:
+        process.resume()
+    assert runner.wait() == 0, runner.stderr
+    assert runner.stdout.split()[0] == "0" and float(runner.stdout.split()[1]) < 2
+
+
+def test_a_read_only_scratch_folder_is_removed(shell):
+    script = """
+import os
+from mwpy.flow import Program
+if os.getuid() == 0:  # No folder is closed to root.
+    os.setuid(65534)
+print(Program(["sh", "-c", "mkdir -p a/b; touch a/b/c; pwd; chmod 0 a/b a; chmod 500 . .."]).run())
+"""
+    runner = shell.start(sys.executable, "-c", script, env=os.environ | {"TMPDIR": "/tmp"})
+    assert runner.wait() == 0, runner.stderr
+    folder = runner.stdout.partition("stdout='")[2].partition("\\n")[0]
+    assert folder.endswith("/work") and not Path(folder).parent.exists()
