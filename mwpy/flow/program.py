@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from mwpy.common import posix
+from mwpy.common.scratch import scratch_folder
 from mwpy.flow.program_watch import Ending, watch
 from mwpy.flow.worker import Evicted
 
@@ -220,7 +221,7 @@ class Program:
 def _scratch(
     files: Mapping[str, str | bytes], executable: Collection[str], stdin: str | bytes
 ) -> Iterator[Scratch]:
-    top = Path(tempfile.mkdtemp(prefix="mwpy-")).resolve()
+    top = Path(tempfile.mkdtemp(prefix="mwpy-", dir=scratch_folder())).resolve()
     try:
         scratch = Scratch(top / "work", top / "in", top / "out", top / "err")
         scratch.folder.mkdir()
