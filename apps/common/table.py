@@ -57,11 +57,11 @@ def read_table(
 
     A doubtful first or last row stays if its numbers in those places are `harmless`.
     """
-    cells = read_cells(text, header, max_rows)
+    cells = read_cells(text, header, max_rows, all_rows=all_rows)
     named = [place for place, cell in enumerate(header.cells) if cell]
     rows, lines = _only(cells.rows, named), cells.lines
     mark = _MARKS.get(decimal) or _decimal_mark(rows, used, header.separator)
-    left_out = dict.fromkeys(cells.rules, "a rule")
+    left_out = dict.fromkeys(cells.rules, "a rule") | dict.fromkeys(cells.comments, "a comment")
     left_out |= dict.fromkeys(cells.repeated_headers, "the header again")
     if rows and not all_rows:
         # Labels count even with no heading over them, as pandas saves its index.
