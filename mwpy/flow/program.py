@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import os
-import shutil
 import subprocess
 import tempfile
 import time
@@ -12,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from mwpy.common import posix
-from mwpy.common.scratch import scratch_folder
+from mwpy.common.scratch import remove, scratch_folder
 from mwpy.flow.program_watch import Ending, watch
 from mwpy.flow.worker import Evicted
 
@@ -190,7 +189,7 @@ class Program:
             open(scratch.stdout, "wb") as output,
             open(scratch.stderr, "wb") as errors,
         ):
-            options = group | {"stdin": source, "stdout": output, "stderr": errors}
+            options: Any = {"stdin": source, "stdout": output, "stderr": errors, **group}
             try:
                 return subprocess.Popen(self.command, cwd=scratch.folder, env=variables, **options)
             except FileNotFoundError:
@@ -236,18 +235,9 @@ def _scratch(
         scratch.stdin.write_bytes(_as_bytes(stdin))
         yield scratch
     finally:
-        _remove(top)
-
-
-def _remove(top: Path) -> None:
-    """Even if the program has made folders read-only. What links lead to keeps its mode."""
-    shutil.rmtree(top, ignore_errors=True)
-    closed = [str(top)] if top.exists() else []
-    while closed:
         with contextlib.suppress(OSError):
-            os.chmod(folder := closed.pop(), 0o700)
-            closed += [e.path for e in os.scandir(folder) if e.is_dir(follow_symlinks=False)]
-    shutil.rmtree(top, ignore_errors=True)
+            top.chmod(0o700)
+        remove(str(top))
 
 
 def _count(total: int, file: Path, what: str) -> int:
