@@ -24,6 +24,16 @@ class Changes(NamedTuple):
     mend_paths: Callable[[Any], Any] | None = None  # If the project has moved.
 
 
+class Reopening(NamedTuple):
+    """What `Master.act_on_reopen` is told."""
+
+    inputs: Collection[str]  # The absolute paths of the declared inputs that are new or changed.
+    options: Collection[str]  # The names of the app's options that this resume was given.
+    # Takes the changes that bear on the results so far, and a sentence on what accepting them
+    # does. Raises `UsageError` unless the user has accepted changes.
+    confirm: Callable[[list[str], str], None]
+
+
 class MasterContext(Protocol):
     """All that a `Master` needs of its run. The server's `Driver` implements it.
 
@@ -162,6 +172,14 @@ class Master(ABC):
 
     def act_on_resume(self) -> None:
         """Called when a checkpoint has been restored. Rebuild `transient` attributes from it."""
+        return
+
+    def act_on_reopen(self, reopening: Reopening) -> None:
+        """Define this for an app that follows its inputs, as `sweep` follows its table.
+
+        Each resume calls it after `act_on_resume`, for a finished run too, which goes on if it
+        adds tasks. A changed input is then no refusal, unless this calls `reopening.confirm`.
+        """
         return
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:

@@ -10,13 +10,14 @@ from typing import Any
 from mwpy.errors import UsageError
 from mwpy.launchers.site import read_settings
 from mwpy.master import Master
-from mwpy.outcome import Outcome
+from mwpy.outcome import Outcome, Stats
 from mwpy.resuming.app_code import AppCode
-from mwpy.server.invocation import Invocation, stored_outcome
+from mwpy.server.invocation import Invocation
 from mwpy.server.launching import check_commands
 from mwpy.server.options import Options
 from mwpy.server.start import Request, Start, StoredRun
 from mwpy.shipping.app import App, refuse_run_on_import
+from mwpy.store.checkpoint import read_value
 from mwpy.store.generations import Generations
 from mwpy.store.run_directory import RunDirectory
 from mwpy.task import Task
@@ -114,7 +115,8 @@ def resume(
     accept_changes: bool = False,
     **options: Any,
 ) -> Outcome:
-    """Go on with a run that stopped, failed or crashed. A finished run returns its outcome again.
+    """Go on with a run that stopped, failed or crashed. A finished run returns its outcome again,
+    but a finished sweep first runs its failed, new and changed rows.
 
     If the app's code or inputs have changed, this raises `UsageError` and changes nothing.
 
@@ -152,12 +154,14 @@ def _resume(directory: RunDirectory, request: Request, given: dict[str, Any]) ->
         directory.take()
         generations = Generations(directory)
         cleanup.callback(generations.database.close)
-        outcome = stored_outcome(generations.database, directory)
-        if outcome and not (request.repeats or request.words):
-            return outcome
+        ending, outcome = read_value(generations.database, "outcome"), None
+        if ending and not _reopens(ending, directory, generations, request):
+            outcome = Outcome("finished", ending["result"], Stats(ending["stats"]), directory.path)
+            if not (request.repeats or request.words):
+                return outcome
         stored = StoredRun(directory, generations.database)
         options = stored.options(given, finished=bool(outcome))
-        if not outcome:
+        if not ending:
             check_commands(options)
         master_class = request.master_class and master_of(request.master_class)
         app = _locate(master_class, options) if master_class else stored.app
@@ -165,6 +169,22 @@ def _resume(directory: RunDirectory, request: Request, given: dict[str, Any]) ->
         master_class = master_class or master_of(app.load())
         start = stored.start(master_class, app, options, request, finished=bool(outcome))
         return outcome or Invocation(start, directory, generations).run()
+
+
+def _reopens(
+    ending: Mapping[str, Any], directory: RunDirectory, generations: Generations, request: Request
+) -> bool:
+    """Whether a finished run may go on. The answer needs no app, as a stored result needs none."""
+    description = directory.description()
+    # Earlier releases stored no mark.
+    was_sweep = description.get("app", {}).get("module") == "mwpy_apps.sweep.hooks"
+    if not ending.get("reopens", was_sweep and description["options"].get("checkpoint", True)):
+        return False
+    if request.repeats or request.words:
+        return True
+    with contextlib.suppress(UsageError):  # Without its project, it still shows its result.
+        return StoredRun(directory, generations.database).has_project
+    return False
 
 
 def _words(argv: Sequence[object]) -> list[str]:

@@ -1,64 +1,34 @@
-"""The sweep's master and worker."""
+"""The sweep's master."""
 
 import argparse
-import csv
-import dataclasses
-import math
+import contextlib
 import os
 import sys
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import mwpy
-from mwpy.flow import Program, ProgramResult, read_inputs
-from mwpy_apps.common.table import add_table_arguments, report_left_out
-from mwpy_apps.sweep import first_format, table
+from mwpy.flow import ProgramResult
+from mwpy.master import Reopening
+from mwpy_apps.common.table import report_left_out
+from mwpy_apps.sweep import arguments, earlier_runs, table
+from mwpy_apps.sweep.job import Job
+from mwpy_apps.sweep.languages import Claim
+from mwpy_apps.sweep.placeholders import Complaint
+from mwpy_apps.sweep.results import Results
+from mwpy_apps.sweep.rows import Outcome, Rows
+from mwpy_apps.sweep.worker import Row, Runner
 
-_FORMAT = 2
-_SAVED = "done", "failed", "columns", "left_out"
-_CELL_CHARACTERS = 30_000  # A spreadsheet's cell holds little more.
-_RESULT_COLUMNS = "status", "exit_code", "seconds", "stdout", "stderr"
-
-
-@dataclasses.dataclass
-class Row(mwpy.DataTask):
-    """A task: one try of the program on one row of the table."""
-
-    duplicable = False
-
-    number: int
-    values: list[str]
-    tries: int = 0
-    outcome: dict[str, Any] | str = mwpy.result_field("")  # A result's fields, or why it has none.
+_FORMAT = 3
+_SAVED = "left_out", "share_reached", "tolerated", "in_place"
 
 
-class Runner(mwpy.Worker):
-    """Runs the sweep's program with a row's values filled in."""
-
-    def unpack_worker_init_data(self, data: Any) -> None:
-        self.job = data
-
-    def execute_task(self, task: Row) -> None:
-        job = self.job
-
-        def fill(text: str) -> str:
-            return table.fill(text, job["columns"], task.values)
-
-        files = job["files"] | {name: fill(text) for name, text in job["templates"].items()}
-        try:
-            outputs = [fill(name) for name in job["outputs"]]
-            program = Program([*map(fill, job["command"])], outputs=outputs, timeout=job["timeout"])
-            task.outcome = dataclasses.asdict(program.run(files, job["executable"]))
-        except (OSError, ValueError) as error:
-            task.outcome = str(error)
-
-
-def _share(text: str) -> float:
-    share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    if not 0 < share <= 1:
-        raise argparse.ArgumentTypeError("give a share such as 0.9 or 90%")
-    return share
+@contextlib.contextmanager
+def _refusing_bad_input() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, OSError) as error:
+        raise mwpy.UsageError(str(error)) from None
 
 
 class Sweep(mwpy.Master):
@@ -67,189 +37,208 @@ class Sweep(mwpy.Master):
     Each {column} in the template and the command becomes that row's value. No shell is used."""
 
     task_class, worker_class = Row, Runner
-    resume_options = "--results", "--stop-at", "--timeout", "--retries"
-    columns: list[str]
-    rows: dict[int, list[str]]  # By number.
-    left_out: dict[int, str]
+    resume_options = (
+        *("--results", "--column", "--stop-at", "--timeout", "--retries"),
+        *("--decimal", "--all-rows"),
+    )
+    rows: Rows
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("table", type=Path, metavar="PARAMS.csv", help="with a header row")
-        repeatable = {
-            "--template": "a file to fill in, which keeps its name beside the program",
-            "--input": "a file or folder that the program needs",
-            "--output": "a file or pattern to keep from each run, in rows/N/ of the run directory",
-        }
-        for flag, purpose in repeatable.items():
-            parser.add_argument(
-                flag, action="append", default=[], metavar="FILE", help=f"{purpose}; repeatable"
-            )
-        parser.add_argument(
-            "--results", type=Path, metavar="FILE", help="default: results.csv in the run directory"
-        )
-        parser.add_argument(
-            "--stop-at",
-            type=_share,
-            default=1.0,
-            metavar="SHARE",
-            help="stop when this share of the rows is done, such as 90%%; a resume does the rest",
-        )
-        parser.add_argument("--timeout", type=float, metavar="SECONDS", help="for each row")
-        parser.add_argument(
-            "--retries", type=int, default=0, metavar="N", help="for a row that fails (default: 0)"
-        )
-        add_table_arguments(parser)
+        arguments.add_arguments(parser)
 
     def get_userinfo(self, argv: list[str]) -> None:
-        split = argv.index("--") if "--" in argv else len(argv)
-        parser = argparse.ArgumentParser("mwpy run sweep", allow_abbrev=False, add_help=False)
-        self.add_arguments(parser)
-        self.given, command = parser.parse_args(argv[:split]), argv[split + 1 :]
-        if not command:
-            raise mwpy.UsageError("give the program last, as in: -- ./model --rate {rate}")
-        if self.given.retries < 0:
-            raise mwpy.UsageError("--retries cannot be negative")
-        if self.given.timeout is not None and not 0 < self.given.timeout < math.inf:
-            raise mwpy.UsageError("--timeout must be above 0; leave it out for no limit")
-        try:
-            self._read_files(command)
-        except (ValueError, OSError) as error:
-            raise mwpy.UsageError(str(error)) from None
-        self.results_file = self.given.results or self.run_dir / "results.csv"
-        if self.results_file.is_dir() or not os.access(self.results_file.parent, os.W_OK):
-            raise mwpy.UsageError(f"cannot write {self.results_file}")
-        if self.results_file.exists() and any(map(self.results_file.samefile, self.sources)):
-            raise mwpy.UsageError(f"the results would overwrite the input {self.results_file}")
-        self.done = self.failed = 0
-        report_left_out(self.given.table, self.left_out)
+        self.given, command = arguments.parse(argv)
+        self.results = Results(self.run_dir, self.given.results)
+        self.left_out: dict[int, str] = {}
+        self.share_reached = 0.0  # The most that was ever done, so that `--stop-at` stops once.
+        self.tolerated: list[str] = []  # Braces that an earlier release began the run with.
+        self.dropped: set[int] = set()  # Rows whose tasks are to go.
+        with _refusing_bad_input():
+            self.job = Job(self.given, command, self.results.holds)
+            self.in_place = {at: digest for at, (_, digest) in self.job.files_in_place().items()}
+            if not self.resumed:
+                self.table = self._read_table()
+                self.rows = Rows(self, self.table.columns)
+                self._check(self.table.columns, self.job.settle(self.table.columns))
+        for path in self.given.table, *self.job.sources.values():
+            if not path.is_dir():
+                self.declare_input(path)
+        self._check_destinations()
 
     def setup_initial_tasks(self) -> Iterator[Row]:
-        """The run keeps its rows, since another release may read the table in another way."""
-        for number, values in self.rows.items():
-            self.record("parameters", [number, values])
-            yield Row(number, values)
+        self.rows.put(dict(enumerate(self.table.rows, 1)))
+        return self._tasks(self.rows.values)
 
     def pack_worker_init_data(self) -> Any:
-        return {"columns": self.columns, **self.job}
+        return self.job.packed
+
+    def task_bound(self, task: Row) -> int:
+        return int(task.number in self.dropped)
 
     def act_on_completed_task(self, task: Row) -> None:
-        cells: list[Any] = ["error", "", "", "", task.outcome]
-        if isinstance(task.outcome, dict):
+        rows = self.rows
+        if task.outcome is None:
+            self.add_task(Row(task.number, task.values, task.tries))
+            return
+        folder = self.results.empty_folder(task.number) if self.given.output else None
+        if isinstance(task.outcome, str):
+            outcome = Outcome("error", stderr=task.outcome)
+        else:
             ran = ProgramResult(**task.outcome)
-            ran.save(self.run_dir / "rows" / str(task.number))
-            streams = (text.strip()[-_CELL_CHARACTERS:] for text in (ran.stdout, ran.stderr))
-            cells = ["failed" if ran.returncode else "ok", ran.returncode, f"{ran.seconds:.3f}"]
-            cells += streams
-        if cells[0] != "ok" and task.tries < self.given.retries:
+            if folder:
+                ran.save(folder)
+            status, seconds = "failed" if ran.returncode else "ok", f"{ran.seconds:.3f}"
+            outcome = Outcome(status, ran.returncode, seconds, ran.stdout, ran.stderr, task.figures)
+        if outcome.status != "ok" and task.tries < self.given.retries:
             self.add_task(Row(task.number, task.values, task.tries + 1))
             return
-        self.record("rows", [task.number, cells])
-        self.done, self.failed = self.done + 1, self.failed + (cells[0] != "ok")
-        if self.done == self.stop_after < len(self.rows):
+        rows.finish(task.number, outcome)
+        share = len(rows.done) / len(rows.values)
+        if self.share_reached < self.given.stop_at - 1e-12 <= share < 1:
             self.stop(resumable=True)
+        self.share_reached = max(self.share_reached, share)
 
     def result(self) -> dict[str, Any]:
-        outcomes = dict(self.recorded("rows"))
-        taken = {column.casefold() for column in self.columns}
-        own = [f"run_{name}" if name in taken else name for name in ("row", *_RESULT_COLUMNS)]
-        with open(self.results_file, "w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file)
-            writer.writerow(map(table.as_cell, [own[0], *self.columns, *own[1:]]))
-            for number, values in self.rows.items():
-                cells = outcomes.get(number, ["not run", "", "", "", ""])
-                writer.writerow(table.as_cell(str(each)) for each in [number, *values, *cells])
-        left_out = {"lines_left_out": list(self.left_out)} if self.left_out else {}
-        return {**self.progress_figures(), **left_out, "results": str(self.results_file)}
+        extras = {"lines_left_out": list(self.left_out), "rows_with_no_value": self._write()}
+        extras = {name: value for name, value in extras.items() if value}
+        return {**self.progress_figures(), **extras, "results": str(self.results.file)}
 
     def progress_figures(self) -> Mapping[str, Any]:
-        return {"rows": len(self.rows), "done": self.done, "failed": self.failed}
+        rows = self.rows
+        return {"rows": len(rows.values), "done": len(rows.done), "failed": rows.failed}
 
     def write_master_state(self) -> Any:
-        return {"format": _FORMAT} | {name: getattr(self, name) for name in _SAVED}
+        own = {name: getattr(self, name) for name in _SAVED}
+        return {"format": _FORMAT, "columns": self.rows.columns, **own}
 
     def read_master_state(self, data: Any) -> None:
         if data["format"] > _FORMAT:
             raise mwpy.UsageError(
                 f"the run is in format {data['format']}, and this version reads format {_FORMAT}"
             )
+        self.format = data["format"]
         vars(self).update({name: data[name] for name in _SAVED if name in data})
-        if data["format"] == 1:
-            self._take_over_first_format()
-        self.rows = dict(self.recorded("parameters"))
-        if data["format"] > 1:
-            self.stop_after = self._rows_to_stop_after(len(self.rows))
+        self.rows = Rows(self, data.get("columns", []))
 
-    def _take_over_first_format(self) -> None:
-        """A finished row keeps its number and the values that it ran with."""
-        path, decimal = self.given.table, self.given.decimal
-        self.columns, before = first_format.read_rows(table.read_text(path), self.names, decimal)
-        try:
-            read = table.read_parameters(path, self.names, decimal)
-            if read.columns != self.columns:
-                raise ValueError(f"{path}: another line now looks like the header")
-        except ValueError as doubt:
-            cause = str(doubt).rpartition("; ")[0] or str(doubt)
-            print(f"{cause}; the run goes on with the rows that it began with", file=sys.stderr)
-            read = table.Parameters(self.columns, [*before.values()], {}, [*before], set())
-        now, finished = dict(zip(read.lines, read.rows, strict=True)), dict(self.recorded("rows"))
-        rows, again = {}, []
-        for number, (line, values) in enumerate(before.items(), 1):
-            if number in finished:
-                rows[number] = values
-                if line in now and any(now[line][at] != values[at] for at in read.used):
-                    again.append(now[line])
-            elif line in now:
-                rows[number] = now[line]
-            else:
-                self.left_out[line] = read.left_out.get(line, "no job")
-        rows.update(enumerate(again, len(before) + 1))
-        self.delete_tasks_worse_than(-1)  # All of them: each has the key 0.
-        for number, values in rows.items():
-            self.record("parameters", [number, values])
-            if number not in finished:
-                self.add_task(Row(number, values))
-        self.stop_after = self._rows_to_stop_after(len(before))
-        report_left_out(path, self.left_out)
-        if again:
-            cause = "finished rows that are now read differently run again"
-            print(f"{path}: {cause}, from row {len(before) + 1} on", file=sys.stderr)
+    def act_on_reopen(self, reopening: Reopening) -> None:
+        """Bring the rows and their tasks in line with the table and the inputs as they are now."""
+        with _refusing_bad_input():
+            self._reopen(reopening)
+        self.call_soon(self._write)  # After the commit, which may yet fail.
 
-    def _rows_to_stop_after(self, count: int) -> int:
-        return math.ceil(float(self.given.stop_at) * count - 1e-9)
+    def _reopen(self, reopening: Reopening) -> None:
+        if self.format == 1:
+            self._take_over_first_format(reopening)
+        rows, job = self.rows, self.job
+        if self.format < _FORMAT:
+            self.share_reached = len(rows.done) / max(len(rows.values), 1)
+        # An unchanged table is not read again, since another release may read it in another way.
+        rereads = reopening.inputs or {"--decimal", "--all-rows"}.intersection(reopening.options)
+        read = self._read_table() if rereads else None
+        columns = read.columns if read else rows.columns
+        complaints = job.settle(columns)
+        earlier = self.renew_worker_init_data()
+        if self.format < _FORMAT:
+            is_refilled, self.tolerated = earlier_runs.review_braces(earlier)
+        else:
+            is_refilled = columns != rows.columns and job.is_filled_otherwise(earlier)
+        self._check(columns, complaints)
+        known = set(rows.values)
+        if read:
+            rows.follow(columns, read.rows, job.packed["names"])
+        failed = {number for number, succeeded in rows.done.items() if not succeeded}
+        if is_refilled and rows.done:
+            print("the rows ran with braces filled in otherwise, so all run again", file=sys.stderr)
+        rows.forget_outcomes(list(rows.done) if is_refilled else failed)
+        self._confirm_changes(earlier, reopening)
+        self._renew_tasks(failed, keeps_any=earlier == job.packed)
+        counts = {"failed": len(failed), "new or changed": len(rows.values.keys() - known)}
+        counts |= {"no longer in the table": len(known - rows.values.keys())}
+        if told := [f"{count:,} {what}" for what, count in counts.items() if count]:
+            left = f"{len(rows.values) - len(rows.done):,} to run"
+            print(f"rows of {self.given.table}: {', '.join(told)}; {left}", file=sys.stderr)
 
-    def _read_table(self) -> None:
-        given = self.given
-        read = table.read_parameters(
-            given.table, self.names, given.decimal, all_rows=given.all_rows
-        )
-        table.check_spelling(self.names, read.columns)
-        self.columns, self.left_out = read.columns, read.left_out
-        self.rows = dict(enumerate(read.rows, 1))
-        self.stop_after = self._rows_to_stop_after(len(self.rows))
+    def _take_over_first_format(self, reopening: Reopening) -> None:
+        """It stored only the rows' numbers."""
+        path, outcomes = self.given.table, dict(self.recorded("rows"))
+        if os.path.abspath(path) not in reopening.inputs and "--decimal" not in reopening.options:
+            succeeded = {number for number, cells in outcomes.items() if cells[0] == "ok"}
+            left_out = earlier_runs.take_rows_from_table(self.rows, succeeded, self.given, self.job)
+            report_left_out(path, left_out)
+            self.left_out = left_out
+        elif not earlier_runs.take_rows_from_results(self.rows, outcomes, self.results.file):
+            raise mwpy.UsageError(
+                f"an earlier release began this run, and {self.results.file} does not show what "
+                f"its rows ran with. Resume once with {path} and the options as they were, and "
+                "then change them"
+            )
+        for number in outcomes.keys() - self.rows.values.keys():
+            self.record("rows", [number, None])
+        self.rows = Rows(self, self.rows.columns)
 
-    def _read_files(self, command: list[str]) -> None:
-        """A word of the command that names a file here is an input too."""
-        paths = [Path(each) for each in self.given.template]
-        templates = {_name_there(path): table.read_text(path) for path in paths}
-        named = [Path(word) for word in command if os.path.isfile(word) and _is_local(Path(word))]
-        inputs = [*map(Path, self.given.input), *named]
-        files, executable = read_inputs({_name_there(path): path for path in [*inputs, *paths]})
-        self.names = table.placeholders([*templates.values(), *command, *self.given.output])
-        self.left_out = {}
-        if not self.resumed:
-            self._read_table()
-        Program(command, outputs=self.given.output)
-        self.sources = [self.given.table, *paths, *inputs]
-        for source in self.sources:
-            for file in filter(Path.is_file, [source, *source.rglob("*")]):
-                self.declare_input(file)
-        self.job: dict[str, Any] = {"command": command, "templates": templates}
-        self.job |= {"files": files, "executable": executable}
-        self.job |= {"outputs": self.given.output, "timeout": self.given.timeout}
+    def _confirm_changes(self, earlier: Mapping[str, Any], reopening: Reopening) -> None:
+        # Earlier releases sent no linked or empty folders.
+        differences = self.job.differences(earlier, with_new=self.format == _FORMAT)
+        for at, (path, digest) in self.job.files_in_place().items():
+            if self.in_place.get(at, digest) != digest:
+                differences.append(f"the file {path}")
+            if at in self.in_place or at == 0:  # One that was not there may be an output.
+                self.in_place[at] = digest
+        if differences and (kept := len(self.rows.done)):
+            effect = (
+                f"The rows that succeeded ({kept:,}) then keep their results, "
+                f"and the others ({len(self.rows.values) - kept:,}) run."
+            )
+            reopening.confirm(differences, effect)
 
+    def _renew_tasks(self, failed: set[int], *, keeps_any: bool) -> None:
+        """A task stays if it can, since a worker that outlived the last master may have it."""
+        rows = self.rows
+        waiting = {task.number for task in self.iterate_open_tasks()}
+        self.dropped = waiting - rows.values.keys() if keeps_any else waiting
+        if self.dropped:
+            self.reorder_tasks()
+            self.delete_tasks_worse_than(0)
+        waiting, self.dropped = waiting - self.dropped, set()
+        needed = [n for n in rows.values if n not in rows.done and n not in waiting]
+        for task in self._tasks(sorted(needed, key=failed.__contains__)):
+            self.add_task(task)
 
-def _is_local(path: Path) -> bool:
-    return not path.is_absolute() and ".." not in path.parts
+    def _tasks(self, numbers: Iterable[int]) -> Iterator[Row]:
+        read = self.rows.reader(self.job.packed["names"])
+        return (Row(number, read(self.rows.values[number])) for number in numbers)
 
+    def _write(self) -> dict[str, int]:
+        if self.given.output and self.stop_reason != "error":  # Or the rows may not be committed.
+            self.results.tidy(self.rows)
+        return dict(self.results.write(self.rows, self.given.column, self.job.packed))
 
-def _name_there(path: Path) -> str:
-    return str(path) if _is_local(path) else path.name
+    def _read_table(self) -> table.Parameters:
+        given, found = self.given, self.job.placeholders
+        options: Any = {"all_rows": given.all_rows, "possible": found.names(Claim.STRONG)}
+        read = table.read_parameters(given.table, found.names(), given.decimal, **options)
+        self.left_out = read.left_out
+        report_left_out(given.table, read.left_out)
+        return read
+
+    def _check(self, columns: list[str], complaints: list[Complaint]) -> None:
+        for complaint in complaints:
+            if complaint.braces not in self.tolerated:
+                raise mwpy.UsageError(f"{complaint.cause}; {complaint.way}")
+        names = [*columns, *(figure.name for figure in self.given.column)]
+        for name in names[len(columns) :]:
+            if names.count(name) > 1:
+                way = f"choose another name, as in --column {name}_found={name}"
+                raise mwpy.UsageError(f"the results would have two columns named {name}; {way}")
+
+    def _check_destinations(self) -> None:
+        file = self.results.file
+        if file.is_dir() or not os.access(file.parent, os.W_OK):
+            raise mwpy.UsageError(f"cannot write {file}")
+        if file.exists() and any(map(file.samefile, [self.given.table, *self.job.named])):
+            raise mwpy.UsageError(f"the results would overwrite the input {file}")
+        if self.given.output and not self.resumed and self.results.folders():
+            raise mwpy.UsageError(
+                f"{self.run_dir / 'rows'} holds outputs of another run; move it, "
+                "or choose another run directory"
+            )

@@ -1,18 +1,16 @@
-"""A sweep's table of parameters, and text with a row's values filled in."""
+"""A sweep's table of parameters."""
 
-import difflib
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from mwpy_apps.common.table import Table, read_table
 from mwpy_apps.common.table_cells import Header, Rating, TableError, find_header
 from mwpy_apps.common.table_numbers import COMMA, POINT, amount
+from mwpy_apps.sweep.placeholders import key, matching
 
 MAX_FILE_BYTES = 256 * 2**20
-_PLACEHOLDER = re.compile(r"\{([^{}\n]{1,200})\}")
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _LIST = re.compile(r"[-+]?[\d.]+(,[-+]?[\d.]+){2,}")
 # Numbers as a spreadsheet shows them, which a program would misread.
 _FORMATTED = re.compile(
@@ -33,36 +31,6 @@ class Parameters:
     used: set[int]
 
 
-def _key(name: str) -> str:
-    return "_".join(name.casefold().replace("_", " ").split())
-
-
-def _matching(name: str, columns: Sequence[str]) -> list[int]:
-    """Letter case counts only where it tells columns apart."""
-    exact = [at for at, column in enumerate(columns) if column == name.strip()]
-    return exact or [at for at, column in enumerate(columns) if _key(column) == _key(name)]
-
-
-def placeholders(texts: Iterable[str]) -> set[str]:
-    return {name for text in texts for name in _PLACEHOLDER.findall(text)}
-
-
-def check_spelling(names: Collection[str], columns: Sequence[str]) -> None:
-    """Other braces are left alone, as JSON and awk need. Those close to a column are typos."""
-    keys = {_key(column): column for column in columns}
-    for name in sorted(names):
-        near = difflib.get_close_matches(_key(name), keys, n=1, cutoff=0.75)
-        if near and _key(name) not in keys and re.fullmatch(r"[\w -]+", name):
-            raise ValueError(f"no column is named {name}; did you mean {{{keys[near[0]]}}}?")
-
-
-def fill(text: str, columns: Sequence[str], row: Sequence[str]) -> str:
-    """In one pass, so that braces in a value stay as they are."""
-    places = {name: _matching(name, columns) for name in placeholders([text])}
-    values = {name: row[found[0]] for name, found in places.items() if found}
-    return _PLACEHOLDER.sub(lambda match: values.get(match[1], match[0]), text)
-
-
 def read_text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
@@ -76,28 +44,39 @@ def read_text(path: Path) -> str:
 
 def _header_of(path: Path, text: str, names: Collection[str]) -> Header:
     """The header is the row that holds most of the `names` in use."""
-    wanted = set(map(_key, names))
+    wanted = set(map(key, names))
 
     def rate(cells: Sequence[str]) -> Rating:
-        count = len(wanted.intersection(map(_key, filter(None, cells))))
+        count = len(wanted.intersection(map(key, filter(None, cells))))
         return (count, sum(map(bool, cells))) if count else ()
 
-    header = find_header(text, rate)
+    header = find_header(text, rate, may_be_comment=True)
     if header is None:
         listed = ", ".join(f"{{{name}}}" for name in sorted(names)[:5]) or "no {column}"
-        raise ValueError(f"{path} has no header with a column in use: the command has {listed}")
+        first_line = text.lstrip()[:100].splitlines()[:1]
+        raise ValueError(
+            f"{path} has no header with a column in use: the command has {listed}, and the table "
+            f"begins with {''.join(first_line)!r}. For braces that are the program's own, write "
+            "{literal:name}"
+        )
     return header
 
 
 def read_parameters(
-    path: Path, names: Collection[str], decimal: str = "", *, all_rows: bool = False
+    path: Path,
+    names: Collection[str],
+    decimal: str = "",
+    *,
+    all_rows: bool = False,
+    possible: Collection[str] = (),
 ) -> Parameters:
+    """`possible` are more names that may be columns. They only help to find the header."""
     text = read_text(path)
-    header = _header_of(path, text, names)
+    header = _header_of(path, text, {*names, *possible})
     try:
         used: set[int] = set()
         for name in sorted(names):
-            if len(found := _matching(name, header.names)) > 1:
+            if len(found := matching(name, header.names)) > 1:
                 both = " and ".join(header.names[at] for at in found[:2])
                 raise TableError(header.line, f"{{{name}}} fits two columns, named {both}")
             used.update(found)
@@ -148,10 +127,3 @@ def _use_decimal_points(table: Table, column: int, used: bool, chosen: bool) -> 
             doubt = "may have a decimal comma" if COMMA in cell else "may have grouped thousands"
             ways = f"give --decimal comma for {found.with_comma}, or {_AS_WRITTEN}"
             raise TableError(line, f"{cell} {doubt}; {ways}")
-
-
-def as_cell(text: str) -> str:
-    """Text that a spreadsheet will not take for a formula."""
-    return (
-        f"'{text}" if text.startswith(tuple("=+-@\t\r")) and not _NUMBER.fullmatch(text) else text
-    )

@@ -71,7 +71,8 @@ def resume_command(words: list[str]) -> int:
         "Go on with a run that stopped, failed or crashed, from its last checkpoint. "
         "Options default to the run's own, but for the time limit. "
         "What mwpy does not know goes to the app, which may let a gap, a limit or an output path "
-        "change. On a finished run, print its result.",
+        "change. On a finished run, print its result; a sweep first runs its failed, new and "
+        "changed rows.",
         usage="mwpy resume DIR [options] [app's options]",
         epilog=_EXIT_CODES,
     )

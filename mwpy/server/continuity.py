@@ -13,16 +13,19 @@ from pathlib import Path
 from typing import Any
 
 from mwpy.errors import DamageError, StoreError
+from mwpy.master import Reopening
 from mwpy.protocol import codec
 from mwpy.resuming import fields
 from mwpy.resuming.inputs import InputWatcher
 from mwpy.resuming.master_state import shown
 from mwpy.resuming.steady import steady_parts
 from mwpy.server.driver import Driver, DriverEvents
+from mwpy.server.launching import check_commands
 from mwpy.server.start import Start
 from mwpy.shipping.code_copy import CodeCopy
 from mwpy.shipping.digest import short_digest
 from mwpy.shipping.value_digest import value_digest
+from mwpy.store.checkpoint import read_value
 from mwpy.store.generations import Generations
 from mwpy.store.origin import KIND, Origin, read_origin
 from mwpy.store.run_directory import RunDirectory
@@ -57,6 +60,7 @@ class Continuity(DriverEvents):
         self._fresh: dict[str, Any] = {}
         self._written = b""
         self._first_init = b""
+        self._declared_now: dict[str, str] = {}
         self.copy: CodeCopy | None = None
         self.workers_are_stale = False  # Whether those that outlived the last master are.
         self.is_last_commit = False
@@ -113,6 +117,7 @@ class Continuity(DriverEvents):
 
     def on_userinfo(self) -> None:
         state, origin = self._driver.state, self.origin
+        self._declared_now = self._driver.saved.inputs
         if not self._is_users and not self._renews:
             return
         fresh, modules = state.values(), set[str]()
@@ -146,6 +151,8 @@ class Continuity(DriverEvents):
             if new is not None and old != list(new):
                 change = fields.translation(owner, old, new)
                 driver.rewrite_tasks(change if role == "task" else master._mwpy_nodes(change))
+        if self._start.reopens:
+            self._reopen()
         if self._renews:
             self._renew_init_data()
         self.workers_are_stale = self._database.get("init", 0) != self._first_init
@@ -166,6 +173,26 @@ class Continuity(DriverEvents):
     def on_committed(self) -> None:
         if self._start.options.checkpoint:
             self._generations.on_commit(self._say, is_last=self.is_last_commit)
+
+    def _reopen(self) -> None:
+        """The next commit takes the new inputs, the new tasks and the end of the old outcome."""
+        driver, start, now = self._driver, self._start, self._declared_now
+
+        def confirm(differences: list[str], effect: str) -> None:
+            start.refuse(differences, effect)
+            accepted = (*start.changes.differences, *differences)
+            start.changes = start.changes._replace(differences=accepted)
+
+        stored = start.moves.value(read_value(self._database, "checkpoint").get("inputs", {}))
+        before = {os.path.abspath(path): digest for path, digest in stored.items()}
+        changed = {path for path, digest in now.items() if before and before.get(path) != digest}
+        driver.saved.inputs = now
+        reopening = Reopening(changed, start.changes.options, confirm)
+        type(driver.master).act_on_reopen(driver.master, reopening)
+        self._database.delete("outcome", 0)
+        if driver.lifecycle.finished and driver.scheduler.tasks_open():
+            check_commands(start.options)
+            driver.lifecycle.finished = False
 
     # Recording.
 

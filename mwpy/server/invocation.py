@@ -21,19 +21,9 @@ from mwpy.server.server import Server
 from mwpy.server.signals import HookInterrupted, SignalHandler
 from mwpy.server.start import ACCEPT, Start
 from mwpy.shipping.pickling import Code
-from mwpy.store.checkpoint import read_value, write_value
-from mwpy.store.database import Database
+from mwpy.store.checkpoint import write_value
 from mwpy.store.generations import Generations
 from mwpy.store.run_directory import RunDirectory
-
-
-def stored_outcome(database: Database, directory: RunDirectory) -> Outcome | None:
-    """The outcome of a finished run."""
-    stored = read_value(database, "outcome")
-    if stored is None:
-        return None
-    return Outcome("finished", stored["result"], Stats(stored["stats"]), directory.path)
-
 
 _IF_MENDED = "mend the cause, and if the results so far still hold"
 
@@ -203,9 +193,10 @@ class Invocation:
         return "finished" if status == "finished" else "error"
 
     def _store(self, result: Any, stats: Stats) -> None:
+        rest = {"stats": stats, "reopens": self._start.reopens}
         with contextlib.suppress(StoreError):  # A resume would then call `result` again.
             try:
-                write_value(self._database, "outcome", {"result": result, "stats": stats})
+                write_value(self._database, "outcome", {"result": result, **rest})
             except CodecError:
-                write_value(self._database, "outcome", {"result": as_json(result), "stats": stats})
+                write_value(self._database, "outcome", {"result": as_json(result), **rest})
             self._database.commit()

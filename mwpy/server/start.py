@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import os
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from mwpy.monitor import files
 from mwpy.resuming import arguments
 from mwpy.resuming.app_code import AppCode
 from mwpy.resuming.inputs import input_digest
+from mwpy.resuming.master_state import overrides
 from mwpy.resuming.moves import Moves, find_moves
 from mwpy.server.options import Options
 from mwpy.shipping.app import App
@@ -40,6 +41,12 @@ class Start:
     options: Options
     changes: Changes = field(default_factory=Changes)
     moves: Moves = field(default_factory=Moves)
+    # Refuses differences that the app has found, unless the user has accepted changes.
+    refuse: Callable[[list[str], str], None] = lambda _differences, _effect: None
+
+    @property
+    def reopens(self) -> bool:
+        return self.options.checkpoint and overrides(self.master_class(), "act_on_reopen")
 
     def description(self, directory: RunDirectory) -> dict[str, Any]:
         places = {"cwd": os.getcwd(), "run_dir": str(directory.path.resolve())}
@@ -84,6 +91,11 @@ class StoredRun:
             self._moves = Moves(own | moves.folders)
         self._argv = self._moves.value(self._argv)
 
+    @property
+    def has_project(self) -> bool:
+        inputs = [self._moves.path(path) for path in self._declared]
+        return os.path.isdir(self.cwd) and (not inputs or any(map(os.path.exists, inputs)))
+
     def options(self, given: Mapping[str, Any], *, finished: bool) -> Options:
         if not finished and (not self._options.checkpoint or given.get("checkpoint") is False):
             raise UsageError("a run without checkpoints cannot be resumed")
@@ -93,7 +105,10 @@ class StoredRun:
     def start(
         self, master_class: Any, app: App, options: Options, request: Request, *, finished: bool
     ) -> Start:
-        """Raise `UsageError` unless the run may go on so. Call it in the run's `cwd`."""
+        """Raise `UsageError` unless the run may go on so. Call it in the run's `cwd`.
+
+        `finished` is for a run that cannot be reopened.
+        """
         run = str(self._directory.path)
         resume = f"mwpy resume {shlex.quote(run)}"
         differences = []
@@ -115,8 +130,9 @@ class StoredRun:
                 f"the run in {run} has finished, so {changed[0]} cannot change. Start a new run, "
                 f"or print this one's result with: mwpy resume {shlex.quote(run)}"
             )
-        self._check_declared_inputs(request)
         code = AppCode(master_class, app)
+        start = Start(master_class, app, code, argv, options, moves=self._moves)
+        self._check_declared_inputs(request, may_change=start.reopens)
         accepted = request.accepts_changes and code.users.is_used
         mend_paths = functools.partial(self._moves.mend, left_alone=None) if self._moves else None
         changes = Changes(accepted, tuple(changed), mend_paths=mend_paths)
@@ -137,11 +153,12 @@ class StoredRun:
                 way = f"the same command and {ACCEPT}, which in Python is accept_changes=True"
             elif app.importable:
                 way = f"{resume} {ACCEPT}"
-            self._refuse(differences, way)
-        changes = changes._replace(differences=tuple(differences))
-        return Start(master_class, app, code, argv, options, changes, self._moves)
+            self._refuse(differences, "", way)
+            start.refuse = functools.partial(self._refuse, way=way)
+        start.changes = changes._replace(differences=tuple(differences))
+        return start
 
-    def _refuse(self, differences: list[str], way: str) -> None:
+    def _refuse(self, differences: list[str], effect: str, way: str) -> None:
         run, origin = str(self._directory.path), self._origin or Origin()
         if differences:
             copy = self._directory.code_folder / origin.code_folder
@@ -150,6 +167,7 @@ class StoredRun:
                 "Undo that, or start a new run."
                 + (f" The earlier code is in {copy}." if origin.files else "")
                 + f"\nIf the results so far still hold, go on with: {way}"
+                + (effect and f"\n{effect}")
             )
         if origin.unsaved_variables:
             raise UsageError(
@@ -176,8 +194,11 @@ class StoredRun:
 
         return find_moves(old_run, run, cwd, paths, matches)
 
-    def _check_declared_inputs(self, request: Request) -> None:
-        for path in self._changed(self._declared, request, even_gone=True):
+    def _check_declared_inputs(self, request: Request, *, may_change: bool) -> None:
+        digests = self._declared
+        if may_change:  # Only a command in another folder, with other files, is then refused.
+            digests = {path: input_digest(self._moves.path(path)) or "" for path in digests}
+        for path in self._changed(digests, request, even_gone=not may_change):
             state = "has changed since the run began" if os.path.exists(path) else "is gone"
             raise UsageError(f"the input {path} {state}; put it back as it was, or start a new run")
 

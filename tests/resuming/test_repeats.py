@@ -63,7 +63,11 @@ def test_bundled_apps_compare_their_inputs(project):
     with open(project.result(*sweep)["results"]) as file:
         assert [row["stdout"] for row in csv.DictReader(file)] == ["1", "2"]
     write("rates.csv", "rate\n7\n8\n9\n")
-    assert "rates.csv has changed" in project.refusal(*sweep, run="sweep")
+    with open(project.result(*sweep)["results"]) as file:
+        assert [row["stdout"] for row in csv.DictReader(file)] == ["7", "8", "9"]
+    write("other/rates.csv", "rate\n5\n")
+    elsewhere = [word if word != "sweep" or at < 2 else "../sweep" for at, word in enumerate(sweep)]
+    assert "other/rates.csv" in project.refusal(*elsewhere, run="sweep", cwd="other")
 
 
 def test_it_is_a_keyword_in_python():

@@ -6,7 +6,7 @@ import pytest
 import mwpy
 from mwpy.cli.main import main
 from mwpy_apps.sweep.hooks import Sweep
-from mwpy_apps.sweep.table import fill, read_parameters
+from mwpy_apps.sweep.table import read_parameters
 
 CLEAN = "rate,case name\n0.5,a\n-1.25,b c\n"
 
@@ -53,6 +53,7 @@ def test_a_table_as_spreadsheets_save_it(text):
         ("rate;case name\n1 250;a\n", "formatted number"),
         ("rate,case name\n\u22121.5,a\n", "formatted number"),
         ("0.5,a\n", "no header"),
+        ("rate,x\nlow,1\n#high,2\n", "line 3: #high may begin a comment"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
     ],
 )
@@ -80,8 +81,28 @@ def test_only_the_way_of_writing_a_plain_number_changes(text, rates):
 
 def test_letter_case_counts_only_between_columns_that_differ_by_it():
     Path("p.csv").write_text("T,t,Rate\n300,5,1\n")
-    table = read_parameters(Path("p.csv"), ["T", "t", "rate"])
-    assert fill("{T} {t} {rate}", table.columns, table.rows[0]) == "300 5 1"
+    outcome = mwpy.run(Sweep, ["p.csv", "--", "echo", "{T}", "{t}", "{rate}"], transport="inline")
+    [row] = results(outcome.result["results"])
+    assert (row["T"], row["t"], row["stdout"]) == ("300", "5", "300 5 1")
+
+
+@pytest.mark.parametrize(
+    ("text", "rates"),
+    [
+        ('# rate,x\nrate,x\n1,a\n# say "why\n  # 2,b\n#\n#3,c\n#note\n4,d\n', ["1", "4"]),
+        ("rate\n# low\n1\n#high\n2\n", ["1", "2"]),
+        ("# made by NumPy\n# rate,x\n1,2\n", ["1"]),
+        ("A title\n#,rate\n1,5\n", ["5"]),
+        (
+            'rate,x\nred,1\n#ff0000,2\n"# 7",4\n#2 pencil,9\n',
+            ["red", "#ff0000", "# 7", "#2 pencil"],
+        ),
+        ('x,rate\n"a\n# b",1\n', ["1"]),
+    ],
+)
+def test_comments_are_no_jobs(text, rates):
+    table = read(text)
+    assert [row[table.columns.index("rate")] for row in table.rows] == rates
 
 
 def test_rows_of_units_and_totals_are_no_jobs(capsys):

@@ -1,0 +1,143 @@
+"""What every row runs: the command, with the templates and the files that go with it."""
+
+import argparse
+import contextlib
+import hashlib
+import os
+import re
+import shutil
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from mwpy.flow import Program, read_inputs
+from mwpy.flow.program import MAX_FILES_BYTES
+from mwpy_apps.sweep import table
+from mwpy_apps.sweep.languages import Text
+from mwpy_apps.sweep.placeholders import Complaint, Placeholders
+
+_ABSOLUTE_PATH = re.compile(r"""(>\s*["']?)?(?<![\w.}/:])(/[^\s'"=;,|&<>(){}]+)""")
+_SYSTEM = "/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/", "/usr/lib", "/etc/", "/proc/", "/sys/"
+_OUTPUT = re.compile(r"(?i)(?<![a-z])(out|output|log|results?)(?![a-z])")
+_LARGE_BYTES = 2**28
+
+
+def texts_of(
+    command: Sequence[str], templates: Mapping[str, str], outputs: Sequence[str]
+) -> list[Text]:
+    words = [Text(word, after=command[:at]) for at, word in enumerate(command)]
+    before = {os.path.normpath(word): command[:at] for at, word in enumerate(command)}
+    files = [Text(content, name, before.get(name, ())) for name, content in templates.items()]
+    return [*words, *files, *map(Text, outputs)]
+
+
+class Job:
+    """The command and its files as they are now. `settle` makes `packed` for a table's columns."""
+
+    packed: dict[str, Any]  # The workers' init data.
+
+    def __init__(
+        self, given: argparse.Namespace, command: list[str], is_written: Callable[[Path], bool]
+    ) -> None:
+        """A word of the command that names a file here is an input too."""
+        self._given, self._command, self._is_written = given, command, is_written
+        paths = [Path(each) for each in given.template]
+        self._templates = {_name_there(path): table.read_text(path) for path in paths}
+        named = [Path(word) for word in command if os.path.isfile(word) and _is_local(Path(word))]
+        tops = {_name_there(path): path for path in [*map(Path, given.input), *named, *paths]}
+        self.named = list(tops.values())
+        self.sources: dict[str, Path] = {}  # By its name beside the program.
+        self._files: dict[str, Any] = {}
+        self._executable: list[str] = []
+        for there, top in tops.items():
+            self._read(there, top)
+        read = [figure.source for figure in given.column]
+        Program(command, outputs=[*given.output, *read])
+        self.texts = texts_of(command, self._templates, [*given.output, *read])
+        self.placeholders = Placeholders(self.texts)
+
+    def _read(self, there: str, top: Path) -> None:
+        files, executable = read_inputs({there: top})
+        may_hold_the_run = top.is_dir() and not self._is_written(top)
+        for name, content in files.items():
+            path = top / Path(name).relative_to(there)
+            if not (may_hold_the_run and self._is_written(path)):
+                self.sources[name], self._files[name] = path, content
+        self._executable += [name for name in executable if name in self._files]
+        if sum(map(len, self._files.values())) > MAX_FILES_BYTES:
+            raise ValueError(f"the inputs are over 400 MiB, the limit, at {top}")
+
+    def settle(self, columns: Sequence[str]) -> list[Complaint]:
+        forms, complaints = self.placeholders.settle(columns)
+        given, rest = self._given, iter(forms)
+        self.packed = {
+            "names": sorted({name for form in forms for name in form[1::2]}),
+            "command": [next(rest) for _ in self._command],
+            "templates": {name: next(rest) for name in self._templates},
+            "outputs": [next(rest) for _ in given.output],
+            "figures": {str(figure): next(rest) for figure in given.column},
+            "files": self._files,
+            "executable": self._executable,
+            "timeout": given.timeout,
+        }
+        return complaints
+
+    def differences(self, earlier: Mapping[str, Any], *, with_new: bool) -> list[str]:
+        """The files that are not as an earlier job sent them."""
+        old, found = earlier["files"], []
+        modes = set(earlier["executable"]).symmetric_difference(self._executable)
+        for name in sorted(old.keys() | self._files.keys()):
+            if name not in self._files:
+                found.append(f"the input {name}, which is gone")
+            elif name not in old:
+                found += [f"the input {self.sources[name]}, which is new"] if with_new else []
+            elif old[name] != self._files[name] or name in modes:
+                found.append(f"the input {self.sources[name]}")
+        return found
+
+    def is_filled_otherwise(self, earlier: Mapping[str, Any]) -> bool:
+        """Whether a text that has not changed has other placeholders, as for a new column."""
+        now = self.packed
+        return any(now[part] != earlier[part] for part in ("command", "outputs")) or any(
+            form != earlier["templates"][name]
+            for name, form in now["templates"].items()
+            if earlier["files"].get(name) == self._files[name]
+        )
+
+    def files_in_place(self) -> dict[int, tuple[str, str]]:
+        """Those that workers find by themselves, with their digests. The program has the key 0.
+
+        The keys are places in the command, so that they hold when the project moves.
+        """
+        program = "" if "/" in self._command[0] else shutil.which(self._command[0])
+        paths = [program or self._command[0] * os.path.isabs(self._command[0])]
+        for word in self._command[1:]:
+            found = [("", word)] if word.startswith("/") else _ABSOLUTE_PATH.findall(word)
+            paths += [
+                "" if is_redirection or _OUTPUT.search(os.path.basename(path)) else path
+                for is_redirection, path in found
+            ]
+        digests = {at: (path, self._digest(path)) for at, path in enumerate(paths)}
+        return {at: each for at, each in digests.items() if each[1]}
+
+    def _digest(self, name: str) -> str:
+        """Nothing for what is installed, or is likely to be written."""
+        with contextlib.suppress(OSError):
+            path = Path(os.path.realpath(name))
+            is_installed = str(path).startswith(_SYSTEM) or path == Path(sys.executable).resolve()
+            if path.is_file() and not is_installed and not self._is_written(path):
+                facts = path.stat()
+                if facts.st_size > _LARGE_BYTES:
+                    return f"{facts.st_size} {facts.st_mtime_ns}"
+                with open(path, "rb") as file:
+                    return hashlib.file_digest(file, "sha256").hexdigest() if facts.st_size else ""
+        return ""
+
+
+def _is_local(path: Path) -> bool:
+    return not path.is_absolute() and ".." not in path.parts
+
+
+def _name_there(path: Path) -> str:
+    return str(path) if _is_local(path) else path.name

@@ -1,0 +1,64 @@
+"""A row as a task, and the worker that runs it."""
+
+import dataclasses
+from typing import Any
+
+import mwpy
+from mwpy.flow import Program
+from mwpy.flow.program import checked_name
+from mwpy.flow.worker import Evicted
+from mwpy_apps.sweep.figures import Figure
+from mwpy_apps.sweep.placeholders import fill
+
+CELL_CHARACTERS = 30_000  # A spreadsheet's cell holds little more.
+
+
+@dataclasses.dataclass
+class Row(mwpy.DataTask):
+    """A task: one try of the program on one row of the table."""
+
+    duplicable = False
+
+    number: int
+    values: list[str]  # For the job's names.
+    tries: int = 0
+    # A result's fields; why it has none; or None after an eviction.
+    outcome: dict[str, Any] | str | None = mwpy.result_field(None)
+    figures: dict[str, str] | None = mwpy.result_field(None)
+
+
+class Runner(mwpy.Worker):
+    """Runs the sweep's program with a row's values filled in."""
+
+    def unpack_worker_init_data(self, data: Any) -> None:
+        self.job = data
+
+    def execute_task(self, task: Row) -> None:
+        try:
+            self._run(task)
+        except Evicted:
+            task.outcome = None
+        except (OSError, ValueError) as error:
+            task.outcome = str(error)
+            self.mark_failed(task.outcome)
+
+    def _run(self, task: Row) -> None:
+        job = self.job
+        values = dict(zip(job["names"], task.values, strict=True))
+        files = job["files"] | {name: fill(form, values) for name, form in job["templates"].items()}
+        command, outputs = ([fill(form, values) for form in job[k]] for k in ("command", "outputs"))
+        program = Program(command, outputs=outputs, timeout=job["timeout"])
+        with program.ran(files, job["executable"]) as (result, scratch):
+            streams, task.figures = {"stdout": scratch.stdout, "stderr": scratch.stderr}, {}
+            for word, form in job["figures"].items():
+                figure, name = Figure.parse(word), checked_name(fill(form, values))
+                file = streams.get(figure.source) or (scratch.folder / name).resolve()
+                if not file.is_relative_to(scratch.folder.parent):
+                    raise ValueError(f"the output {name} is a link out of its folder")
+                task.figures[word] = figure.in_file(file)[:CELL_CHARACTERS]
+        ends = {name: getattr(result, name).strip()[-CELL_CHARACTERS:] for name in streams}
+        task.outcome = dataclasses.asdict(result) | ends
+        if result.returncode:
+            last_line = ends["stderr"].rpartition("\n")[2][:200]
+            failure = f"{command[0]} exited with code {result.returncode}"
+            self.mark_failed(f"{failure}: {last_line}" if last_line else failure)
