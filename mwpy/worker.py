@@ -81,7 +81,7 @@ class Worker(ABC):
     def mark_failed(self, reason: str) -> None:
         """Say, in `execute_task`, that its result is a failure which may be this machine's fault.
 
-        The result reaches `act_on_completed_task` as usual, unless the machine is in doubt and
-        the task succeeds on another. `reason` is what the user is told if the machine is set aside.
+        The result reaches `act_on_completed_task` as usual, unless the machine is to blame: then
+        the task runs elsewhere. `reason` is what the user is told if the machine is set aside.
         """
         self._mwpy.mark_failed(reason)

@@ -63,6 +63,10 @@ class _ManagedLauncher:
         with self._policy_lock:
             self._policy.on_pool(idle, open_tasks, time.monotonic())
 
+    def expects_workers(self) -> bool:
+        with self._policy_lock:
+            return not self.gave_up and self._policy.expects_workers()
+
     def set_target(self, target: int) -> None:
         with self._policy_lock:
             self.launcher.rules = dataclasses.replace(self.launcher.rules, target=target)
@@ -207,6 +211,9 @@ class Factory:
         return bool(asked) and all(
             managed.gave_up and not managed.closing.is_set() for managed in asked
         )
+
+    def expects_workers(self) -> bool:
+        return any(managed.expects_workers() for managed in self._managed)
 
     def on_pool(self, jobs: Iterable[tuple[str, bool]], open_tasks: int) -> None:
         """Take the job of each connected worker, with whether it is idle."""

@@ -128,6 +128,13 @@ class ScalingPolicy:
         self._balance(plan, now)
         return plan
 
+    def expects_workers(self) -> bool:
+        """Whether a job is about to be submitted, or has been and has not yet connected."""
+        if self.gave_up or not self._rules.target:
+            return False
+        live = self._live()
+        return not live or not all(record.connected for record in live)
+
     def poll_seconds(self, now: float) -> float:
         """The wait between polls: longer with many jobs, and while nothing changes."""
         if self._may_submit(self._live(), now):

@@ -130,6 +130,10 @@ class Recorder(Observer):
         return {
             "stats": scheduler.figures(),
             "workers": workers,
+            "set_aside": [
+                {"worker": label(worker.name, 100), "reason": label(reason, 200)}
+                for worker, reason in survey.set_aside[:_MAX_FAILURES]
+            ],
             "tasks_waiting": sample["waiting"],
             "tasks_running": sample["running"],
             "tasks_a_second": (sample["done"] - first["done"]) / seconds if seconds else 0.0,

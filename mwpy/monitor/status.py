@@ -18,7 +18,7 @@ _UNRECORDED: dict[str, Any] = {
     **dict.fromkeys(["time", "checkpoint_time", "tasks_waiting", "tasks_running"]),
     **dict.fromkeys(["tasks_a_second", "master_load", "gap", "share_done", "seconds_left"]),
     **{name: {} for name in ("workers", "figures")},
-    **{name: [] for name in ("hints", "failures", "remarks")},
+    **{name: [] for name in ("hints", "failures", "remarks", "set_aside")},
 }
 
 

@@ -110,6 +110,8 @@ def _rows(status: Status) -> Iterator[tuple[str, RenderableType]]:
     yield "workers", _listing(*workers)
     if status["workers"]:
         yield "", _sites(status["workers"])
+    for each in status.get("set_aside", [])[:_FAILURES_SHOWN]:  # Earlier releases wrote none.
+        yield "set aside", Text(printable(f"{each['worker']}: {each['reason']}"), "yellow")
     up_time, utilization = format_duration(stats["worker_up_seconds"]), stats["utilization"]
     yield "cost", _listing(("{} of worker time", up_time), ("{} utilization", f"{utilization:.0%}"))
     master = [("{} busy", f"{status['master_load']:.0%}")] if live and status["time"] else []

@@ -79,6 +79,8 @@ class BatchRunner(WorkerContext):
         self._yield_at = float("inf")
         self._reporting = threading.RLock()
         self._finished: list[tuple[int, bytes]] = []
+        self._marked: str | None = None  # The running task's reason, from `mark_failed`.
+        self._reasons: dict[int, str] = {}  # Of the finished tasks that were marked.
         self._lease = 0
         self._reported_at = self._reported_cpu = 0.0
 
@@ -87,6 +89,9 @@ class BatchRunner(WorkerContext):
 
     def notify(self, value: Any) -> None:
         self._send(messages.Notice(codec.encode(value)))
+
+    def mark_failed(self, reason: str) -> None:
+        self._marked = shorten(str(reason), 500)
 
     def time_limit(self, seconds: float) -> contextlib.AbstractContextManager[None]:
         return TimeLimit(self._cells, seconds)
@@ -121,7 +126,7 @@ class BatchRunner(WorkerContext):
             now = clock()
             if position and (cells[INTERRUPTED] or now > cutoff_at):
                 break
-            self._yield_at = now + grain_seconds
+            self._yield_at, self._marked = now + grain_seconds, None
             try:
                 task = unpack_task(task_class, work)
                 execute(task)
@@ -133,6 +138,8 @@ class BatchRunner(WorkerContext):
             except (Exception, SystemExit, TimeIsUp) as error:
                 self.on_task_error(id_, error)
                 continue
+            if self._marked is not None:
+                self._reasons[id_] = self._marked
             finished.append((id_, packed))
             unreported_bytes += len(packed)
             if unreported_bytes > messages.MAX_BATCH_BYTES:
@@ -145,6 +152,7 @@ class BatchRunner(WorkerContext):
         if isinstance(error, TimeIsUp):
             self._cells[LIMIT_BEGAN] = 0  # It may have been raised as the block was entered.
             kind, message = "timeout", "it ran past its time limit"
+        self.report(final=False)  # The master judges a machine by the order of its outcomes.
         self._send(messages.Failure(self._lease, id_, kind, message, user_traceback(error)))
 
     def report(self, *, final: bool) -> None:
@@ -158,4 +166,7 @@ class BatchRunner(WorkerContext):
             wall_seconds, cpu_seconds = now - self._reported_at, max(cpu - self._reported_cpu, 0.0)
             self._reported_at, self._reported_cpu = now, cpu
             ids, results = [id_ for id_, _ in taken], [packed for _, packed in taken]
-            self._send(messages.Report(self._lease, ids, results, wall_seconds, cpu_seconds, final))
+            marked = filter(self._reasons.__contains__, ids) if self._reasons else ()
+            failed = {id_: self._reasons.pop(id_) for id_ in marked}
+            seconds = wall_seconds, cpu_seconds
+            self._send(messages.Report(self._lease, ids, results, *seconds, final, failed=failed))

@@ -173,7 +173,7 @@ class WorkerState:
         match message:
             case Report() if slot.assigned:
                 seconds = now - slot.assigned.received_at
-                self.session.report(message._replace(lease_seconds=seconds))
+                self.session.report(self._credible(message)._replace(lease_seconds=seconds))
                 if message.final:
                     slot.assigned = None
                 else:
@@ -319,6 +319,14 @@ class WorkerState:
     def _report_failure(self, failure: Failure) -> None:
         if self._leave_by is None:  # An eviction's signal may have reached the task's children.
             self.session.send(failure)
+
+    def _credible(self, report: Report) -> Report:
+        """As with an exception, a failure during an eviction says nothing about its task."""
+        if self._leave_by is None or not report.failed:
+            return report
+        pairs = zip(report.ids, report.results, strict=True)
+        sound = {id_: result for id_, result in pairs if id_ not in report.failed}
+        return report._replace(ids=list(sound), results=list(sound.values()), failed={})
 
     def _respawn(self, index: int, now: float) -> None:
         self._slots[index] = _Slot(now)

@@ -107,6 +107,7 @@ class Report(NamedTuple):
     final: bool  # The lease ends, and its unreported tasks go back to the queue.
     number: int = 0
     lease_seconds: float = 0.0  # Since the worker got the batch.
+    failed: dict[int, str] = {}  # noqa: RUF012  The reason of each result marked as failed.
 
 
 class Returned(NamedTuple):

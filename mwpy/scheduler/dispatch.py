@@ -1,5 +1,6 @@
 """Who gets which task: leasing waiting work, and finding more for idle workers."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -8,7 +9,7 @@ from mwpy.scheduler.broadcast import Broadcaster
 from mwpy.scheduler.grain import GrainSize
 from mwpy.scheduler.leases import Leases
 from mwpy.scheduler.open_tasks import OpenTasks
-from mwpy.scheduler.placement import Conditions, Placement
+from mwpy.scheduler.placement import Conditions, Placement, meets
 from mwpy.scheduler.policy import Policy
 from mwpy.scheduler.pool import Lease, Pool, WorkerRecord
 from mwpy.scheduler.queue import ID, PLACEMENT, WORK, Entry
@@ -47,6 +48,46 @@ class Dispatcher:
                 worker.exclusive = placement.alone
             self._send(worker, self._tasks.take(placement, count, MAX_BATCH_BYTES), now)
 
+    def has_room(self, worker: WorkerRecord) -> bool:
+        """Whether a task would start on it soon, even if it is paused."""
+        prefetches = self._grain.prefetching and not (worker.preempted_leases or worker.paused)
+        available = worker.ready and not (worker.leaving or worker.exclusive)
+        return available and len(worker.leases) < worker.cores * (1 + prefetches)
+
+    def lease_again(self, worker: WorkerRecord, id_: int, now: float) -> None:
+        """Lease a task that is out already."""
+        self._stats.tasks_rescheduled += 1
+        self._send(worker, [self._tasks.in_memory[id_]], now)
+
+    def lease_one(self, worker: WorkerRecord, now: float) -> bool:
+        """Give a paused worker the best task that it may run, if there is one."""
+        for placement in self._tasks.placements():
+            avoided = placement is not None and worker.id in placement.avoids
+            if not avoided and self._lease_from(placement, worker, now):
+                return True
+        return False
+
+    def lease_what_no_other_can_run(
+        self, worker: WorkerRecord, excepted: Collection[Conditions], now: float
+    ) -> None:
+        """For a paused worker."""
+        for placement in self._tasks.placements():
+            requires = placement.requires if placement else ()
+            wanted = requires and requires not in excepted
+            if wanted and not self._pool.anyone_meets(Placement(requires)):
+                while self._lease_from(placement, worker, now):
+                    pass
+
+    def _lease_from(self, placement: Placement | None, worker: WorkerRecord, now: float) -> bool:
+        requires, alone = (placement.requires, placement.alone) if placement else ((), False)
+        if not self.has_room(worker) or (alone and worker.leases):
+            return False
+        able = meets(worker.attributes, requires)
+        if entries := self._tasks.take(placement, 1, MAX_BATCH_BYTES) if able else []:
+            worker.exclusive = alone
+            self._send(worker, entries, now)
+        return bool(entries)
+
     def rebalance(self, now: float) -> None:
         """Find work for the workers that `lease_waiting_tasks` left idle."""
         if count := min(self._pool.idle_cores, _MAX_LEASES_A_TICK):
@@ -68,7 +109,7 @@ class Dispatcher:
         """What waiting tasks require and no worker has, unless the last call returned it too."""
         wanted = {each.requires for each in self._tasks.placements() if each and each.requires}
         known = self._unmet
-        self._unmet = {each for each in wanted if not self._pool.anyone_meets(Placement(each))}
+        self._unmet = {each for each in wanted if not self._pool.meeting(each)}
         return sorted(self._unmet - known, key=str)
 
     def _match(self) -> tuple[WorkerRecord | None, Placement | None]:
@@ -124,6 +165,7 @@ class Dispatcher:
                 continue
             histories = filter(None, map(self._leases.histories.get, ids))
             failed_on = [name for history in histories for name in history.failed_on]
+            failed_on += [name for id_ in ids for name in self._leases.held.get(id_, ())]
             elsewhere = placement._replace(avoids=frozenset([lease.worker.id, *failed_on]))
             if helper := self._pool.best_idle(elsewhere):
                 self._send(helper, entries, now, duplicate=True)

@@ -23,7 +23,9 @@ def check(
     require(len(set(listed)) == len(listed), "a lease is listed once")
 
     require(given_up.isdisjoint(leases.holder), "no given-up task is leased")
-    require(tasks.out == given_up.union(leases.holder), "a task that is out is leased or given up")
+    require(given_up.isdisjoint(leases.held), "no given-up task is held")
+    out = given_up.union(leases.holder, leases.held)
+    require(tasks.out == out, "a task that is out is leased, held or given up")
     require(tasks.out <= tasks.in_memory.keys(), "tasks that are out are in memory")
     queued = sorted(entry[ID] for entry in tasks.queued())
     require(sorted(tasks.in_memory.keys() - tasks.out) == queued, "a waiting task is queued once")
@@ -32,7 +34,8 @@ def check(
     require(set(admitted) == set(pool.workers.values()), "the pool is the admitted workers")
     require(pool.cores == sum(worker.cores for worker in admitted), "the pool's cores add up")
     available = [each for each in admitted if each.ready and not (each.leaving or each.exclusive)]
-    idle = {worker: worker.cores - len(worker.leases) for worker in available}
+    require(pool.paused == {each.id for each in admitted if each.paused}, "the paused are listed")
+    idle = {each: each.cores - len(each.leases) for each in available if not each.paused}
     idle = {worker: cores for worker, cores in idle.items() if cores > 0}
     require(pool.idle_cores == sum(idle.values()), "the idle cores add up")
     fastest = min(idle, key=lambda worker: worker.rank or (), default=None)

@@ -31,6 +31,8 @@ class Leases:
         self.holder: dict[int, Lease] = {}
         self.other_holders: dict[int, list[Lease]] = {}
         self.histories: dict[int, History] = {}
+        # The tasks whose failures are not yet judged, which stay out, and where each has failed.
+        self.held: dict[int, list[str]] = {}
         # Each lease is in at most one of these, oldest first.
         self.unpreempted: OrderedDict[Lease, None] = OrderedDict()
         self.preempted: OrderedDict[Lease, None] = OrderedDict()
@@ -116,7 +118,7 @@ class Leases:
         return self.histories.get(id_) or self.histories.setdefault(id_, History())
 
     def requeue(self, ids: Iterable[int]) -> None:
-        for id_ in ids:
+        for id_ in itertools.filterfalse(self.held.__contains__, ids):
             placement = self._tasks.in_memory[id_][PLACEMENT]
             history = self.histories.get(id_)
             if history and (history.failed_on or history.deaths >= DEATHS_BEFORE_RUNNING_ALONE):

@@ -18,6 +18,7 @@ class Survey(NamedTuple):
     running: int
     slice_seconds: float
     task_seconds: float
+    set_aside: list[tuple[WorkerRecord, str]]  # With the reason of each one's last failure.
 
 
 class Observer:

@@ -1,12 +1,24 @@
 """The numbers that govern scheduling."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 # Deaths of workers that a task was on. Evictions are not counted at all.
 DEATHS_BEFORE_RUNNING_ALONE = 20
 DEATHS_BEFORE_GIVING_UP = 30
 
 _HEARTBEATS_A_SECOND = 500
+
+
+class Outlook(NamedTuple):
+    """How many seconds failures may wait for another worker to join, on which to check them."""
+
+    for_one_task: float = 0.0  # When it is the run's only task.
+    for_many_tasks: float = 0.0
+
+
+STARTING = Outlook(60.0, 60.0)  # Jobs have been submitted, or a worker is loading the app.
+BY_HAND = Outlook(0.0, 5.0)  # Someone may be starting several workers, one after another.
 
 
 @dataclass(frozen=True)

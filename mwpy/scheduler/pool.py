@@ -35,6 +35,7 @@ class WorkerRecord:
     leases: dict[int, "Lease"] = field(default_factory=dict)
     preempted_leases: int = 0  # Nothing is prefetched behind these.
     exclusive: bool = False
+    paused: bool = False  # Its tasks keep failing, so it is given only chosen ones.
     idle_cores: int = 0  # Those that may be given work.
 
     @property
@@ -113,6 +114,7 @@ class Pool:
         self.idle_cores = 0
         self.workers: dict[str, WorkerRecord] = {}
         self.joins = 0
+        self.paused: set[str] = set()
         self._everyone = _IdleIndex((), False, ())
         self._indexes: dict[tuple[Conditions, bool], _IdleIndex] = {((), False): self._everyone}
         # No idle core, but room for a prefetched batch. A plain dict's first item is not O(1).
@@ -137,13 +139,19 @@ class Pool:
         worker.ready = False
         self.refresh(worker)
         del self.workers[worker.id]
+        self.paused.discard(worker.id)
         self.cores -= worker.cores
         for index in self._indexes.values():
             index.remove(worker)
 
+    def pause(self, worker: WorkerRecord, paused: bool) -> None:
+        worker.paused = paused
+        (self.paused.add if paused else self.paused.discard)(worker.id)
+        self.refresh(worker)
+
     def refresh(self, worker: WorkerRecord) -> None:
         """List a worker as its leases and flags now say."""
-        available = worker.ready and not worker.leaving and not worker.exclusive
+        available = worker.ready and not (worker.leaving or worker.exclusive or worker.paused)
         free_cores = worker.cores - len(worker.leases)
         idle_cores = free_cores if available and free_cores > 0 else 0
         self.idle_cores += idle_cores - worker.idle_cores
@@ -170,8 +178,12 @@ class Pool:
         return self._index(wanted, placement.alone).fastest_idle(avoids)
 
     def anyone_meets(self, placement: Placement) -> bool:
-        ids = self._index(placement.requires, False).ids
-        return len(ids) > len(ids & placement.avoids)
+        """Apart from the workers that it avoids, and those that are paused."""
+        ids = self.meeting(placement.requires)
+        return len(ids) > len(ids & placement.avoids | ids & self.paused)
+
+    def meeting(self, requires: Conditions) -> set[str]:
+        return self._index(requires, False).ids
 
     def drop_unused_indexes(self) -> None:
         """Forget the conditions that no task has asked for since the last call."""

@@ -4,7 +4,8 @@ The rules:
 
 - A result or a claimed lease is accepted exactly when its task is open, whoever was given the
   task. The first result closes it, in `complete`, and the other leases on it are cancelled.
-- An open task is always waiting, leased, being applied or given up, so none is lost.
+- An open task is always waiting, leased, held, being applied or given up, so none is lost.
+- A failure is held until `Blame` knows that it is the task's own. That is mostly at once.
 - Only an exception or a crash counts against a task's tries. Eviction, silence and suspension
   do not; a task that sees very many unannounced deaths is run alone, and then given up.
 - A worker may forget a report once a checkpoint covers it. Safety does not rest on that: the
@@ -20,17 +21,26 @@ from typing import Any
 from mwpy.errors import TaskError, require
 from mwpy.protocol import messages
 from mwpy.scheduler import invariants
+from mwpy.scheduler.blame import Blame
 from mwpy.scheduler.broadcast import Broadcaster
 from mwpy.scheduler.commands import Apply, Command, GiveUp, Notify, Say, Suspect
 from mwpy.scheduler.dispatch import Dispatcher
 from mwpy.scheduler.grain import GrainSize
+from mwpy.scheduler.held_failures import HeldFailures
 from mwpy.scheduler.leases import Leases
 from mwpy.scheduler.observer import Departure, Observer, Survey
 from mwpy.scheduler.open_tasks import OpenTasks
 from mwpy.scheduler.pages import BlobStore
-from mwpy.scheduler.policy import DEATHS_BEFORE_GIVING_UP, DEATHS_BEFORE_RUNNING_ALONE, Policy
+from mwpy.scheduler.policy import (
+    DEATHS_BEFORE_GIVING_UP,
+    DEATHS_BEFORE_RUNNING_ALONE,
+    STARTING,
+    Outlook,
+    Policy,
+)
 from mwpy.scheduler.pool import Lease, Pool, WorkerRecord
 from mwpy.scheduler.queue import BOUND, WORK
+from mwpy.scheduler.standing import FailedRun
 from mwpy.scheduler.stats import RunStats
 from mwpy.scheduler.worker_sessions import WorkerInit, WorkerSessions
 
@@ -61,6 +71,7 @@ class Scheduler:
     ) -> None:
         self.stats = dataclasses.replace(saved.stats)
         self.observer = Observer()
+        self.outlook = Outlook()
         self.reference_seconds = saved.reference_seconds
         self._policy = policy
         self._commands: list[Command] = []
@@ -76,6 +87,8 @@ class Scheduler:
         self._dispatcher = Dispatcher(
             policy, tasks, pool, leases, sessions, self._broadcaster, self._grain, self.stats
         )
+        self._held = HeldFailures(tasks, leases, self._deliver_failure, self._reschedule)
+        self._blame = Blame(tasks, pool, leases, self._dispatcher, self._held, self._commands)
         self._given_up: set[int] = set()
         self._uncommitted: dict[str, WorkerRecord] = {}
         self._ticked_at = self.accounted_at = self._tidied_at = now
@@ -163,7 +176,7 @@ class Scheduler:
         return len(self._given_up)
 
     def is_running(self, task_id: int) -> bool:
-        return task_id in self._leases.holder
+        return task_id in self._leases.holder or task_id in self._leases.held
 
     def open_works(self) -> Iterator[bytes]:
         return self._tasks.works()
@@ -194,7 +207,8 @@ class Scheduler:
                 busy = min(len(worker.leases), worker.cores)
                 cores += (worker, "busy", busy), (worker, "idle", worker.cores - busy)
         grain = self._grain.slice_seconds, self._grain.task_seconds
-        return Survey(cores, self._pool.idle_cores, len(self._leases.holder), *grain)
+        running = len(self._tasks.out) - len(self._given_up)
+        return Survey(cores, self._pool.idle_cores, running, *grain, self._blame.set_aside())
 
     def check_invariants(self) -> None:
         invariants.check(self._tasks, self._leases, self._pool, self._sessions, self._given_up)
@@ -214,6 +228,10 @@ class Scheduler:
             worker, message, now = self._unread.popleft()
             if self._sessions.workers.get(worker.id) is worker:
                 (self._on_last_message if self._closed else self._on_message)(worker, message, now)
+                if self._blame.troubled:
+                    self._blame.on_heard_from(worker, now)
+        if self._blame.review_at is not None and not self._commands and not self._closed:
+            self._review(self._blame.review_at)
         commands = self._commands.copy()
         self._commands.clear()
         return commands
@@ -222,6 +240,8 @@ class Scheduler:
         """Pass on what has been published and added."""
         self._broadcaster.spread(now)
         if self._may_lease(now):
+            if self._blame.troubled:
+                self._blame.lease(now)
             self._dispatcher.lease_waiting_tasks(now)
 
     def snapshot(self, now: float) -> Snapshot:
@@ -280,7 +300,7 @@ class Scheduler:
             self._sessions.refuse(worker, reason)
             worker.leaving = True  # Its other tasks are not suspect.
             self._on_worker_gone(worker, now)
-        held = self._leases.holder.keys() | self._given_up
+        held = self._leases.holder.keys() | self._leases.held | self._given_up
         orphans = [id_ for id_ in dict.fromkeys(ids) if id_ in self._tasks.out and id_ not in held]
         if orphans[:1] == ids[:1] != []:
             (failed_on := self._leases.history(ids[0]).failed_on).append(worker_id)
@@ -300,6 +320,8 @@ class Scheduler:
         for silent_worker in self._sessions.on_tick(seconds):
             self._on_worker_gone(silent_worker, now)
         self._grain.on_tick(seconds, master_load, self._pool.cores)
+        if self._blame.troubled:
+            self._blame.review_at = now
         if self._may_lease(now):
             self._dispatcher.lease_waiting_tasks(now)
             self._dispatcher.rebalance(now)
@@ -309,6 +331,12 @@ class Scheduler:
                 self._commands.append(Say(f"tasks wait for a worker with {each}, and none has it"))
             self._pool.drop_unused_indexes()
             self._leases.forget_histories_of_absent_tasks()
+            self._held.forget_absent_tasks()
+
+    def _review(self, now: float) -> None:
+        """This waits until every earlier result has been applied."""
+        joining = self._awaited or len(self._sessions.workers) > len(self._pool.workers)
+        self._blame.review(STARTING if joining else self.outlook, now)
 
     def _on_message(self, worker: WorkerRecord, message: messages.Message, now: float) -> None:
         match message:
@@ -322,7 +350,7 @@ class Scheduler:
             case messages.Returned(number, ids) if number in worker.leases:
                 self._leases.requeue(self._leases.release(worker.leases[number], ids))
             case messages.Failure():
-                self._on_failure(worker, message)
+                self._on_failure(worker, message, now)
             case messages.Hello():
                 worker.ready = False
                 self._broadcaster.unsubscribe(worker)
@@ -404,12 +432,15 @@ class Scheduler:
         self._uncommitted[worker.id] = worker
         lease = worker.leases.get(report.lease)
         open_ids = self._tasks.take_out(report.ids)
-        if open_ids:
-            self._given_up.difference_update(open_ids if self._given_up else ())
-            for emptied in self._leases.settle(lease, open_ids):
-                self._dispatcher.cancel(emptied)
+        if open_ids and report.failed:
+            self._on_mixed_results(worker, lease, report, open_ids, now)
+        elif open_ids:
+            self._blame.on_succeeded(open_ids, now)
+            self._blame.on_success(worker, lease)
+            self._accept(lease, open_ids, Apply(report.ids, report.results, worker.id))
+        # A machine that fails at once must not make the others' tasks seem short.
+        if open_ids and (len(report.failed) < len(report.ids) or len(self._pool.workers) == 1):
             self._grain.on_tasks_timed(len(report.ids), min(report.wall_seconds, _LONGEST_SECONDS))
-            self._commands.append(Apply(report.ids, report.results, worker.id))
         if lease or open_ids:  # Otherwise an earlier master has counted this work.
             seconds = self._spend(worker, report.wall_seconds, now)
             self.stats.worker_task_seconds += seconds
@@ -422,6 +453,38 @@ class Scheduler:
                 self._grain.on_overhead(now - lease.started_at - report.lease_seconds)
             self._leases.requeue(self._leases.end(lease))
 
+    def _on_mixed_results(
+        self,
+        worker: WorkerRecord,
+        lease: Lease | None,
+        report: messages.Report,
+        open_ids: list[int],
+        now: float,
+    ) -> None:
+        every = dict(zip(report.ids, report.results, strict=True))
+        results = {id_: every[id_] for id_ in open_ids}
+        failed = report.failed.keys() - self._given_up
+        sound = [id_ for id_ in results if id_ not in failed]
+        self._blame.on_succeeded(sound, now)
+        for id_, result in results.items():
+            if id_ in failed:
+                self._blame.on_failure(worker, lease, id_, result, report.failed[id_], now)
+            else:
+                self._blame.on_success(worker, lease)
+        if lease:
+            self._leases.release(lease, sorted(failed & results.keys()))
+        if sound:
+            self._accept(lease, sound, Apply(sound, [results[id_] for id_ in sound], worker.id))
+
+    def _accept(self, lease: Lease | None, ids: list[int], apply: Apply) -> None:
+        self._given_up.difference_update(ids if self._given_up else ())
+        self._cancel_other_copies(lease, ids)
+        self._commands.append(apply)
+
+    def _cancel_other_copies(self, lease: Lease | None, ids: list[int]) -> None:
+        for emptied in self._leases.settle(lease, ids):
+            self._dispatcher.cancel(emptied)
+
     def _spend(self, worker: WorkerRecord, seconds: float, now: float) -> float:
         """Grant as much of `seconds` as the worker was up for, on this master's watch."""
         if worker.rank is None:
@@ -432,28 +495,36 @@ class Scheduler:
         worker.unspent_seconds -= granted
         return granted
 
-    def _on_failure(self, worker: WorkerRecord, failure: messages.Failure) -> None:
+    def _on_failure(self, worker: WorkerRecord, failure: messages.Failure, now: float) -> None:
         lease = worker.leases.get(failure.lease)
         if lease is None or failure.id not in lease.ids:
             return
+        error = TaskError(failure.kind, failure.message, failure.traceback)
         if failure.kind == "timeout":  # Another try, or a copy that runs, would take as long.
-            for emptied in self._leases.settle(lease, [failure.id]):
-                self._dispatcher.cancel(emptied)
-            self._give_up(failure.id, TaskError(failure.kind, failure.message, failure.traceback))
-            return
-        orphans = self._leases.release(lease, [failure.id])
-        failed_on = self._leases.history(failure.id).failed_on
-        failed_on.append(worker.id)
-        if orphans and len(failed_on) >= self._policy.tries:
-            self._give_up(failure.id, TaskError(failure.kind, failure.message, failure.traceback))
+            self._cancel_other_copies(lease, [failure.id])
+            self._give_up(failure.id, error)
         else:
-            self._reschedule(orphans)
+            self._leases.release(lease, [failure.id])
+            self._blame.on_failure(worker, lease, failure.id, error, failure.message, now)
+
+    def _deliver_failure(self, id_: int, run: FailedRun, charged: list[str]) -> None:
+        if isinstance(run.outcome, bytes):
+            self._accept(None, [id_], Apply([id_], [run.outcome], run.standing.worker.id))
+            return
+        (failed_on := self._leases.history(id_).failed_on).extend(charged)
+        if id_ in self._leases.holder:  # Another copy runs.
+            return
+        if len(failed_on) >= self._policy.tries:
+            self._give_up(id_, run.outcome)
+        else:
+            self._reschedule([id_])
 
     def _on_worker_gone(self, worker: WorkerRecord, now: float) -> None:
         """It has left, died or gone silent. Only one that said it was leaving was evicted."""
         self._sessions.remove(worker)
         self._broadcaster.unsubscribe(worker)
         self._uncommitted.pop(worker.id, None)
+        self._blame.on_worker_gone(worker, now)
         if worker.rank is None:
             return
         self.account(now)
@@ -481,6 +552,7 @@ class Scheduler:
 
     def _give_up(self, id_: int, error: TaskError) -> None:
         self._leases.histories.pop(id_, None)
+        self._held.forget(id_)
         self._given_up.add(id_)
         self._commands.append(GiveUp(id_, self._tasks.in_memory[id_][WORK], error))
 

@@ -21,6 +21,7 @@ from mwpy.launchers.site import Settings, Site, overlay
 from mwpy.launchers.slurm import SlurmLauncher
 from mwpy.launchers.ssh import SshLauncher
 from mwpy.launchers.submission import Submission, SubmissionRecord, run_tag
+from mwpy.scheduler import BY_HAND, STARTING, Outlook
 from mwpy.server.driver import Driver
 from mwpy.server.options import Options
 from mwpy.shipping.app import App
@@ -148,6 +149,7 @@ class Launching:
         self._prepared: dict[str, tuple[Site, object]] = {}
         self._workers: dict[str, str] = {}  # The worker of each job, at the last survey.
         self._factory = make_factory(self._directory, self._options, self._say)
+        self._driver.scheduler.outlook = self._outlook()
 
     def prepare(self, options: Options) -> None:
         """Write what the jobs carry. The run's connect.json must be up to date."""
@@ -163,6 +165,7 @@ class Launching:
         self.prepare(options)
         remote = _remote_launchers(self._directory, options, self._say)
         self._factory.rescale(options.local_cores, list(remote))
+        self._options = options
 
     def tend(self) -> None:
         scheduler, now = self._driver.scheduler, time.monotonic()
@@ -175,6 +178,7 @@ class Launching:
             self._workers = {job: worker.id for job, worker in by_job.items()}
             open_tasks = scheduler.tasks_open() - scheduler.tasks_given_up()
             self._factory.on_pool(((job, not w.leases) for job, w in by_job.items()), open_tasks)
+            scheduler.outlook = self._outlook()
         gave_up = self._factory.has_given_up  # Read first, so that its reason is in the updates.
         updates = self._factory.tend()
         for remark in updates.remarks:
@@ -184,6 +188,14 @@ class Launching:
             self._driver.on_worker_died(self._workers.get(job, job))
         if gave_up and not scheduler.pool_size():
             raise AppError("no worker could be started, for the reasons above")
+
+    def _outlook(self) -> Outlook:
+        options = self._options
+        if self._factory.expects_workers():
+            # A failure on this very machine is what a plain call would give.
+            return STARTING._replace(for_one_task=0.0) if options.local_cores else STARTING
+        launched = options.local_cores or options.launches_elsewhere
+        return Outlook() if launched or options.transport == "inline" else BY_HAND
 
     def close(self, waits: ShutdownWaits) -> None:
         self._factory.close(waits, self._say)

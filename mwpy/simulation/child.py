@@ -33,6 +33,8 @@ class VirtualContext(WorkerContext):
         self.speed = speed
         self.attributes = attributes
         self.elapsed = self.yield_after = 0.0
+        self.reason: str | None = None  # From `mark_failed`.
+        self.fault = ""  # How the machine makes the running task fail, if it does.
         self.notices: list[tuple[float, Any]] = []
         self.coming: list[tuple[float, dict[str, Any]]] = []  # Published values, and from when.
 
@@ -43,6 +45,9 @@ class VirtualContext(WorkerContext):
 
     def should_yield(self) -> bool:
         return self.elapsed >= self.yield_after
+
+    def mark_failed(self, reason: str) -> None:
+        self.reason = reason
 
     def notify(self, value: Any) -> None:
         self.notices.append((self.elapsed, value))
@@ -57,6 +62,7 @@ class VirtualChild:
     context: VirtualContext
     _send: Callable[[messages.Message], None]
     _die: Callable[[Fatal], None]
+    _fault: Callable[[], str]
 
     def __post_init__(self) -> None:
         self.position = 0
@@ -73,6 +79,7 @@ class VirtualChild:
             case messages.Batch():
                 self._batch, self.position, self._interrupted = message, 0, False
                 self._finished: list[tuple[int, bytes]] = []
+                self._failed: dict[int, str] = {}
                 self._began_at = self._reported_at = self._timeline.now
                 self._cpu_seconds = 0.0
                 self._begin_task(message)
@@ -114,7 +121,7 @@ class VirtualChild:
         self._task_began_at = self._timeline.now
         self._views = [(0.0, self._published)]
         self._notices_sent = 0
-        self.context.yield_after = batch.grain_seconds
+        self.context.yield_after, self.context.fault = batch.grain_seconds, self._fault()
         self._plan(batch)
         ends_at = self._task_began_at + self.context.elapsed
         if self._finished and ends_at > self._reported_at + _REPORT_SECONDS:
@@ -122,7 +129,7 @@ class VirtualChild:
 
     def _plan(self, batch: messages.Batch) -> None:
         context = self.context
-        context.elapsed, context.notices = 0.0, []
+        context.elapsed, context.notices, context.reason = 0.0, [], None
         context.published, context.coming = self._views[0][1], self._views[1:]
         task = unpack_task(self._master_class.task_class, batch.works[self.position])
         self._outcome: bytes | BaseException
@@ -156,7 +163,11 @@ class VirtualChild:
             return
         if isinstance(outcome, bytes):
             self._finished.append((id_, outcome))
+            if self.context.reason is not None:
+                self._failed[id_] = self.context.reason
         else:
+            if self._finished:
+                self._report(batch, final=False)
             self._send(messages.Failure(batch.lease, id_, "exception", repr(outcome), ""))
         overdue = self._timeline.now > self._began_at + batch.cutoff_seconds
         if self.position + 1 == len(batch.ids) or self._interrupted or overdue:
@@ -171,4 +182,6 @@ class VirtualChild:
         wall_seconds = now - self._reported_at
         self._finished, self._reported_at, self._cpu_seconds = [], now, 0.0
         ids, results = [id_ for id_, _ in finished], [result for _, result in finished]
-        self._send(messages.Report(batch.lease, ids, results, wall_seconds, cpu_seconds, final))
+        report = messages.Report(batch.lease, ids, results, wall_seconds, cpu_seconds, final)
+        failed, self._failed = self._failed, {}
+        self._send(report._replace(failed=failed))

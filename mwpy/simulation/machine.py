@@ -27,6 +27,7 @@ class Machine:
         self.name = self.hello.worker
         self.alive = True
         self.error = ""
+        self.fault = ""  # How every task that starts here fails: "exception", "crash" or "marked".
         self.upward, self.downward = Route(), Route()
         self.on_notice: Callable[[Machine], None] | None = None
         self._timeline = self._server.timeline
@@ -141,7 +142,7 @@ class Machine:
         context = VirtualContext(self.speed, self.hello.attributes)
         send, die = partial(self._on_child, index, context), partial(self._on_fatal, index)
         self._children[index] = VirtualChild(
-            self._timeline, self._server.master_class, context, send, die
+            self._timeline, self._server.master_class, context, send, die, lambda: self.fault
         )
         self._timeline.after(_LOAD_SECONDS, send, messages.Loaded({}))
 

@@ -27,9 +27,10 @@ class Style:
     keyed: bool = False  # Reordered now and then.
     deleting: bool = False
     placed: bool = False
-    poison: str = ""  # How some units fail: "exception", "crash" or "lost".
+    poison: str = ""  # How some units fail: "exception", "crash", "marked" or "lost".
     handled: bool = True  # Whether a hook takes the tasks that are given up.
     duplicable: bool = True
+    bad_machines: bool = False  # Whether the trial has any.
 
     @property
     def units_a_phase(self) -> int:
@@ -58,6 +59,7 @@ class Span(DataTask):
     total: int = result_field(0)
     phase_seen: int = result_field(-1)
     had_gpu: bool = result_field(False)
+    failed: bool = result_field(False)
 
 
 class SpanWorker(Worker):
@@ -72,16 +74,27 @@ class SpanWorker(Worker):
         style, context = self.style, self._mwpy
         task.phase_seen = self.published.get("phase", -1)
         task.had_gpu = "gpu" in context.attributes
+        if context.fault:
+            context.spend(0.001)
+            self._fail(task, context.fault)
+            return
         for unit in range(task.start, task.stop):
             slow = style.slow_every and unit % style.slow_every == 3
             context.spend(4.0 if slow else style.unit_seconds)
             if style.is_poison(unit):
-                if style.poison == "exception":
-                    raise ZeroDivisionError
-                raise Fatal(machine=style.poison == "lost")
+                self._fail(task, style.poison)
+                return
             task.reached, task.total = unit + 1, task.total + _value(unit)
             if self.should_yield():
                 return
+
+    def _fail(self, task: Span, how: str) -> None:
+        if how == "exception":
+            raise ZeroDivisionError
+        if how != "marked":
+            raise Fatal(machine=how == "lost")
+        task.failed = True
+        self.mark_failed("it has failed")
 
 
 class SpanMaster(Master):
@@ -138,7 +151,10 @@ class SpanMaster(Master):
             done = set(self._done())
             bounds = (style.bound(unit) for unit in range(style.units_a_phase) if unit not in done)
             least = min(bounds, default=_BOUNDS)
-            require(least > _CUTOFF or self.best_bound == least, "the bound is that of open tasks")
+            # The bound of a task that was given up stays, even once the task is added again.
+            kept = style.bad_machines and self.best_bound < least
+            covers = least > _CUTOFF or self.best_bound == least or kept
+            require(covers, "the bound is that of open tasks")
 
     def check_answer(self) -> None:
         style, done = self.style, Counter(self._done())
@@ -174,9 +190,18 @@ class SpanMaster(Master):
 
 
 class HandlingMaster(SpanMaster):
+    def act_on_completed_task(self, task: Span) -> None:
+        if task.failed:
+            self.act_on_failed_task(task, TaskError("exception", "a result marked as failed"))
+        else:
+            super().act_on_completed_task(task)
+
     def act_on_failed_task(self, task: Span, error: TaskError) -> None:
-        require(self.style.is_poison(task.start), f"only poison is given up, not on {error}")
-        self.record("failed", task.start)
+        if self.style.is_poison(task.start):
+            self.record("failed", task.start)
+        else:  # A bad machine may cost a task while it is alone, or has only just gone bad.
+            require(self.style.bad_machines, f"only poison is given up, not on {error}")
+            self._add(task.start, task.stop)
 
     def given_up(self) -> Iterable[int]:
         return self.recorded("failed")

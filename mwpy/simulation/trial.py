@@ -1,5 +1,6 @@
 """One seeded run: faults for a while, then calm, and at the end the serial answer."""
 
+import dataclasses
 import json
 import random
 import traceback
@@ -30,6 +31,7 @@ _STYLES = {
     "placed": Style(30, 4, 0.15, placed=True, keyed=True),
     "raising": Style(70, 1, 0.01, poison="exception", slow_every=31),
     "crashing": Style(70, 1, 0.01, poison="crash", slow_every=31),
+    "marking": Style(70, 1, 0.05, poison="marked", slow_every=31),
     "side effects": Style(40, 2, 0.2, slow_every=13, duplicable=False),
     "unhandled": Style(70, 1, 0.05, poison="exception", keyed=True, handled=False),
     "killing": Style(20, 1, 0.01, poison="lost"),
@@ -38,7 +40,8 @@ WORKLOADS = (*_STYLES, "search")
 _POOL_FAULTS = "newcomer", "eviction", "silent death", "kill", "child crash", "suspension"
 _NETWORK_FAULTS = "partition", "connection reset", "bad network"
 _MASTER_FAULTS = "slow hook", "stop and resume", "master crash", "crash before commit"
-FAULTS = _POOL_FAULTS + _NETWORK_FAULTS + _MASTER_FAULTS
+_GENERAL_FAULTS = _POOL_FAULTS + _NETWORK_FAULTS + _MASTER_FAULTS
+FAULTS = (*_GENERAL_FAULTS, "bad machine")
 _FAULT_SECONDS = 12.0
 _SECONDS_TO_FINISH = 600.0
 
@@ -91,12 +94,16 @@ class _Trial:
         )
         costs = MasterCosts(1e-4, 1e-5, 0.25, checkpoint_seconds=rng.choice([0.2, 1.0, 3.0]))
         app: tuple[Any, list[str]] = TreeMaster, [str(seed)]
+        self._bad_machines = False
         if style := _STYLES.get(self._workload):
+            self._bad_machines = style.handled and rng.random() < 0.4
+            style = dataclasses.replace(style, bad_machines=self._bad_machines)
             app = HandlingMaster if style.handled else SpanMaster, [json.dumps(vars(style))]
         self._server = VirtualServer(self._timeline, self._network, rng, *app, self._policy, costs)
         self._server.trace, self._server.on_tick = self._trace, self._check
         self._server.on_crashed = self._on_master_crashed
         self._machines: list[Machine] = []
+        self._ever_bad: set[str] = set()
         self._events: Counter[str] = Counter()
         self._fingerprint = self._ticks = self._born = 0
         self._injecting = True
@@ -117,9 +124,11 @@ class _Trial:
         for number in range(rng.randint(1, 4)):
             timeline.at(rng.random(), self._join, number == 0)
         # Each seed draws from a few kinds of fault, so that rare pairs of them meet often.
-        kinds = rng.sample(FAULTS, rng.randint(2, 7))
+        kinds = rng.sample(_GENERAL_FAULTS, rng.randint(2, 7))
         for _ in range(rng.randint(3, 20)):
             timeline.at(_FAULT_SECONDS * rng.random() ** 1.5, self._inject, rng.choice(kinds))
+        for _ in range(rng.randint(1, 3) if self._bad_machines else 0):
+            timeline.at(0.5 + 5 * rng.random() ** 2, self._inject, "bad machine")
         timeline.at(_FAULT_SECONDS, self._heal)
         timeline.run_until(_FAULT_SECONDS + _SECONDS_TO_FINISH)
         require(timeline.halted, "the run finishes once the faults stop")
@@ -141,6 +150,9 @@ class _Trial:
 
     def _check(self) -> None:
         self._server.driver.scheduler.check_invariants()
+        for worker, _ in self._server.driver.scheduler.survey().set_aside:
+            require(worker.id in self._ever_bad, "only a bad machine is set aside")
+            self._events["set aside"] = 1
         self._ticks += 1
         if self._ticks % 8 == 0 or self._workload == "search":
             self._master().check_progress()
@@ -209,6 +221,9 @@ class _Trial:
 
     def _heal(self) -> None:
         self._injecting, self._network.faults = False, None
+        for machine in self._machines:  # The others stay bad to the end.
+            if "gpu" in machine.hello.attributes:
+                machine.fault = ""
 
     def _a_while(self) -> float:
         """As often past the silence limit as within it."""
@@ -230,6 +245,10 @@ class _Trial:
     def _child_crash(self, machine: Machine) -> None:
         if self._events["child crash"] < self._policy.tries:  # More may rightly give up a task.
             machine.crash_child(self._rng.randrange(machine.hello.cores))
+
+    def _bad_machine(self, machine: Machine) -> None:
+        machine.fault = self._rng.choice(["exception", "crash", "marked"])
+        self._ever_bad.add(machine.name)
 
     def _suspension(self, machine: Machine) -> None:
         machine.suspend(self._a_while())

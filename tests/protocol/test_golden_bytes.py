@@ -1,4 +1,4 @@
-"""The bytes of protocol 1. Changing any of them needs a new `PROTOCOL_VERSION`."""
+"""The bytes of protocol 2. Changing any of them needs a new `PROTOCOL_VERSION`."""
 
 import pytest
 
@@ -30,8 +30,8 @@ GOLDEN = [
     (m.Fetch(4), "920b04"),
     (m.Ready(0.5, {1: [2]}), "930ccb3fe000000000000081019102"),
     (
-        m.Report(1, [2], [b"r"], 1.0, 0.5, True, 3, 2.0),
-        "990d01910291c40172cb3ff0000000000000cb3fe0000000000000c303cb4000000000000000",
+        m.Report(1, [2], [b"r"], 1.0, 0.5, True, 3, 2.0, {2: "f"}),
+        "9a0d01910291c40172cb3ff0000000000000cb3fe0000000000000c303cb40000000000000008102a166",
     ),
     (m.Returned(1, [3]), "930e019103"),
     (m.Failure(1, 2, "crash", "m", "t"), "960f0102a56372617368a16da174"),
@@ -62,7 +62,7 @@ def test_every_message_has_golden_bytes():
 
 
 def test_each_form_of_frame_keeps_its_bytes():
-    assert wire.greeting_frame(m.Rejoin(1)) == bytes.fromhex("00 0100 920201")
+    assert wire.greeting_frame(m.Rejoin(1)) == bytes.fromhex("00 0200 920201")
     assert wire.greeting_frame(m.Refusal("no")) == b"\x01no"
     assert wire.part_frame(5, 1, False, b"\xff") == bytes.fromhex(
         "03 0500000000000000 0100000000000000 ff"

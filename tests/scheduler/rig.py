@@ -48,7 +48,7 @@ class Rig:
         self.stats = self.scheduler.stats
         self.workers = {}
         self.applied, self.given_up, self.said, self.suspects = [], [], [], []
-        self.given_up_ids = []
+        self.given_up_ids, self.applied_failures = [], []
         self.frames_sent = 0
         self._checked = checked
 
@@ -99,9 +99,12 @@ class Rig:
                     self.frames_sent += 1
                     if worker := self.workers.get(peer.decode()):
                         worker.receive(frame)
-                case Apply(ids):
-                    works = filter(None, map(self.scheduler.complete, ids))
-                    self.applied += [work.decode() for work in works]
+                case Apply(ids, results):
+                    for work, result in zip(
+                        map(self.scheduler.complete, ids), results, strict=True
+                    ):
+                        self.applied += [work.decode()] if work else []
+                        self.applied_failures += [work.decode()] if work and result else []
                 case GiveUp(task_id, work, error):
                     self.given_up.append((work.decode(), error.kind))
                     self.given_up_ids.append(task_id)
@@ -154,6 +157,17 @@ class FakeWorker:
         results = [b""] * len(ids)
         self.send(
             messages.Report(batch.lease, ids, results, seconds, cpu, True, self._reports, 1e6)
+        )
+
+    def mark_failed(self, reason="boom"):
+        """End the first batch, with every result marked as failed."""
+        batch = self.batches.pop(0)
+        self._reports += 1
+        results, failed = [b"failed"] * len(batch.ids), dict.fromkeys(batch.ids, reason)
+        self.send(
+            messages.Report(
+                batch.lease, batch.ids, results, 1.0, 0.0, True, self._reports, 1e6, failed
+            )
         )
 
     def fail(self):

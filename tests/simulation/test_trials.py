@@ -18,6 +18,7 @@ def test_300_seeds_keep_every_promise_and_meet_every_fault():
     assert {verdict.workload for verdict in verdicts} == set(WORKLOADS)
     events = sum((verdict.events for verdict in verdicts), Counter())
     expected = [*FAULTS, "master down", "duplicated", "deleted", "given up", "lost cutoff"]
+    expected.append("set aside")
     assert [name for name in expected if events[name] < 10] == []
 
 
