@@ -17,7 +17,7 @@ from mwpy.version import VERSION as __version__
 from mwpy.worker import Worker
 
 if TYPE_CHECKING:
-    from mwpy.flow import Executor
+    from mwpy.flow import Executor, joblib_backend
 
 __all__ = [
     "DataTask",
@@ -30,6 +30,7 @@ __all__ = [
     "Worker",
     "__version__",
     "backup",
+    "joblib_backend",
     "result_field",
     "resume",
     "run",
@@ -39,8 +40,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
-    if name == "Executor":  # Loaded on first use: most workers never need it.
-        from mwpy.flow import Executor
+    if name in ("Executor", "joblib_backend"):  # Loaded on first use: most workers need neither.
+        from mwpy import flow
 
-        return Executor
+        return getattr(flow, name)
     raise AttributeError(f"module 'mwpy' has no attribute {name!r}")

@@ -202,17 +202,6 @@ def signal_handled(number: int, handler: Callable[[], object]) -> Iterator[None]
         signal.signal(number, signal.SIG_DFL if previous is None else previous)
 
 
-@contextlib.contextmanager
-def alarm(seconds: float, handler: Callable[[], object]) -> Iterator[None]:
-    """Call `handler` in this thread after that long, as soon as Python code runs."""
-    with signal_handled(signal.SIGALRM, handler):
-        signal.setitimer(signal.ITIMER_REAL, seconds)
-        try:
-            yield
-        finally:
-            signal.setitimer(signal.ITIMER_REAL, 0)
-
-
 def let_forks_be_terminated() -> None:
     """A task's forked children must not inherit a handler that ignores SIGTERM."""
     after_fork(lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
@@ -245,6 +234,11 @@ def allow_many_open_files() -> None:
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+def usage_of_ended_children() -> object:
+    """It changes whenever this process has waited for one."""
+    return resource.getrusage(resource.RUSAGE_CHILDREN)
 
 
 def usable_cores() -> int:

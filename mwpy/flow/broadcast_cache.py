@@ -1,24 +1,26 @@
-"""Sends a large function or shared value to each worker once, as a published value."""
+"""Sends a large or much used `Packed` to each worker once, as a published value."""
 
 from collections import OrderedDict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from mwpy.flow.packing import Shared
-from mwpy.flow.worker import Payload
+from mwpy.flow.parts import Packed
+from mwpy.flow.task import Payload
 
-SMALL_BYTES = 200  # A function that workers import is only its name.
+SMALL_BYTES = 200  # A function that its module holds is only its name.
 _MAX_NAMES = 1024
 _MAX_IDLE_BYTES = 2**30
+_DIGESTS_KEPT = 2**14
 
 
 @dataclass(slots=True)
 class _Item:
-    """A published value, and how many open tasks refer to it."""
+    """A published value, and how many open tasks and other items refer to it."""
 
-    payload: list[Any]
     size: int
+    payload: list[Any] = field(default_factory=list)
+    parts: list[bytes] = field(default_factory=list)
     users: int = 0
 
 
@@ -35,24 +37,20 @@ class BroadcastCache:
         self._idle: OrderedDict[bytes, _Item] = OrderedDict()
         self._idle_bytes = 0
         self._free_names = [f"mwpy.flow.{number}" for number in range(_MAX_NAMES)]
+        self._sent_once: OrderedDict[bytes, None] = OrderedDict()
 
-    def acquire(self, shared: Shared, acquired: list[bytes]) -> Payload:
+    def acquire(self, packed: Packed, acquired: list[bytes]) -> Payload:
         """What a task carries for the value. Pass `acquired` to `release` when it is done."""
-        if len(shared.packed) <= SMALL_BYTES or not shared.published:
-            return shared.packed
-        item = self._items.get(shared.digest)
-        if item is None:
-            while self._idle and (not self._free_names or self._idle_bytes > _MAX_IDLE_BYTES):
-                self._discard_oldest()
-            if not self._free_names:
-                return shared.packed
-            item = _Item([self._free_names.pop(), shared.digest], len(shared.packed))
-            self._items[shared.digest] = item
-            self._publish(item.payload[0], [shared.digest, shared.packed])
-        elif not item.users:
-            self._idle_bytes -= self._idle.pop(shared.digest).size
+        if packed.size <= SMALL_BYTES and not packed.parts:
+            return packed.data
+        item = self._items.get(packed.digest)
+        if item is None and (item := self._add(packed)) is None:
+            parts = [self.acquire(part, acquired) for part in packed.parts]
+            return [packed.data, parts] if parts else packed.data
+        if not item.users and packed.digest in self._idle:
+            self._idle_bytes -= self._idle.pop(packed.digest).size
         item.users += 1
-        acquired.append(shared.digest)
+        acquired.append(packed.digest)
         return item.payload
 
     def release(self, acquired: list[bytes]) -> None:
@@ -63,9 +61,28 @@ class BroadcastCache:
                 self._idle[digest] = item
                 self._idle_bytes += item.size
 
+    def _add(self, packed: Packed) -> _Item | None:
+        if not packed.published and packed.digest not in self._sent_once:
+            self._sent_once[packed.digest] = None
+            if len(self._sent_once) > _DIGESTS_KEPT:
+                self._sent_once.popitem(last=False)
+            return None
+        item = _Item(packed.size)
+        parts = [self.acquire(part, item.parts) for part in packed.parts]
+        while self._idle and (not self._free_names or self._idle_bytes > _MAX_IDLE_BYTES):
+            self._discard_oldest()
+        if not self._free_names:
+            self.release(item.parts)
+            return None
+        item.payload = [self._free_names.pop(), packed.digest]
+        self._items[packed.digest] = item
+        self._publish(item.payload[0], [packed.digest, packed.data, parts])
+        return item
+
     def _discard_oldest(self) -> None:
         digest, item = self._idle.popitem(last=False)
         del self._items[digest]
         self._idle_bytes -= item.size
         self._free_names.append(item.payload[0])
-        self._publish(item.payload[0], [b"", b""])
+        self._publish(item.payload[0], [b"", b"", []])
+        self.release(item.parts)

@@ -1,29 +1,32 @@
 """The master behind an executor. It runs in a thread of its own, and turns calls into tasks."""
 
+import concurrent.futures
 import contextlib
 import contextvars
-import hashlib
 import itertools
+import logging
 import queue
 import threading
 import traceback
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import BrokenExecutor, CancelledError, Future
+from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from typing import Any
 
 from mwpy.errors import TaskError
+from mwpy.flow import remembering
 from mwpy.flow.broadcast_cache import BroadcastCache
 from mwpy.flow.call import Call, RemoteTraceback
-from mwpy.flow.fingerprint import fingerprint
-from mwpy.flow.packing import Reference, Shared, pack, unpack
-from mwpy.flow.result_cache import ResultCache
-from mwpy.flow.worker import WATCHDOG_EXIT, CallTask, CallWorker
+from mwpy.flow.outcomes import Admission
+from mwpy.flow.result_cache import ResultCache, Stored
+from mwpy.flow.results import pack_result
+from mwpy.flow.task import CallTask, Ending
+from mwpy.flow.worker import CallWorker
 from mwpy.master import Master
 from mwpy.outcome import Outcome
 from mwpy.running import run
-from mwpy.shipping.digest import files_digest
 
 _starting: contextvars.ContextVar["Broker"] = contextvars.ContextVar("broker")
 
@@ -40,14 +43,17 @@ class CallMaster(Master):
     def setup_initial_tasks(self) -> Iterable[CallTask]:
         return ()
 
-    def pack_worker_init_data(self) -> None:
-        return None
+    def pack_worker_init_data(self) -> Any:
+        return self.broker.init_data
 
     def task_key(self, task: CallTask) -> Any:
         return -task.work[1]
 
     def act_on_completed_task(self, task: CallTask) -> None:
         self.broker.on_outcome(task.work[0], task.outcome)
+
+    def act_on_notice(self, value: Any) -> None:
+        self.broker.admission.show(value)
 
     def act_on_failed_task(self, task: CallTask, error: TaskError) -> None:
         self.broker.on_crash(task.work[0], error)
@@ -60,12 +66,20 @@ class Broker:
     `tell`, `finish` and `join`. Each call's future is resolved once, even if the run fails.
     """
 
-    def __init__(self, cache: ResultCache | None, clean_up: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        cache: ResultCache | None,
+        admission: Admission,
+        init_data: Any,
+        clean_up: Callable[[], None],
+    ) -> None:
+        self.init_data = init_data
+        self.is_closed = False
         self.outcome: Outcome | None = None
         self.failure: BaseException | None = None
         # They have their own thread: one that waits, as for a lock or a future, must not stop this.
         self.callbacks: queue.SimpleQueue[Call | None] = queue.SimpleQueue()
-        self._cache = cache
+        self._cache, self.admission = cache, admission
         self._clean_up = clean_up
         self._inbox: deque[Call] = deque()
         self._drain_is_due = False
@@ -75,7 +89,7 @@ class Broker:
         self._numbers = itertools.count()
         self._dependents: dict[Future[Any], list[Call]] = {}
         self._ready: deque[Call] = deque()  # Calls with all their inputs, or one that failed.
-        self._unsaved: dict[Call, bytes] = {}
+        self._unsaved: dict[Call, Stored] = {}
         self._questions: set[queue.SimpleQueue[Any]] = set()
         self._started = threading.Event()
 
@@ -109,20 +123,28 @@ class Broker:
         finally:
             self._questions.discard(answer)
 
+    def wait_for(self, call: Call) -> None:
+        if threading.current_thread() is not self._thread:
+            concurrent.futures.wait([call])
+
     def tell(self, action: Callable[[], Any]) -> None:
         """As `ask`, without waiting."""
         self._master.call_soon(action)
 
-    def finish(self, *, cancel_waiting: bool, abandon_running: bool = False) -> None:
+    def finish(self, *, cancel_waiting: bool, abandon_running: bool = False, keep: int = 0) -> None:
+        """`keep` calls count as running, even if their workers have yet to start."""
+
         def act() -> None:
             self._admit()
+            self._advance()
             self._finishing = True
             if cancel_waiting:
-                self.withdraw(*self._unsettled)
+                self.withdraw(*self._waiting(keep))
             self._advance()
             if abandon_running or not self._unsettled:
                 self._master.stop()
 
+        self.is_closed = True
         self._master.call_soon(act)
 
     def join(self, *, callbacks: bool = True) -> None:
@@ -147,42 +169,67 @@ class Broker:
                 self._settle(call, CancelledError(), cancelled=True)
         self._advance()
 
+    def pool_size(self) -> int:
+        return self._master.pool_size
+
     def is_running(self, call: Call) -> bool:
         return call.task_id is not None and self._master.task_is_running(call.task_id)
 
     def on_outcome(self, number: int, outcome: Any) -> None:
         call = self._by_number[number]
         self._close_task(call)
-        if type(outcome) is bytes:
-            self._on_returned(call, outcome)
-        elif outcome is None:
-            self._add_task(call)
-        else:
-            try:
-                error = unpack(outcome[0])
-            except Exception:  # Only the worker has its class.
-                error = RuntimeError(outcome[1].splitlines()[-1])
-            error.__cause__ = RemoteTraceback(outcome[1])
-            self._on_raised(call, error)
+        try:
+            if type(outcome) is list and outcome[0] == Ending.PRINTED:
+                self.admission.show(outcome[1])
+                outcome = outcome[2]
+            if type(outcome) is bytes:
+                self._on_returned(call, self.admission.result(call, outcome), None)
+            else:
+                self._on_other_outcome(call, *outcome)
+        except Exception as error:  # Its result is not allowed, or is not one.
+            self._settle(call, error.with_traceback(None))
         if self._ready:
             self._advance()
 
-    def on_crash(self, number: int, error: Exception) -> None:
+    def on_crash(self, number: int, error: TaskError) -> None:
         call = self._by_number[number]
         self._close_task(call)
-        if isinstance(error, TaskError) and error.traceback:
+        if error.traceback:
             error.__cause__ = RemoteTraceback(error.traceback)
-        if call.options.timeout and str(error).endswith(WATCHDOG_EXIT):
-            error = TimeoutError(f"the call took over {call.options.timeout:g} s, and was killed")
-        self._on_raised(call, error)
+        late = f"the call took over {call.options.timeout or 0:g} s, and was killed"
+        self._on_raised(call, TimeoutError(late) if error.kind == "timeout" else error)
         self._advance()
+
+    def _waiting(self, keep: int) -> list[Call]:
+        running = set(filter(self.is_running, self._unsettled))
+        ready = (each for each in self._unsettled if each.task_id and not each.options.requires)
+        first = itertools.islice(
+            (each for each in ready if each not in running), max(keep - len(running), 0)
+        )
+        kept = set(first)
+        return [each for each in self._unsettled if each not in kept]
+
+    def _on_other_outcome(self, call: Call, ending: int, *details: Any) -> None:
+        if ending == Ending.RETURNED:
+            self._on_returned(call, self.admission.result(call, details[0]), details[1])
+        elif ending == Ending.RAISED:
+            self._on_raised(call, self.admission.exception(call, *details))
+        elif ending == Ending.UNCHANGED and call.identity and call.identity.stored:
+            self._on_returned(call, call.identity.stored.result, None)
+        elif ending == Ending.BROKEN:
+            logging.getLogger("concurrent.futures").critical(
+                "Exception in initializer:\n%s", *details
+            )
+            self.failure = BrokenProcessPool("the initializer failed, so the pool is not usable")
+            self.failure.__cause__ = RemoteTraceback(details[0])
+            self._master.stop()
+        else:
+            self._add_task(call)
 
     def _serve(self, run_dir: Path, options: dict[str, Any]) -> None:
         _starting.set(self)
         try:
-            self.outcome = run(
-                CallMaster, run_dir=run_dir, checkpoint=False, task_tries=1, **options
-            )
+            self.outcome = run(CallMaster, run_dir=run_dir, checkpoint=False, **options)
             if self.outcome.status != "finished":
                 why = self.outcome.error or "its time limit, or `mwpy stop`"
                 self.failure = BrokenExecutor(f"the pool has {self.outcome.status}: {why}")
@@ -227,10 +274,10 @@ class Broker:
         for _ in range(len(inbox)):
             call = inbox.popleft()
             unsettled[call] = None
-            for reference in call.references:
-                if isinstance(reference, Future) and not reference.done():
-                    self._await(reference, call)
-                elif _error_of(reference) is not None:
+            for future in call.futures.values():
+                if not future.done():
+                    self._await(future, call)
+                elif _error_of(future) is not None:
                     self._ready.append(call)
             if not call.awaited:
                 self._ready.append(call)
@@ -259,44 +306,35 @@ class Broker:
             call = self._ready.popleft()
             if call not in self._unsettled:
                 continue
-            if call.references and (
-                error := next(filter(None, map(_error_of, call.references)), None)
+            if (
+                call.futures
+                and (error := next(filter(_is_error, map(_error_of, call.futures.values())), None))
+                is not None
             ):
                 self._settle(call, error, cancelled=isinstance(error, CancelledError))
-            elif self._cache is None or not self._load_cached(call, self._cache):
+            elif self._cache is None or (packed := remembering.recall(call, self._cache)) is None:
                 self._add_task(call)
-
-    def _load_cached(self, call: Call, cache: ResultCache) -> bool:
-        """Files are read only now, since the calls that this one waited for may write them."""
-        key, files = hashlib.sha256(call.identity), [*call.files, *call.function.files]
-        try:
-            for digest, paths in map(_fingerprint_of, call.references):
-                key.update(digest)
-                files += paths
-        except Exception:  # `_add_task` meets it too, and fails the call.
-            return False
-        call.files, call.files_digest = files, files_digest(files)
-        key.update(call.files_digest)
-        call.key = cache.nth(key.digest())
-        packed = cache.get(call.key)
-        if packed is not None:
-            call.key, call.cached = b"", True
-            self._on_returned(call, packed)
-        return packed is not None
+            else:
+                self._on_returned(call, packed, None)
 
     def _add_task(self, call: Call) -> None:
-        options, acquire = call.options, self._broadcasts.acquire
+        options, acquire, arguments = call.options, self._broadcasts.acquire, call.arguments
         call.number = number = next(self._numbers)
         acquired: list[bytes] = []
         call.acquired = acquired
         self._by_number[number] = call
         try:
-            function = acquire(call.function, acquired)
-            work = [number, options.priority, options.timeout, function, call.arguments]
-            for each in call.references:
-                work.append(
-                    acquire(each, acquired) if isinstance(each, Shared) else _packed_result(each)
-                )
+            assert call.snapshot is not None
+            work: list[Any] = [
+                number,
+                options.priority,
+                acquire(call.snapshot.packed, acquired),
+                acquire(call.function, acquired),
+                arguments if isinstance(arguments, bytes) else acquire(arguments, acquired),
+            ]
+            if options.timeout or call.drawn or call.futures or call.identity:
+                results = [[key, _packed_result(each)] for key, each in call.futures.items()]
+                work += options.timeout, call.drawn, results, remembering.request(call)
             task = CallTask(work)
             if not options.duplicable:
                 task.duplicable = False  # type: ignore[misc]
@@ -312,20 +350,19 @@ class Broker:
             self._broadcasts.release(call.acquired)
         call.task_id = None
 
-    def _on_returned(self, call: Call, packed: bytes) -> None:
+    def _on_returned(self, call: Call, packed: bytes, reads: Any) -> None:
         try:
-            worth_keeping = call.finisher is None or call.finisher(unpack(packed))
+            if call.finisher is not None and not call.finisher(call.unpack(packed)):
+                reads = None
         except Exception as error:
             self._on_raised(call, error)
             return
-        if call.key and call.files and files_digest(call.files) != call.files_digest:
-            worth_keeping = False  # There is no telling which content the call saw.
-        if call.key and worth_keeping:  # Whoever sees the result can count on its being kept.
-            if not self._unsaved:
-                self._master.call_soon(self._save)
-            self._unsaved[call] = packed
-        else:
+        if reads is None or (stored := remembering.to_store(call, packed, reads)) is None:
             self._settle(call, packed)
+            return
+        if not self._unsaved:  # Whoever sees the result can count on its being kept.
+            self._master.call_soon(self._save)
+        self._unsaved[call] = stored
 
     def _on_raised(self, call: Call, error: BaseException) -> None:
         call.failures += 1
@@ -337,15 +374,16 @@ class Broker:
     def _save(self) -> None:
         unsaved, self._unsaved = self._unsaved, {}
         if self._cache is not None and unsaved:
-            self._cache.put([(call.key, packed) for call, packed in unsaved.items()])
-        for call, packed in unsaved.items():
-            self._settle(call, packed)
+            keys = (call.identity.key for call in unsaved if call.identity)
+            self._cache.put(list(zip(keys, unsaved.values(), strict=True)))
+        for call, stored in unsaved.items():
+            self._settle(call, stored.result)
         if not self._over:
             self._advance()
 
     def _settle(self, call: Call, outcome: bytes | BaseException, cancelled: bool = False) -> None:
         del self._unsettled[call]
-        call.arguments, call.references = b"", ()  # Or a chain would hold all its results.
+        call.release_inputs()
         if cancelled:
             call.mark_cancelled()
         elif isinstance(outcome, bytes):
@@ -358,22 +396,16 @@ class Broker:
             self._master.stop()
 
 
-def _error_of(reference: Reference) -> BaseException | None:
-    if isinstance(reference, Shared) or not reference.done():
+def _error_of(future: Future[Any]) -> BaseException | None:
+    if not future.done():
         return None
-    return CancelledError() if reference.cancelled() else reference.exception()
+    # Not a call's own method, which would unpack the result.
+    return CancelledError() if future.cancelled() else Future.exception(future)
+
+
+def _is_error(error: BaseException | None) -> bool:
+    return error is not None  # An exception may be false.
 
 
 def _packed_result(future: Future[Any]) -> bytes:
-    return future.as_input() if isinstance(future, Call) else pack(future.result())
-
-
-def _fingerprint_of(reference: Reference) -> tuple[bytes, Sequence[Path]]:
-    if isinstance(reference, Shared):
-        return reference.fingerprint, reference.files
-    if not isinstance(reference, Call):
-        return fingerprint(reference.result())
-    packed = reference.packed_result()
-    if b"pathlib" in packed or b"own_class" in packed:  # Other results are not worth unpacking.
-        return fingerprint(unpack(packed))
-    return hashlib.sha256(packed).digest(), ()
+    return future.packed_result() if isinstance(future, Call) else pack_result(future.result(), {})

@@ -2,17 +2,21 @@
 
 import dataclasses
 import math
+import pickle
 import queue
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, Protocol
 
-from mwpy.flow.packing import Reference, Shared, pack, reduce_reference, unpack
+from mwpy.flow.parts import Packed
+from mwpy.flow.snapshot import Snapshot
+from mwpy.flow.unpacking import ClassKey, Context
 
 _NOT_UNPACKED = object()
 _LOCK = threading.RLock()
+_TINY_BYTES = 24  # Too few for the name of a class.
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -23,7 +27,7 @@ class CallOptions:
     requires: Any = None
     prefers: Any = None
     duplicable: bool = True
-    reads: Collection[str | Path] = ()
+    reads: Collection[str | Path] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.priority, int | float) or math.isnan(self.priority):
@@ -34,6 +38,20 @@ class CallOptions:
             raise ValueError(f"timeout must be a positive number of seconds, not {self.timeout!r}")
         if isinstance(self.reads, str | Path):
             object.__setattr__(self, "reads", [self.reads])
+
+
+@dataclasses.dataclass(slots=True)
+class Identity:
+    """What a remembering executor knows a call by."""
+
+    digest: bytes  # Without its futures' results, its generators and its files.
+    paths: list[Path]  # Whose content is in its key.
+    words: list[str]  # Strings that may name files.
+    first_format: Any = None
+    references: Sequence[Any] = ()  # The shared values and futures that format 1 had in its key.
+    key: bytes = b""
+    paths_digest: bytes = b""
+    stored: Any = None  # What is under that key, if only a worker can tell whether it holds.
 
 
 class RemoteTraceback(Exception):
@@ -63,13 +81,14 @@ class Call(Future[Any]):
     _condition = threading.Condition(_LOCK)
     _state, _result, _exception = "PENDING", None, None
 
-    function: Shared
-    arguments: bytes
-    references: Sequence[Reference] = ()
-    identity = key = b""  # In the result cache: without its inputs, and with them.
-    files: Sequence[Path] = ()  # Whose content is in its key.
-    files_digest = b""
-    cached = False
+    function: Packed
+    snapshot: Snapshot | None = None
+    arguments: bytes | Packed
+    classes: Mapping[ClassKey, type] = {}
+    futures: Mapping[int, Future[Any]] = {}
+    drawn: Sequence[Any] = ()  # The states of its generators.
+    identity: Identity | None = None
+    first_format_result = b""
     finisher: Callable[[Any], bool] | None = None  # Sees the result, and says whether to keep it.
     task_id: int | None = None
     number = -1
@@ -87,21 +106,32 @@ class Call(Future[Any]):
         if self._value is _NOT_UNPACKED:
             if self._result is None:
                 self._await(timeout)
-            self._value = unpack(self._result or Future.result(self, 0))
+            packed = self._result or Future.result(self, 0)
+            self._value = self.unpack(packed) if len(packed) > _TINY_BYTES else pickle.loads(packed)
         return self._value
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
+        """A result that cannot be unpickled counts as one."""
         self._await(timeout)
-        return Future.exception(self, 0)
+        if (error := Future.exception(self, 0)) is None:
+            try:
+                self.result()
+            except Exception as unloadable:
+                return unloadable
+        return error
+
+    def unpack(self, packed: bytes) -> Any:
+        return Context(self.classes).load_result(packed)
 
     def packed_result(self) -> bytes:
         packed: bytes = Future.result(self, 0)
         return packed
 
-    def as_input(self) -> bytes:
-        packed = self.packed_result()
-        # An earlier run's copy of a class would be another class to a worker that has this run's.
-        return pack(unpack(packed)) if self.cached and b"own_class" in packed else packed
+    def release_inputs(self) -> None:
+        """Or a chain would hold all its results, and each future the variables of its time."""
+        self.arguments = self.function = self.snapshot = self.identity = None  # type: ignore[assignment]
+        if self.futures or self.drawn:
+            self.futures, self.drawn = {}, ()
 
     def cancel(self) -> bool:
         def withdraw() -> bool:
@@ -146,4 +176,4 @@ class Call(Future[Any]):
             self._condition.wait_for(self.done, timeout)
 
     def __reduce__(self) -> Any:
-        return reduce_reference(self)
+        raise TypeError("a future can only be passed as an argument of a call")

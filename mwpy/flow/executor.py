@@ -2,34 +2,36 @@
 
 import atexit
 import concurrent.futures
+import contextlib
 import dataclasses
+import itertools
 import os
-import shutil
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 import weakref
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
-from mwpy.controlling import stop
 from mwpy.errors import UsageError
+from mwpy.flow import inline
 from mwpy.flow.broker import Broker
 from mwpy.flow.call import Call, CallOptions
-from mwpy.flow.fingerprint import files_in, fingerprint
-from mwpy.flow.packing import Functions, Shared, pack, pack_arguments
+from mwpy.flow.outcomes import Admission
+from mwpy.flow.parts import LARGE_BYTES, Shared
+from mwpy.flow.pool_folder import PoolFolder
+from mwpy.flow.preparing import Preparer
 from mwpy.flow.program import Program, ProgramResult, read_inputs
 from mwpy.flow.result_cache import ResultCache
-from mwpy.flow.worker import module_being_imported
-from mwpy.shipping.digest import files_digest
+from mwpy.flow.stack import module_being_imported
+from mwpy.flow.surroundings import scheduler_job
 
 _Result = TypeVar("_Result")
 _NO_OPTIONS = CallOptions()
-_LARGE_FILE_BYTES = 2**16
 _FIXED = "checkpoint", "checkpoint_interval", "task_tries"
 
 
@@ -54,12 +56,12 @@ class Submitter:
 
         Args:
             priority: Calls with a higher one start first. The default is 0.
-            retries: How often to try again after an exception, a crash or a time-out.
+            retries: How often to try again after an exception, a time-out or three crashes.
             timeout: Seconds that one try may run, after which it fails with TimeoutError.
             requires: Attributes that the worker must have, as for `Master.add_task`.
             prefers: Attributes that it had better have.
             duplicable: False keeps a slow call from being started on a second worker too.
-            reads: Files or folders that are part of the call, so that a change makes it run again.
+            reads: Files or folders that the call reads in a way that cannot be observed.
         """
         given = {name: value for name, value in locals().items() if value is not None}
         del given["self"]
@@ -77,22 +79,37 @@ class Submitter:
         *iterables: Iterable[Any],
         timeout: float | None = None,
         chunksize: int = 1,
+        buffersize: int | None = None,
     ) -> Iterator[_Result]:
         """As `concurrent.futures.Executor.map`. mwpy makes its own batches."""
+        if chunksize < 1:
+            raise ValueError("chunksize must be >= 1.")
+        if buffersize is not None and not isinstance(buffersize, int):
+            raise TypeError("buffersize must be an integer or None")
+        if buffersize is not None and buffersize < 1:
+            raise ValueError("buffersize must be None or > 0")
         deadline = None if timeout is None else time.monotonic() + timeout
-        executor, packed = self._executor, self._executor._functions.pack(fn)
-        rows = zip(*iterables, strict=False)
-        calls = [executor._submit(self._options, packed, row, {}) for row in rows]
-        calls.reverse()
+        executor, options, rows = self._executor, self._options, zip(*iterables, strict=False)
+        function: Any = fn
+        # Otherwise the user's code runs between two calls, and may change what they see.
+        if buffersize is None and all(isinstance(each, Sized) for each in iterables):
+            with contextlib.suppress(Exception):  # Each call then fails with it.
+                function = executor._preparer.hold(fn)
+        first = itertools.islice(rows, buffersize)
+        calls = deque(executor._submit(options, function, row, {}) for row in first)
+        broker, weak_executor = executor._broker, weakref.ref(executor)
 
         def results() -> Iterator[_Result]:
             try:
                 while calls:
-                    yield calls[-1].result(deadline and deadline - time.monotonic())
-                    calls.pop()
+                    if buffersize and (alive := weak_executor()) and (row := next(rows, None)):
+                        calls.append(alive._submit(options, fn, row, {}))
+                    alive = None
+                    calls[0].result(deadline and deadline - time.monotonic())
+                    yield calls.popleft().result()
             finally:
                 if calls:
-                    executor._broker.tell(lambda: executor._broker.withdraw(*calls))
+                    broker.tell(lambda: broker.withdraw(*calls))
 
         return results()
 
@@ -136,7 +153,7 @@ class Submitter:
             return result.returncode == 0
 
         named = [word for word in command if isinstance(word, Path) and word.is_file()]
-        reads = [*self._options.reads, *named]
+        reads = [*(self._options.reads or ()), *named] if named else self._options.reads
         options = dataclasses.replace(self._options, timeout=None, duplicable=False, reads=reads)
         arguments = program, files, executable, stdin
         return self._executor._submit(options, Program.run, arguments, {}, finish)
@@ -145,15 +162,20 @@ class Submitter:
 class Executor(Submitter, concurrent.futures.Executor):
     """A `concurrent.futures.Executor` whose workers may be anywhere, and may vanish.
 
-    Functions travel by cloudpickle, so lambdas and a notebook's functions work. A call whose
-    worker is lost runs again, so it may run more than once. Results are unpickled here: this
-    layer trusts whoever holds the run's key.
+    Functions travel by value, so lambdas and a notebook's functions work. A call whose
+    worker is lost runs again, so it may run more than once. It sees the script's variables as they
+    are when it is submitted.
 
     Args:
         workers: Local cores to work on. The default is all that are usable.
         run_dir: Where to keep results. When the script runs again, finished calls are skipped
-            unless their function, arguments or input files have changed.
+            unless their code, their arguments or something that they read has changed.
         max_workers: The standard library's name for `workers`.
+        initializer: Called once in each worker's process, before its first call. The variables
+            that it sets stay as it leaves them.
+        initargs: Its arguments.
+        allow: Classes, and packages by name, that results from borrowed machines may hold besides
+            the usual ones. "*" allows all, and so lets those machines run code here.
         options: Those of `mwpy.run`, such as `condor`, `slurm`, `ssh`, `site` and `listen`.
     """
 
@@ -163,8 +185,19 @@ class Executor(Submitter, concurrent.futures.Executor):
         *,
         run_dir: str | os.PathLike[str] | None = None,
         max_workers: int | None = None,
+        initializer: Callable[..., object] | None = None,
+        initargs: Iterable[Any] = (),
+        allow: Collection[type | str] | type = (),
         **options: Any,
     ) -> None:
+        launches = any(options.get(name) for name in ("condor", "slurm", "ssh", "listen"))
+        if max_workers is not None and (max_workers < 0 or not (max_workers or launches)):
+            raise ValueError("max_workers must be greater than 0")
+        if initializer is not None and not callable(initializer):
+            raise TypeError("initializer must be a callable")
+        allowed = [allow] if isinstance(allow, str | type) else list(allow)
+        if not all(isinstance(each, str | type) for each in allowed):
+            raise TypeError(f"allow takes classes and the names of packages, not {allow!r}")
         workers = max_workers if workers is None else workers
         self._options = _NO_OPTIONS
         if module := module_being_imported():  # Its own workers would import it too, without end.
@@ -174,37 +207,40 @@ class Executor(Submitter, concurrent.futures.Executor):
             )
         for name in options.keys() & _FIXED:
             raise UsageError(f"an Executor has no option {name}; see run_dir, and retries")
-        folder = Path(tempfile.mkdtemp(prefix="mwpy-") if run_dir is None else run_dir).absolute()
-        cache = None if run_dir is None else ResultCache(folder)
+        self._is_inline = options.get("transport") == "inline"
+        with contextlib.ExitStack() as stack:
+            home = None if run_dir is None else Path(run_dir).absolute()
+            cache = stack.enter_context(contextlib.closing(ResultCache(home))) if home else None
+            folder = stack.enter_context(contextlib.closing(PoolFolder(home)))
+            self._preparer = Preparer(folder.secret, cache, is_inline=self._is_inline)
+            if initializer is not None:
+                self._preparer.set_initializer(initializer, tuple(initargs))
+            init_data = {"secret_file": os.fsencode(folder.secret_file), "pid": os.getpid()}
+            init_data |= {"job": scheduler_job(), "allows_all": "*" in allowed}
+            if self._is_inline:
+                stack.enter_context(inline.serving(folder.secret))
 
-        def at_exit() -> None:
-            _close(broker, isinstance(getattr(sys, "last_value", None), KeyboardInterrupt))
+            def at_exit() -> None:
+                _close(broker, isinstance(getattr(sys, "last_value", None), KeyboardInterrupt))
 
-        def clean_up() -> None:
-            atexit.unregister(at_exit)
-            if cache is None:
-                shutil.rmtree(folder, ignore_errors=True)
-            else:
-                cache.close()
-
-        self._caches = cache is not None
-        self._functions = Functions(fingerprint if self._caches else None)
-        self._broker = broker = Broker(cache, clean_up)
+            stack.callback(atexit.unregister, atexit.register(at_exit))
+            admission = Admission(folder.secret, allowed)
+            self._broker = broker = Broker(cache, admission, init_data, stack.pop_all().close)
         self._closing = threading.Lock()
-        self._closed = False
-        self._large_files: set[int] = set()
-        self._pool_dir = folder / "pool"
-        if (self._pool_dir / "run.json").exists():  # The last script's workers may be there yet.
-            stop(self._pool_dir)
-            shutil.rmtree(self._pool_dir)
-        atexit.register(at_exit)
-        broker.start(self._pool_dir, {"workers": workers, "progress": False} | options)
+        self._local_cores = workers if type(workers) is int else 0
+        self._asked_cores = _cores_asked_for(workers, options)
+        self._pool_dir = folder.path
+        broker.start(folder.path, {"workers": workers, "progress": False} | options)
         # An executor that is dropped finishes its calls, and then lets its workers go.
         weakref.finalize(self, broker.finish, cancel_waiting=False).atexit = False
 
     @property
     def _executor(self) -> "Executor":  # type: ignore[override]
         return self  # As an attribute it would be a cycle, and delay the release above.
+
+    @property
+    def _broken(self) -> BaseException | None:
+        return self._broker.failure
 
     def submit(self, fn: Callable[..., _Result], /, *args: Any, **kwargs: Any) -> Future[_Result]:
         """Call `fn` on a worker. See `Submitter.submit`."""
@@ -221,40 +257,37 @@ class Executor(Submitter, concurrent.futures.Executor):
         return None if self._broker.outcome is None else self._broker.outcome.stats
 
     def share(self, value: Any) -> Shared:
-        """Return a stand-in for a large argument, which then travels once to each worker.
+        """Return a stand-in for a constant, to use as an argument or to keep in a variable.
 
-        Calls on one core get the same copy, so they must not change it.
+        The value is packed now, travels once to each worker, and is never compared. Calls on one
+        core get the same copy, so they must not change it.
         """
-        shared = Shared(pack(value))
-        if self._caches:
-            shared.fingerprint, shared.files = fingerprint(value)
-        return shared
+        return self._preparer.share(value)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Take no more calls, and release the workers once the others are done."""
         with self._closing:
-            self._closed = True
-        self._broker.finish(cancel_waiting=cancel_futures)
+            self._broker.finish(cancel_waiting=cancel_futures, keep=self._local_cores)
         if wait:
             _close(self._broker, interrupted=False)
 
     def __exit__(self, kind: object, error: object, trace: object) -> None:
         if isinstance(error, KeyboardInterrupt):
-            self._closed = True
             _close(self._broker, interrupted=True)
         else:
             self.shutdown()
 
+    def _expected_cores(self) -> int:
+        """Those that have joined, or that were asked for."""
+        return max(self._asked_cores, self._broker.ask(self._broker.pool_size) or 0)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("an Executor cannot be sent to its workers")
+
     def _share_if_common(self, content: Any) -> Any:
         """A large file is sent to every worker only once a second call needs it."""
-        if not isinstance(content, bytes) or len(content) < _LARGE_FILE_BYTES:
-            return content
-        seen = hash(content) in self._large_files
-        self._large_files.add(hash(content))
-        # With a cache, the call's key must not depend on whether this is the first.
-        shared = self.share(content)
-        shared.published = seen
-        return shared
+        is_large = isinstance(content, bytes) and len(content) >= LARGE_BYTES
+        return self._preparer.share(content, published=False) if is_large else content
 
     def _submit(
         self,
@@ -266,26 +299,30 @@ class Executor(Submitter, concurrent.futures.Executor):
     ) -> Call:
         call, sound = Call(self._broker, options), True
         try:
-            call.function = function if type(function) is Shared else self._functions.pack(function)
-            call.arguments, call.references = pack_arguments(args, kwargs)
-            if self._caches:
-                reads = [files_in(Path(each)) for each in options.reads]
-                parts = [call.function.fingerprint, args, kwargs, reads]
-                call.identity, call.files = fingerprint(parts)
-                files_digest(call.files)  # So that the broker's thread seldom has to read them.
+            self._preparer.prepare(call, function, args, kwargs)
         except Exception as error:
             call.set_exception(error)
             sound = False
         if finisher is not None:
             call.finisher = finisher
         with self._closing:
-            if self._closed:
+            if self._broker.is_closed:
                 raise RuntimeError("cannot schedule new futures after shutdown")
-            if self._broker.failure is not None:
-                raise self._broker.failure
+            if (failure := self._broken) is not None:
+                raise failure
             if sound:
                 self._broker.enqueue(call)
+        if self._is_inline and all(each.done() for each in list(call.futures.values())):
+            self._broker.wait_for(call)  # It reads the script's own variables.
         return call
+
+
+def _cores_asked_for(workers: int | None, options: Mapping[str, Any]) -> int:
+    site, total = options.get("site"), workers if type(workers) is int else 0
+    each = site.get("cores") if isinstance(site, Mapping) else None
+    for jobs in options.get("condor"), options.get("slurm"), len(options.get("ssh", ())):
+        total += jobs * (each if type(each) is int else 1) if type(jobs) is int else 0
+    return total
 
 
 def _close(broker: Broker, interrupted: bool) -> None:

@@ -1,37 +1,64 @@
 """Digests that are the same in every run of a script, unless the code or the data has changed.
 
-A pickle will not do: it has line numbers, random class ids and the order of sets, and names an
-imported function without its code. Where this errs, a call runs again.
+A pickle will not do: it has line numbers, the ids of objects and the order of sets. Where this
+errs, a call runs again.
 """
 
 import functools
 import hashlib
-import io
 import os
-import pickle
+import re
 import sys
+import typing
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
 from pathlib import Path
-from types import CodeType, FunctionType, MappingProxyType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from mwpy.flow.packing import Shared, global_names
+import cloudpickle
+
+from mwpy.flow import generators, ownership
+from mwpy.flow.module_sources import ModuleText
+from mwpy.flow.packing import is_made_by_import
+from mwpy.flow.parts import Fingerprint, Shared
 from mwpy.flow.program import Program
-from mwpy.shipping import pickling
-from mwpy.shipping.digest import file_digest, files_digest
-from mwpy.shipping.user_code import is_builtin, is_installed
+from mwpy.flow.reach import Owner, Reach
+from mwpy.flow.watch import ABSENT, LOCKS, content_of, is_only_a_wrapper, wrapped_function
+from mwpy.shipping.digest import files_digest
+from mwpy.shipping.user_code import SCRIPT_NAMES, is_builtin
+from mwpy.shipping.value_digest import code_digest
 
-_NOT_BEHAVIOUR = {"__dict__", "__weakref__", "__doc__", "__module__", "__firstlineno__"}
-_NOT_BEHAVIOUR |= {"_abc_impl", "__slotnames__", "__dataclass_fields__", "__dataclass_params__"}
+_NOT_BEHAVIOUR = {"__doc__", "__module__", "__firstlineno__", "__annotations__", "__package__"}
+_FILE_NAME = re.compile(r"[^\0\n]{0,1024}[./][^\0\n]{0,255}")
+_MOST_WORDS = 1000
 
 
-def fingerprint(value: Any) -> tuple[bytes, list[Path]]:
-    """Also return the paths in the value. Their content may yet change, so it is left out."""
-    paths: list[Path] = []
+def fingerprint(value: Any) -> Fingerprint:
+    """The user's classes count by their names. `fingerprint_of_reach` has their members."""
+    paths: set[Path] = set()
+    words: dict[str, None] = {}
     try:
-        return _digest(value, paths, ()), sorted(set(paths))
-    except (RecursionError, _CycleThroughSet):
-        return os.urandom(32), []
+        digest = _digest(value, paths, words, ())
+    except (RecursionError, CycleThroughSet):
+        return Fingerprint(os.urandom(32))
+    return Fingerprint(digest, sorted(paths), list(words))
+
+
+def fingerprint_of_reach(reach: Reach, texts: Mapping[str, ModuleText]) -> Fingerprint:
+    variables = [
+        (_label(owner), str(name), value)
+        for owner, name, value in (*reach.constants, *reach.mutables)
+        if name not in _NOT_BEHAVIOUR
+    ]
+    variables.sort(key=lambda each: each[:2])
+    # What cannot be pickled is what the source makes it.
+    whole = texts.keys() if reach.unsent else reach.counted_whole & texts.keys()
+    sources = [(name, texts[name].content) for name in sorted(whole)]
+    libraries = sorted({version for name in reach.libraries if (version := library_version(name))})
+    described = sorted(fingerprint(each).digest for each in reach.described)
+    found = fingerprint([variables, described, sources, libraries])
+    return found._replace(words=[*found.words, *_file_names(sorted(reach.names.strings))])
 
 
 def files_in(path: Path) -> list[Path]:
@@ -40,153 +67,138 @@ def files_in(path: Path) -> list[Path]:
     return sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]
 
 
-@functools.cache
-def _library_version(module_name: str | None) -> str | None:
-    """None for the user's own code, which is described in full."""
-    if is_builtin(name := module_name or ""):
+def library_version(module_name: str) -> str:
+    """By its files, since a user's own package is often installed again under one version."""
+    top = module_name.partition(".")[0]
+    if is_builtin(top) or top in SCRIPT_NAMES:
         return ""
-    file = getattr(sys.modules.get(name), "__file__", None) or ""
-    if is_installed(Path(file)):
-        return _installed_version(name.partition(".")[0])
-    return file_digest(Path(file)).hex() if file.endswith(".so") else None
+    if top in sys.modules and ownership.is_users(top):  # A compiled module among the user's.
+        return _files_version(ownership.file_of(module_name))
+    return f"{top} {_files_version(ownership.file_of(top) or ownership.file_of(module_name))}"
 
 
 @functools.cache
-def _installed_version(top: str) -> str:
-    """With its source, since a user's own package is often installed again under one version."""
-    module = sys.modules.get(top)
-    folders = map(Path, getattr(module, "__path__", ()))
-    files = [file for folder in folders for file in sorted(folder.rglob("*.py"))]
-    source = files_digest(files or [Path(getattr(module, "__file__", None) or "")])
-    return f"{getattr(module, '__version__', '')} {source.hex()}"
+def _files_version(file: Path | None) -> str:
+    if file is None or file.stem != "__init__":
+        return "" if file is None else files_digest([file]).hex()
+    compiled = sum(each.stat().st_size for each in file.parent.rglob("*.so") if each.is_file())
+    return f"{files_digest(sorted(file.parent.rglob('*.py'))).hex()} {compiled}"
 
 
-class _CycleThroughSet(Exception):
+def _label(owner: Owner) -> str:
+    kind, key, *rest = owner
+    if kind == "in":
+        return f"{_label(key)}.{rest[0]}"
+    return ".".join(key[:-1])
+
+
+def _file_names(strings: Iterable[str]) -> list[str]:
+    return list(filter(_FILE_NAME.fullmatch, strings))[:_MOST_WORDS]
+
+
+class CycleThroughSet(Exception):
     """A set's members are described one by one, which then has no end."""
-
-
-def _digest(value: Any, paths: list[Path], within: tuple[int, ...]) -> bytes:
-    buffer = io.BytesIO()
-    _Describer(buffer, paths, within).dump(value)
-    return hashlib.sha256(buffer.getbuffer()).digest()
 
 
 def _tag(*_: object) -> None:
     """Stands at the head of a description, which is never loaded. Stored keys hash its name."""
 
 
-class _Describer(pickle.Pickler):
+def _digest(value: Any, paths: set[Path], words: dict[str, None], within: tuple[int, ...]) -> bytes:
+    describer = _Describer(paths, words, within)
+    describer.dump(value)
+    return describer.hash.digest()
+
+
+@functools.lru_cache(2**14)
+def _describe_code(code: CodeType) -> list[Any]:
+    inner = [_describe_code(each) for each in code.co_consts if isinstance(each, CodeType)]
+    counts = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags
+    return [code_digest(code), *counts, inner]
+
+
+class _Hashing:
+    def __init__(self, digest: Any) -> None:
+        self.write = digest.update
+
+
+class _Describer(cloudpickle.Pickler):  # type: ignore[misc]
     """A pickler whose output is hashed and never loaded. It describes code by what it does."""
 
-    def __init__(self, buffer: io.BytesIO, paths: list[Path], within: tuple[int, ...]) -> None:
-        super().__init__(buffer, 5)
-        self._paths = paths
+    def __init__(self, paths: set[Path], words: dict[str, None], within: tuple[int, ...]) -> None:
+        self.hash = hashlib.sha256()
+        self._paths, self._words = paths, words
         self._within = within  # The sets whose members are being described.
         self._texts: dict[str, str] = {}
+        super().__init__(_Hashing(self.hash), 5)
 
     def persistent_id(self, item: Any) -> Any:
         # Only this method is asked about built-in types.
         if type(item) is str:  # A pickle shows whether equal strings are one object.
+            if len(self._words) < _MOST_WORDS and _FILE_NAME.fullmatch(item):
+                self._words[item] = None
             return self._texts.setdefault(item, item)
         if type(item) not in (set, frozenset):
             return None
         if id(item) in self._within:
-            raise _CycleThroughSet
+            raise CycleThroughSet
         within = *self._within, id(item)
-        return sorted(_digest(member, self._paths, within) for member in item)
+        return sorted(_digest(member, self._paths, self._words, within) for member in item)
 
     def reducer_override(self, item: Any) -> Any:
-        if item is _tag:
-            return NotImplemented
-        description = self._describe(item)
-        if description is not None:
-            return _tag, (), description  # As the state, so that it may lead back to the item.
-        if isinstance(item, FunctionType | type):
-            return _tag, (item.__module__, item.__qualname__, _library_version(item.__module__))
-        reducer = pickling.copying_pickler().dispatch_table.get(type(item))
-        return NotImplemented if reducer is None else reducer(item)
+        description = None if item is _tag else self._describe(item)
+        # As the state, so that it may lead back to the item.
+        return NotImplemented if description is None else (_tag, (), description)
 
     def _describe(self, item: Any) -> Any:
-        if isinstance(item, Future | Shared):
+        kind = type(item)
+        if kind is Shared:
+            digest, paths, words = item._packed.fingerprint
+            self._paths.update(paths)
+            self._words.update(dict.fromkeys(words))
+            return [digest]
+        if issubclass(kind, Future) or generators.is_generator(item):
             return ["input"]  # Its value enters the call's key when it is known.
-        if isinstance(item, Path):
-            self._paths.append(item)
+        if issubclass(kind, Path):
+            self._paths.add(item)
             return [str(item)]
-        if type(item) is Program:  # A result is as good under another time-out.
+        if kind is Program:  # A result is as good under another time-out.
             return [item.command, item.outputs, item.env]
-        if isinstance(item, CodeType):
-            counts = item.co_argcount, item.co_kwonlyargcount, item.co_flags
-            names = item.co_names, item.co_varnames
-            return [item.co_code, item.co_exceptiontable, item.co_consts, names, counts]
-        if isinstance(item, ModuleType):
-            version, file = _library_version(item.__name__), getattr(item, "__file__", None)
-            if version is not None or not file:
-                return [item.__name__, version]
-            inner = [each for each in vars(item).values() if isinstance(each, _CODE)]
-            return [item.__name__, file_digest(Path(file)), inner]
-        if isinstance(item, FunctionType):
-            return self._describe_function(item)
-        if isinstance(item, type) and _library_version(item.__module__) is None:
-            members = {k: v for k, v in vars(item).items() if k not in _NOT_BEHAVIOUR}
-            return [item.__qualname__, item.__bases__, members]
-        if isinstance(item, MappingProxyType):
-            return [dict(item)]
-        if hasattr(item, "py_func") or hasattr(item, "cache_info"):  # numba, and functools.cache.
-            return [getattr(item, "py_func", None), getattr(item, "__wrapped__", None)]
-        if callable(item) and isinstance(home := getattr(item, "__module__", None), str):
-            name = getattr(item, "__name__", None)
-            if isinstance(name, str) and getattr(sys.modules.get(home), name, None) is item:
-                version = None if isinstance(item, type) else _library_version(home)
-                return [home, name, version] if version else None  # A compiled function.
-        if type(item).__name__ in ("member_descriptor", "getset_descriptor", "_tuplegetter"):
-            return [type(item).__name__]
+        if kind is CodeType:
+            return [_describe_code(item)]
+        if kind in LOCKS or kind is typing.TypeVar or item is os.environ:
+            return [kind.__name__, getattr(item, "__name__", "")]
+        if issubclass(kind, ModuleType):
+            is_users = ownership.is_users(item.__name__)
+            return [_name(item.__name__), "" if is_users else library_version(item.__name__)]
+        if ownership.is_users_class(item):
+            return [_name(item.__module__), _name(item.__qualname__)]
+        if is_only_a_wrapper(item) or is_made_by_import(item):
+            inner = wrapped_function(item)
+            held = self._contents(item) if kind is FunctionType else []
+            options = getattr(item, "targetoptions", None)  # numba's.
+            return [kind, inner, [each for each in held if type(each) in _SCALARS], options]
+        if kind is FunctionType and (
+            ownership.is_users_function(item) or not ownership.home_of(item)
+        ):
+            scope = str(item.__globals__.get("__name__"))
+            version = "" if ownership.is_users(scope) else library_version(scope)
+            values = item.__defaults__, item.__kwdefaults__, self._contents(item), vars(item)
+            return [_name(scope), _name(item.__name__), version, item.__code__, *values]
+        if kind is functools.cached_property:
+            return [item.func]
+        if issubclass(kind, type) or (callable(item) and ownership.home_of(item)):
+            name = getattr(item, "__qualname__", None) or item.__name__
+            return [_name(item.__module__), _name(name), library_version(str(item.__module__))]
         return None
 
-    def _describe_function(self, function: FunctionType) -> Any:
-        cells = [cell.cell_contents for cell in function.__closure__ or () if _is_set(cell)]
-        own = function.__globals__.get("__name__")
-        if _library_version(own) is not None:  # It may be a decorator's wrapper of the user's code.
-            made_to_order = "<locals>" in function.__qualname__ or function.__module__ != own
-            inner = [each for each in cells if isinstance(each, _CODE) or type(each) in _SCALARS]
-            if made_to_order:
-                inner = list(filter(_can_describe, cells))
-            return [own, function.__qualname__, _library_version(own), inner]
-        used = set(global_names(function.__code__))
-        names = sorted(function.__globals__.keys() & used)
-        variables = [(name, function.__globals__[name]) for name in names]
-        if not pickling.travels_by_value(own):  # A worker has its own, which need not be picklable.
-            variables = [(name, value) for name, value in variables if _can_describe(value)]
-        variables += _module_attributes([*cells, *(value for _, value in variables)], used)
-        variables += [pair for pair in vars(function).items() if _can_describe(pair[1])]
-        return [function.__code__, function.__defaults__, function.__kwdefaults__, cells, variables]
+    def _contents(self, function: FunctionType) -> list[Any]:
+        return [each for each in map(content_of, function.__closure__ or ()) if each is not ABSENT]
 
 
-def _module_attributes(values: list[Any], names: set[str]) -> list[tuple[str, Any]]:
-    """Those of these names in the user's modules, whose files need not show where they are from."""
-    found, seen = [], set()
-    for module in values:  # It grows, with the modules within modules.
-        if isinstance(module, ModuleType) and module not in seen:
-            seen.add(module)
-            if _library_version(module.__name__) is None:
-                own = [(name, vars(module)[name]) for name in sorted(names & vars(module).keys())]
-                found += [pair for pair in own if _can_describe(pair[1])]
-                values += [value for _, value in own]
-    return found
-
-
-_CODE = FunctionType, type, ModuleType
 _SCALARS = bool, int, float, str, bytes
 
 
-def _is_set(cell: Any) -> bool:
-    try:
-        return cell.cell_contents is not cell
-    except ValueError:
-        return False
-
-
-def _can_describe(value: object) -> bool:
-    try:
-        return isinstance(value, _CODE) or bool(pickling.dumps(value))
-    except Exception:
-        return False
+def _name(text: object) -> bytes:
+    """Not a string, which might be taken for the name of a file."""
+    return str(text).encode()

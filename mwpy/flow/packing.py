@@ -1,173 +1,247 @@
-"""Functions, arguments and results as bytes, with futures and shared values left as references."""
+"""Pickles a function, arguments or variables for a worker, and finds the user's code in them.
 
-import copyreg
-import hashlib
+The user's functions go by value, without their globals, and the user's classes as keys. Each is
+then a *root*, from which `reach` finds the variables that must go too.
+"""
+
+import dataclasses
+import functools
+import importlib
+import io
+import itertools
+import marshal
+import os
 import pickle
-import threading
-from collections import OrderedDict
-from collections.abc import Callable, Iterator, Sequence
+import sys
+import weakref
+from collections import defaultdict
+from collections.abc import Mapping
 from concurrent.futures import Future
-from pathlib import Path
-from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-from mwpy.protocol import codec
-from mwpy.shipping import pickling
-from mwpy.shipping.pickling import Code
+import cloudpickle
 
-_PLAIN = frozenset([type(None), bool, int, float, str, bytes])
-_WITH_SOURCES = b"s"  # A pickle starts with another byte.
-_MAX_BYTES = codec.MAX_VALUE_BYTES - 2**20
-_FUNCTIONS_KEPT = 256
-_ABSENT = object()
+from mwpy.flow import generators, ownership, unpacking
+from mwpy.flow.parts import Buffers, Packed, Shared
+from mwpy.flow.unpacking import ClassKey, ScopeKey
+from mwpy.flow.watch import ABSENT, LOCKS, Watch, content_of, wrapped_function
 
-_context = threading.local()
+# One of ("code", code, globals), ("name", globals, name), ("class", class) and ("module", module).
+Root = tuple[Any, ...]
+Roots = dict[tuple[Any, ...], Root]
+
+_APART_BYTES = 2**20  # An array from this size on is a part.
+_COPIED = "__name__", "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__"
+_class_keys: "weakref.WeakKeyDictionary[type, ClassKey]" = weakref.WeakKeyDictionary()
+_class_numbers: "defaultdict[tuple[str, str], itertools.count[int]]" = defaultdict(itertools.count)
 
 
-class Shared:
-    """A value that travels to each worker once. Pass it as an argument, in the value's place."""
+def class_key(kind: type) -> ClassKey:
+    if kind not in _class_keys:
+        name = str(kind.__module__), kind.__qualname__
+        _class_keys[kind] = *name, next(_class_numbers[name])
+    return _class_keys[kind]
 
-    __slots__ = ("digest", "files", "fingerprint", "packed", "published")
 
-    def __init__(self, packed: bytes) -> None:
-        self.packed = packed
-        self.digest = hashlib.sha256(packed).digest()[:16]
-        self.fingerprint = self.digest  # The same in every run of a script, which a pickle is not.
-        self.files: Sequence[Path] = ()  # Those that it names.
-        self.published = True  # Or else it travels with each call.
+def scope_key(scope: dict[str, Any]) -> ScopeKey:
+    name = str(scope.get("__name__"))
+    return name, 0 if getattr(sys.modules.get(name), "__dict__", None) is scope else id(scope)
+
+
+def add_root(roots: Roots, *root: Any) -> None:
+    roots[tuple(each if type(each) is str else id(each) for each in root)] = root
+
+
+class Packer(cloudpickle.Pickler):  # type: ignore[misc]
+    """For one value."""
+
+    # Whether a function that its module holds goes by its name there, as a variable.
+    by_name = True
+    published = True  # Whether the value's large arrays go to every worker at once.
+
+    def __init__(self, buffers: Buffers | None, file: Any = None) -> None:
+        self.roots: Roots = {}
+        self.watch: Watch | None = None
+        self._file = file or io.BytesIO()
+        self._shared: list[Packed] = []
+        self._arrays: list[Packed] = []
+        self._generators: dict[int, Any] = {}
+        self._futures: dict[int, Any] = {}
+        self.references: list[Any] = []  # Its shared values and futures, as they come.
+        # A bound method would make a cycle, and keep the value from being freed at once.
+        keep = buffers and functools.partial(_keep_apart, buffers, self._arrays, self.published)
+        super().__init__(self._file, 5, keep)
+
+    def pack(self, value: Any) -> Packed:
+        self.dump(value)
+        packed = Packed(self._file.getvalue(), self._shared + self._arrays[::-1])
+        packed.roots, packed.generators, packed.futures = (
+            self.roots,
+            self._generators,
+            self._futures,
+        )
+        return packed
+
+    def reducer_override(self, item: Any) -> Any:
+        kind = type(item)
+        if kind is FunctionType:
+            if item.__module__ == unpacking.__name__:
+                return NotImplemented
+            return self._reduce_function(item)
+        if issubclass(kind, type):
+            return self._reduce_class(item)
+        if kind is CodeType:
+            return unpacking.code, (_marshalled(item, item.co_filename),)
+        if kind is CellType:  # Its function fills it, so that it may lead back to that.
+            return unpacking.cell, ()
+        if issubclass(kind, ModuleType):
+            return self._reduce_module(item)
+        if kind is Shared or issubclass(kind, Future):
+            self.references.append(item)
+        if kind is Shared:
+            return self._reduce_shared(item._packed)
+        if issubclass(kind, Future):
+            self._futures[id(item)] = item
+            return unpacking.call_input, (id(item),)
+        if generators.is_generator(item):
+            self._generators[id(item)] = item
+            return unpacking.call_input, (id(item),)
+        if item is os.environ:
+            return unpacking.named, ("os", "environ")
+        if kind is functools.cached_property:
+            return unpacking.cached_property, (item.func, item.attrname)
+        if callable(item) and (reduced := self._reduce_wrapper(item)):
+            return reduced
+        if item is dataclasses.MISSING:  # Fields are compared with it by identity.
+            return unpacking.named, ("dataclasses", "MISSING")
+        return NotImplemented
+
+    def _reduce_function(self, function: FunctionType) -> Any:
+        if not ownership.is_users_function(function):
+            return self._reduce_wrapper(function) or self._reduce_library_function(function)
+        if self.by_name and (reduced := self._reduce_named(function)):
+            return reduced
+        add_root(self.roots, "code", function.__code__, function.__globals__)
+        attributes = {name: getattr(function, name) for name in _COPIED}
+        if sys.version_info < (3, 14) and function.__annotations__:
+            attributes["__annotations__"] = function.__annotations__
+        cells = enumerate(map(content_of, function.__closure__ or ()))
+        state = attributes, vars(function), {at: each for at, each in cells if each is not ABSENT}
+        made = function.__code__, scope_key(function.__globals__), function.__closure__
+        return unpacking.function, made, state, None, None, unpacking.fill_function
+
+    def _reduce_library_function(self, function: FunctionType) -> Any:
+        if home := sys.modules.get(str(function.__globals__.get("__name__"))):
+            add_root(self.roots, "module", home)
+        reduced = super().reducer_override(function)
+        if reduced is not NotImplemented and function.__closure__:
+            # cloudpickle reads the cells from the state, in which ours would be empty.
+            cells = [content_of(each) for each in function.__closure__]
+            reduced[2][1]["__closure__"] = [_Cell(each) for each in cells]
+        return reduced
+
+    def _reduce_named(self, item: Any) -> Any:
+        home = ownership.home_of(item)
+        if home is None or not ownership.is_users(home.__name__):
+            return None
+        qualname = getattr(item, "__qualname__", None) or item.__name__
+        outermost = qualname.partition(".")[0]
+        add_root(self.roots, "name", vars(home), outermost)
+        if self.watch is not None:
+            self.watch.item(vars(home), outermost)
+            if outermost != qualname:
+                owner, _, name = qualname.rpartition(".")
+                self.watch.item(vars(unpacking.named(home.__name__, owner)), name)
+        return unpacking.named, (home.__name__, qualname)
+
+    def _reduce_wrapper(self, item: Any) -> Any:
+        """What a library's decorator has made of a function of the user's."""
+        is_cache = isinstance(item, functools._lru_cache_wrapper)
+        if wrapped_function(item) is None:
+            return None
+        if (self.by_name or is_made_by_import(item)) and (reduced := self._reduce_named(item)):
+            return reduced
+        if is_cache:
+            return unpacking.cached, (item.__wrapped__, item.cache_parameters())
+        return None
+
+    def _reduce_class(self, kind: type) -> Any:
+        add_root(self.roots, "class", kind)
+        if ownership.is_users_class(kind):
+            return unpacking.user_class, class_key(kind)
+        return super().reducer_override(kind)
+
+    def _reduce_module(self, module: ModuleType) -> Any:
+        add_root(self.roots, "module", module)
+        if sys.modules.get(module.__name__) is not module:
+            return NotImplemented  # cloudpickle copies it whole.
+        return importlib.import_module, (module.__name__,)
+
+    def _reduce_shared(self, packed: Packed) -> Any:
+        self._shared.append(packed)
+        self.roots.update(packed.roots)
+        self._generators.update(packed.generators)
+        return unpacking.shared_value, (len(self._shared) - 1, not packed.generators)
+
+
+class ArgumentPacker(Packer):
+    published = False
+
+
+class SharedPacker(Packer):
+    """For a value that must stay as it is when a name is given to another function."""
+
+    by_name = False
+
+
+class VariablePacker(SharedPacker):
+    """For the values of variables. `constants` has the place of each that is sent apart, by id."""
+
+    constants: Mapping[int, int] = {}
+
+    def reducer_override(self, item: Any) -> Any:
+        if id(item) in self.constants:
+            return unpacking.constant, (self.constants[id(item)],)
+        if type(item) in LOCKS:
+            return LOCKS[type(item)], ()
+        if type(item) is Assignment:
+            return unpacking.assign, (item.index, item.value)
+        return super().reducer_override(item)
+
+
+class Assignment:
+    """Sets a variable as it is loaded, since loading the next value may run code that reads it."""
+
+    def __init__(self, index: int, value: Any) -> None:
+        self.index, self.value = index, value
+
+
+class _Cell:
+    def __init__(self, content: Any) -> None:
+        self._content = content
 
     def __reduce__(self) -> Any:
-        return reduce_reference(self)
+        return unpacking.cell, () if self._content is ABSENT else (self._content,)
 
 
-Reference = Shared | Future[Any]
+def is_made_by_import(item: Any) -> bool:
+    """Whether it is a decorated function that a worker makes for itself, as few can be pickled."""
+    if isinstance(item, functools._lru_cache_wrapper) or wrapped_function(item) is None:
+        return False
+    home = ownership.home_of(item)
+    return home is not None and ownership.is_imported_by_workers(home.__name__)
 
 
-def reduce_reference(reference: Reference) -> Any:
-    references = getattr(_context, "references", None)
-    if references is None:
-        raise TypeError("a future or a shared value can only be passed as an argument of a call")
-    references.append(reference)
-    return _resolve, (len(references) - 1,)
+def _keep_apart(
+    buffers: Buffers, arrays: list[Packed], published: bool, buffer: pickle.PickleBuffer
+) -> bool:
+    if memoryview(buffer).nbytes < _APART_BYTES:
+        return True
+    arrays.append(buffers.copy_of(buffer, published=published))
+    return False
 
 
-def _resolve(index: int) -> Any:
-    return _context.values[index]
-
-
-copyreg.pickle(Future, reduce_reference)  # Another executor's futures can be inputs too.
-
-
-def pack(value: Any, code: Code = Code.BY_VALUE) -> bytes:
-    if type(value) in _PLAIN:
-        packed = pickle.dumps(value)
-    else:
-        packed, sources = pickling.dumps(value, code)
-        if sources:
-            packed = _WITH_SOURCES + pickle.dumps((packed, sources))
-    return _within_limit(packed)
-
-
-def unpack(packed: bytes) -> Any:
-    if packed[:1] == _WITH_SOURCES:
-        return pickling.loads(*pickle.loads(packed[1:]))
-    return pickling.loads(packed)
-
-
-def pack_arguments(
-    args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[bytes, Sequence[Reference]]:
-    if not kwargs and _PLAIN.issuperset(map(type, args)):
-        return _within_limit(pickle.dumps((args, kwargs))), ()
-    _context.references = references = list[Reference]()
-    try:
-        return pack((args, kwargs)), references
-    finally:
-        _context.references = None
-
-
-def unpack_arguments(packed: bytes, values: Sequence[Any]) -> Any:
-    if not values:
-        return unpack(packed)
-    _context.values = values
-    try:
-        return unpack(packed)
-    finally:
-        _context.values = None
-
-
-def _within_limit(packed: bytes) -> bytes:
-    if len(packed) > _MAX_BYTES:
-        raise ValueError(f"a value of {len(packed) >> 20:,} MiB is over the limit of 511 MiB")
-    return packed
-
-
-def global_names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from global_names(constant)
-
-
-class _Packed:
-    """A packed function, with what it referred to then."""
-
-    def __init__(self, function: Any) -> None:
-        self.function = function  # Held, so that its id is not reused.
-        self.shared = Shared(pack(function))
-        self._variables: list[tuple[dict[str, Any], str, object]] = []
-        self._cells: list[tuple[Any, object]] = []
-        self._watch(function, set())
-
-    def is_current(self) -> bool:
-        for variables, name, value in self._variables:
-            if variables.get(name, _ABSENT) is not value:
-                return False
-        return not self._cells or all(_content(cell) is value for cell, value in self._cells)
-
-    def _watch(self, function: object, seen: set[int]) -> None:
-        if not isinstance(function, FunctionType) or id(function) in seen:
-            return
-        seen.add(id(function))
-        if "<" not in function.__qualname__ and not pickling.travels_by_value(function.__module__):
-            return
-        self._variables += [(vars(function), *pair) for pair in vars(function).items()]
-        variables = function.__globals__
-        for name in set(global_names(function.__code__)):
-            self._variables.append((variables, name, variables.get(name, _ABSENT)))
-            self._watch(variables.get(name), seen)
-        for cell in function.__closure__ or ():
-            self._cells.append((cell, _content(cell)))
-            self._watch(_content(cell), seen)
-
-
-def _content(cell: Any) -> object:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return _ABSENT
-
-
-class Functions:
-    """A cache of packed functions. One is packed again when a variable that it uses is rebound."""
-
-    def __init__(self, fingerprint: Callable[[Any], tuple[bytes, list[Path]]] | None) -> None:
-        self._fingerprint = fingerprint
-        self._known: OrderedDict[int, _Packed] = OrderedDict()
-        self._adding = threading.Lock()
-
-    def pack(self, function: Any) -> Shared:
-        known = self._known.get(id(function))
-        if known is not None and known.is_current():
-            return known.shared
-        known = _Packed(function)
-        if self._fingerprint is not None:
-            known.shared.fingerprint, known.shared.files = self._fingerprint(function)
-        owner = getattr(function, "__self__", None)
-        stateless = isinstance(function, FunctionType | BuiltinFunctionType)
-        if stateless and (owner is None or isinstance(owner, ModuleType)):
-            with self._adding:
-                self._known[id(function)] = known
-                if len(self._known) > _FUNCTIONS_KEPT:
-                    self._known.popitem(last=False)
-        return known.shared
+@functools.lru_cache(2**14)
+def _marshalled(code: CodeType, _file: str) -> bytes:
+    return marshal.dumps(code)

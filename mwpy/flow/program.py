@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from mwpy.common import posix
 from mwpy.common.scratch import remove, scratch_folder
 from mwpy.flow.program_watch import Ending, watch
-from mwpy.flow.worker import Evicted
+from mwpy.flow.task import Evicted
 
 MAX_STREAM_BYTES = 16 * 2**20
 MAX_FILES_BYTES = 400 * 2**20

@@ -1,134 +1,233 @@
-"""A call as a task, and the worker that makes it."""
+"""The worker that makes calls."""
 
 import contextlib
-import faulthandler
-import functools
-import inspect
 import os
-import threading
+import pickle
+import time
 import traceback
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
+import psutil
+
 from mwpy.common import posix
-from mwpy.flow.packing import pack, unpack, unpack_arguments
-from mwpy.shipping.pickling import Code
-from mwpy.task import Task
+from mwpy.errors import TimeIsUp
+from mwpy.flow import generators, reads
+from mwpy.flow.earlier_reads import EarlierReads
+from mwpy.flow.inline import InlineNamespaces, is_inline
+from mwpy.flow.observing import Observer
+from mwpy.flow.restoring import Loaded, Namespaces
+from mwpy.flow.results import pack_exception, pack_result
+from mwpy.flow.stdout import ForwardedStdout
+from mwpy.flow.surroundings import WorkersSurroundings, scheduler_job
+from mwpy.flow.task import NO_MARK, CallTask, Ending, Evicted, Payload
+from mwpy.flow.unpacking import Context, Received
+from mwpy.flow.watch import Watch
 from mwpy.worker import Worker
 
-WATCHDOG_EXIT = "exited with code 1"
-_WATCHDOG_SECONDS = 2.0
-
-Payload = bytes | list[Any]  # A packed value, or the name and digest under which it is published.
-
-
-class Evicted(BaseException):
-    """The machine is being taken back, so what the call did says nothing about the call."""
+_SIGNAL_SECONDS = 0.05  # A scheduler signals the processes of a job one after another.
+_SHORTEST_PROGRAM_SECONDS = 0.001
+_OURS = str(Path(__file__).parents[1])
 
 
-class _TimeIsUp(BaseException):
-    """Not an Exception, which the call might catch."""
-
-
-class CallTask(Task):
-    """One try of a call."""
-
-    work: list[Any]  # Its number, priority, time-out, function, arguments and inputs.
-    outcome: Any  # A packed result; a packed exception with its traceback; or None if evicted.
-
-    def __init__(self, work: list[Any]) -> None:
-        self.work = work
-
-    def pack_work(self) -> Any:
-        return self.work
-
-    def unpack_work(self, data: Any) -> None:
-        self.work = data
-
-    def pack_result(self) -> Any:
-        return self.outcome
-
-    def unpack_result(self, data: Any) -> None:
-        self.outcome = data
+class _InitializerFailed(Exception):
+    pass
 
 
 class CallWorker(Worker):
-    """Makes calls. It keeps one unpacked value for each published name, checked by its digest."""
+    """Makes each call among the variables and the surroundings that came with it."""
 
     def unpack_worker_init_data(self, data: Any) -> None:
-        self._opened: dict[str, tuple[bytes, Any]] = {}
-        self._small_function = functools.lru_cache(256)(unpack)
+        secret = None
+        with contextlib.suppress(OSError):
+            secret = Path(os.fsdecode(data["secret_file"])).read_bytes()
+        self._is_own = secret is not None and scheduler_job() in ("", data["job"])
+        self._mark = secret if secret and self._is_own else NO_MARK
+        self._is_portable = not (self._is_own or data["allows_all"])
+        self._is_inline = is_inline(secret)
+        # No scheduler evicts the workers that the script has started on its own machine.
+        self._is_local = self._is_own and data["pid"] in (p.pid for p in psutil.Process().parents())
+        self._stdout = ForwardedStdout(self._send_printed) if self._is_local else None
+        self._surroundings = WorkersSurroundings(secret, self._is_inline)
+        self._namespaces = InlineNamespaces() if self._is_inline else Namespaces()
+        self._earlier = EarlierReads(self._namespaces.finder)
+        self._published: dict[str, tuple[bytes, Received]] = {}
+        self._snapshot: tuple[Payload, Loaded] | None = None
+        self._function: tuple[Payload, Context, Any, Watch] | None = None
+        self._initialized_at = -1  # The count of the namespaces' resets.
+        self._seeded: set[str] = set()  # The global generators that the initializer has seeded.
+        self._children_usage = posix.usage_of_ended_children()
 
     def execute_task(self, task: CallTask) -> None:
-        _, _, timeout, function, arguments, *inputs = task.work
+        started = time.monotonic()
         try:
-            call = (self._small_function if type(function) is bytes else self._open)(function)
-            args, kwargs = unpack_arguments(arguments, inputs and [*map(self._open, inputs)])
-            if timeout:
-                with _time_limit(timeout):
-                    value = call(*args, **kwargs)
-            else:
-                value = call(*args, **kwargs)
-            task.outcome = pack(value, Code.READERS_CLASSES)
+            task.outcome = self._try(*task.work[2:])
         except Evicted:
-            task.outcome = None
-        except _TimeIsUp as error:
-            late = TimeoutError(f"the call took over {timeout:g} s")
-            task.outcome = _raised(late.with_traceback(error.__traceback__))
+            task.outcome = [Ending.EVICTED]
+        except _InitializerFailed as failure:
+            task.outcome = [Ending.BROKEN, _traceback(failure.args[0])]
+            self.mark_failed(f"the initializer raised {_brief(failure.args[0])}")
+        except TimeIsUp as error:
+            late = TimeoutError(f"the call took over {task.work[5]:g} s")
+            task.outcome = self._raised(late.with_traceback(error.__traceback__))
         except BaseException as error:
-            if not isinstance(error, Exception) and type(error).__module__.startswith("mwpy."):
-                raise  # The inline transport's master is unwinding.
-            task.outcome = _raised(error)
+            if self._is_inline and type(error).__module__.startswith("mwpy.server."):
+                raise  # The master is unwinding.
+            task.outcome = self._raised(error)
+        if self._is_inline:
+            self._surroundings.return_to_folder()
+        elif not self._is_local and time.monotonic() - started > _SHORTEST_PROGRAM_SECONDS:
+            self._await_signal()
+        if self._mwpy.was_signalled():  # So may the processes that the call started have been.
+            task.outcome = [Ending.EVICTED]
+        if self._stdout and self._stdout.held:
+            task.outcome = [Ending.PRINTED, self._mark + self._stdout.take(), task.outcome]
 
-    def _open(self, payload: Payload) -> Any:
+    def _try(
+        self,
+        snapshot: Payload,
+        function: Payload,
+        arguments: Payload,
+        timeout: float | None = None,
+        drawn: Any = (),
+        results: Any = (),
+        remembering: Any = None,
+    ) -> Any:
+        loaded = self._open_snapshot(snapshot)
+        self._surroundings.enter(loaded.layout.surroundings)
+        if remembering is None:
+            context = self._enter(loaded, drawn, results, remembers=False)
+            return self._call(context, function, arguments, timeout)
+        words, expected, is_declared = remembering
+        environment = self._surroundings.given_environment()
+        if expected is not None and reads.are_unchanged(expected, os.getcwd(), environment):
+            return [Ending.UNCHANGED]
+        context = self._enter(loaded, drawn, results, remembers=True)
+        observer = Observer(environment, self._is_inline)
+        observer.mention([*map(os.fsdecode, words), *loaded.layout.words])
+        uses_earlier = loaded.layout.uses_earlier_reads
+        with self._earlier.around_a_call(observer, uses_earlier), observer.observing():
+            packed = self._call(context, function, arguments, timeout)
+        is_known = observer.is_steady and (observer.is_complete or is_declared)
+        return [Ending.RETURNED, packed, reads.as_list(observer.reads) if is_known else None]
+
+    def _call(self, context: Context, head: Payload, arguments: Payload, timeout: Any) -> bytes:
+        function = self._open_function(context, head)
+        if type(arguments) is bytes and b"mwpy" not in arguments:
+            args, kwargs = pickle.loads(arguments)
+        else:
+            args, kwargs = context.load(self._receive(arguments))
+        if timeout:
+            with self._mwpy.time_limit(timeout):
+                value = function(*args, **kwargs)
+        else:
+            value = function(*args, **kwargs)
+        if getattr(value, "returncode", 0) and type(value).__name__ == "ProgramResult":
+            self.mark_failed(f"the program exited with code {value.returncode}")
+        classes = self._namespaces.classes
+        return self._mark + pack_result(value, classes, portable=self._is_portable)
+
+    def _open_snapshot(self, payload: Payload) -> Loaded:
+        if self._snapshot is None or self._snapshot[0] != payload:
+            loaded = self._namespaces.open(self._receive(payload))
+            if self._namespaces.drop_outdated(loaded):
+                self._published, self._function = {}, None
+                self._earlier = EarlierReads(self._namespaces.finder)
+            self._snapshot = payload, loaded
+        return self._snapshot[1]
+
+    def _enter(self, loaded: Loaded, drawn: Any, results: Any, *, remembers: bool) -> Context:
+        inputs = {}
+        for key, name, pickled in drawn:
+            is_kept = name is not None and (name in self._seeded or self._is_inline)
+            inputs[key] = (
+                generators.global_generator(name) if is_kept else generators.restore(name, pickled)
+            )
+        if self._namespaces.is_in_place(loaded):
+            context = self._namespaces.enter(loaded, inputs)
+        else:
+            self._function = None
+            with self._recorded(self._earlier.of_imports if remembers else None):
+                context = self._namespaces.enter(loaded, inputs)
+            self._surroundings.return_to_folder()
+        if self._initialized_at != self._namespaces.resets:
+            if loaded.initializer.data:
+                with self._recorded(self._earlier.of_initializer if remembers else None):
+                    self._initialize(loaded, context)
+            self._initialized_at = self._namespaces.resets
+        for key, packed in results:
+            inputs[key] = context.load_result(packed)
+        return context
+
+    def _initialize(self, loaded: Loaded, context: Context) -> None:
+        before = generators.global_states()
+        try:
+            with self._surroundings.settling(), self._namespaces.settling(loaded):
+                initializer, arguments = context.load(loaded.initializer)
+                initializer(*arguments)
+        except (Exception, SystemExit) as error:
+            raise _InitializerFailed(error) from None
+        self._seeded = {
+            n for n, state in generators.global_states().items() if state != before.get(n)
+        }
+
+    @contextlib.contextmanager
+    def _recorded(self, into: reads.Reads | None) -> Iterator[None]:
+        if into is None:
+            yield
+            return
+        observer = Observer(self._surroundings.given_environment(), self._is_inline)
+        with observer.observing():
+            yield
+        into.update(observer.reads | into)
+
+    def _open_function(self, context: Context, payload: Payload) -> Any:
+        """One that holds nothing which a call could change is used again."""
+        known = self._function
+        if known is not None and known[0] == payload and known[1] is context and known[3].holds():
+            return known[2]
+        received = self._receive(payload)
+        function, watch = context.load(received), Watch()
+        is_constant = not received.parts and b"call_input" not in received.data
+        is_constant = is_constant and watch.constant(function)
+        self._function = (payload, context, function, watch) if is_constant else None
+        return function
+
+    def _receive(self, payload: Payload) -> Received:
         if isinstance(payload, bytes):
-            return unpack(payload)
+            return Received(payload)
         name, digest = payload
-        if name not in self._opened or self._opened[name][0] != digest:
-            present_digest, packed = self.published[name]
+        if isinstance(name, bytes):
+            return Received(name, [*map(self._receive, digest)])
+        if name not in self._published or self._published[name][0] != digest:
+            present_digest, data, parts = self.published[name]
             if present_digest != digest:  # Only a late copy of a finished call can meet this.
                 raise Evicted
-            self._opened[name] = digest, unpack(packed)
-        return self._opened[name][1]
+            self._published[name] = digest, Received(data, [*map(self._receive, parts)])
+        return self._published[name][1]
+
+    def _raised(self, error: BaseException) -> list[Any]:
+        self.mark_failed(_brief(error))
+        forms = pack_exception(error, self._namespaces.classes, portable=self._is_portable)
+        return [Ending.RAISED, _traceback(error), [self._mark + each for each in forms]]
+
+    def _send_printed(self, printed: bytes) -> None:
+        self.notify(self._mark + printed)
+
+    def _await_signal(self) -> None:
+        """The call's own processes may have had an eviction's signal before this one."""
+        before, self._children_usage = self._children_usage, posix.usage_of_ended_children()
+        if self._children_usage != before:
+            time.sleep(_SIGNAL_SECONDS)
 
 
-def module_being_imported() -> str | None:
-    """The module that this thread is importing for a call, if it is."""
-    importing = None
-    for frame, _ in traceback.walk_stack(inspect.currentframe()):
-        if frame.f_code.co_name == "<module>":
-            importing = importing or frame.f_globals.get("__name__")
-        elif frame.f_code is CallWorker.execute_task.__code__:
-            return importing
-    return None
-
-
-def _raised(error: BaseException) -> list[Any]:
+def _traceback(error: BaseException) -> str:
     summary = traceback.TracebackException.from_exception(error)
-    theirs = [frame for frame in summary.stack if frame.filename not in (__file__, posix.__file__)]
+    theirs = [frame for frame in summary.stack if not frame.filename.startswith(_OURS + os.sep)]
     summary.stack = traceback.StackSummary.from_list(theirs)
-    text = "".join(summary.format())
-    try:
-        unpack(pack(error))
-        packed = pack(error, Code.READERS_CLASSES)
-    except Exception:
-        packed = pack(RuntimeError(f"{type(error).__name__}: {error}"))
-    return [packed, text]
+    return "".join(summary.format()).encode(errors="backslashreplace").decode()
 
 
-@contextlib.contextmanager
-def _time_limit(seconds: float) -> Iterator[None]:
-    """Compiled code may never let the alarm's handler run, so a watchdog then ends the process."""
-    if threading.current_thread() is not threading.main_thread():  # The inline transport.
-        yield
-        return
-
-    def ring() -> None:
-        raise _TimeIsUp
-
-    with open(os.devnull, "w") as nowhere, posix.alarm(seconds, ring):
-        faulthandler.dump_traceback_later(seconds + _WATCHDOG_SECONDS, exit=True, file=nowhere)
-        try:
-            yield
-        finally:
-            faulthandler.cancel_dump_traceback_later()
+def _brief(error: BaseException) -> str:
+    return ascii(traceback.format_exception_only(error)[0].strip()[:300])[1:-1]

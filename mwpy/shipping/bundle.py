@@ -16,6 +16,7 @@ from mwpy.shipping.sources import find_file, module_of
 from mwpy.shipping.user_code import OURS, SCRIPT_NAMES, is_installed
 
 CODE_FOLDER, FRAMEWORK_FOLDER = "mwpy-code", "mwpy-framework"
+FRAMEWORK = *OURS, "cloudpickle"  # If loaded they travel, so that both ends have the same release.
 MAX_FILES_BYTES = 2**30
 _CODE_SUFFIXES = ".py", ".so"
 
@@ -33,7 +34,7 @@ def gather_contents(connect: Mapping[str, Any], run_dir: Path) -> BundleContents
     app = App(**connect["app"])
     code: dict[str, Path] = {}
     for name, file in _loaded_code(app):
-        folder = FRAMEWORK_FOLDER if name.parts[0] in OURS else CODE_FOLDER
+        folder = FRAMEWORK_FOLDER if name.parts[0] in FRAMEWORK else CODE_FOLDER
         code.setdefault(f"{folder}/{name}", file)
     for name, file in _sibling_code(app):
         if name.parts[0] not in OURS:
@@ -82,8 +83,7 @@ def _loaded_code(app: App) -> Iterator[tuple[Path, Path]]:
         fields = getattr(module, "__dict__", {})
         file = fields.get("__file__")
         for place in map(Path, fields.get("__path__") or ([file] if isinstance(file, str) else [])):
-            # Ours always travel, so that both ends have the same release.
-            if name not in OURS and is_installed(place):
+            if name not in FRAMEWORK and is_installed(place):
                 continue
             if place.is_dir():
                 for found in _files_in(place):

@@ -1,10 +1,12 @@
 import asyncio
 import concurrent.futures as futures
 import ctypes
+import json
 import operator
 import os
 import runpy
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -85,13 +87,82 @@ def test_an_exception_has_its_type_and_the_remote_traceback(pool):
     with pytest.raises(Local, match="mine") as caught:
         pool.submit(fail, Local, "mine").result()
     assert "raise error(*details)" in str(caught.value.__cause__)
-    assert "Awkward: ab" in str(pool.submit(fail, Awkward, "a", "b").exception())
+    assert repr(pool.submit(fail, Awkward, "a", "b").exception()) == "Awkward('ab')"
     assert isinstance(pool.submit(threading.Lock).exception(), TypeError)
     assert isinstance(pool.submit(str, threading.Lock()).exception(), TypeError)
     assert isinstance(pool.submit(sys.exit, 3).exception(), SystemExit)
     assert isinstance(pool.submit(fail, KeyboardInterrupt).exception(), KeyboardInterrupt)
     assert isinstance(pool.options(requires={"a": []}).submit(int).exception(), TypeError)
     assert "signal 11" in str(pool.submit(ctypes.string_at, 0).exception())
+
+
+def test_an_exception_keeps_its_type_whatever_it_holds(pool):
+    class Busy(OSError):
+        def __init__(self, resource, *, tries=3):
+            super().__init__(16, f"busy after {tries} tries")
+            self.resource, self.tries = resource, tries
+
+    def fail(group):
+        error = Busy(threading.Lock(), tries=5)
+        raise ExceptionGroup("all", [Busy("file")]) if group else error
+
+    error = pool.submit(fail, False).exception()
+    assert (type(error), error.errno, error.tries) == (Busy, 16, 5)
+    assert str(error) == "[Errno 16] busy after 5 tries" and "lock" in error.resource
+    assert pool.submit(fail, True).exception().exceptions[0].resource == "file"
+    assert pool.submit(json.loads, "[1,").exception().pos == 3
+    assert pool.submit(open, "gone").exception().filename == "gone"
+
+
+def test_a_result_that_cannot_be_unpickled_is_an_exception(pool):
+    class Unloadable:
+        def __reduce__(self):
+            return int, ("no number",)
+
+    async def in_asyncio():
+        await asyncio.get_running_loop().run_in_executor(pool, Unloadable)
+
+    with pytest.raises(ValueError, match="no number"):
+        asyncio.run(in_asyncio())
+
+
+def test_what_a_call_prints_is_the_script_s_output(pool, capsys):
+    pool.submit(lambda: [print(number) for number in range(5000)]).result()
+    assert capsys.readouterr().out.split() == list(map(str, range(5000)))
+
+
+def test_a_failing_initializer_breaks_the_pool(caplog):
+    with mwpy.Executor(1, initializer=int, initargs=["no number"]) as pool:
+        assert "no number" in str(pool.submit(int).exception().__cause__)
+        with pytest.raises(futures.BrokenExecutor):
+            pool.submit(int)
+    assert "no number" in caplog.text
+
+
+def test_a_killed_process_costs_its_call_nothing(pool, gate):
+    [call] = gate.hold(pool.options(duplicable=False), "a")
+    os.kill(int(wait_until(Path("a.started").read_text)), signal.SIGKILL)
+    gate.open()
+    assert call.result() == "a"
+
+
+@pytest.mark.parametrize("delay", [0, 0.01])
+def test_a_call_that_an_eviction_cuts_short_runs_again(shell, delay):
+    def simulate():
+        script = "echo first; [ -e started ] || { echo $$ >started; exec sleep 60; }; echo second"
+        return subprocess.run(["sh", "-c", script], capture_output=True).stdout.split()
+
+    with mwpy.Executor(0, run_dir="run") as pool:
+        worker = shell.mwpy("worker", pool.pool_dir, env=os.environ | {"SLURM_JOB_ID": "1"})
+        call = pool.submit(simulate)
+        program = int(wait_until(lambda: Path("started").exists() and Path("started").read_text()))
+        others = [each for each in worker.descendants() if each.pid != program]
+        os.kill(program, signal.SIGTERM)
+        time.sleep(delay)  # A scheduler signals them one after another.
+        for process in *others, worker.process:
+            process.terminate()
+        shell.mwpy("worker", pool.pool_dir)
+        assert call.result(60) == [b"first", b"second"]
 
 
 def test_a_callback_may_wait_for_a_lock_or_a_future(pool):
@@ -114,6 +185,18 @@ def test_a_callback_may_wait_for_a_lock_or_a_future(pool):
         assert waiting.cancel()
         assert seen == [threading.current_thread()]
     assert told.result(60) == 2
+
+
+def test_a_killed_script_leaves_no_temporary_file(shell):
+    words = ["sh", "-c", f"echo >{Path('on').absolute()}; sleep 60"]
+    script = f"import mwpy; mwpy.Executor(1).run({words}).result()"
+    Path("tmp").mkdir()
+    variables = os.environ | {"TMPDIR": str(Path("tmp").absolute())}
+    command = shell.start(sys.executable, "-c", script, env=variables)
+    wait_until(Path("on").exists, "the program")
+    processes = command.descendants()
+    command.popen.terminate()
+    wait_until(lambda: not os.listdir("tmp") and not any(map(is_alive, processes)), "clearing up")
 
 
 def test_a_dropped_executor_finishes_its_calls_and_ends():
@@ -214,6 +297,7 @@ def test_retries_and_time_outs(pool):
     assert brief.submit(abs, -1).result() == 1
     calls = brief.submit(time.sleep, 3600), brief.submit(sum, range(10**14))
     assert [type(each.exception()) for each in calls] == [TimeoutError] * 2
+    assert pool.options(timeout=600).submit(os._exit, 1).exception().kind == "crash"
 
 
 def test_shared_data_and_functions_cross_the_wire_once(pool, monkeypatch):
@@ -221,12 +305,13 @@ def test_shared_data_and_functions_cross_the_wire_once(pool, monkeypatch):
 
     sizes, send = [], ZmqListener.send
     monkeypatch.setattr(ZmqListener, "send", lambda *a: sizes.append(len(a[2])) or send(*a))
-    captured, shared = np.arange(2**17), pool.share(np.ones(2**17))
+    captured, shared, offset = np.arange(2**17), pool.share(np.ones(2**17)), 0
 
     def use(data, n):
-        return data[n] + captured[n]
+        return data[n] + captured[n] + offset
 
-    assert [pool.submit(use, shared, n).result() for n in range(20)] == list(range(1, 21))
+    for offset in range(20):  # A change to another variable does not send the array again.
+        assert pool.submit(use, shared, 3).result() == 4 + offset
     assert 2 * 2**20 < sum(sizes) < 2.1 * 2**20
 
 
@@ -250,6 +335,8 @@ def test_a_stopped_pool_breaks_its_futures():
         assert isinstance(last.exception(60), futures.BrokenExecutor)
         with pytest.raises(futures.BrokenExecutor):
             pool.submit(int)
+    with pytest.raises(ValueError, match="max_workers must be"):
+        mwpy.Executor(max_workers=0)
     with pytest.raises(mwpy.UsageError, match="workers must be"):
         mwpy.Executor(-1)
 

@@ -1,5 +1,6 @@
 """A script that is run again skips what has finished, and only that."""
 
+import contextlib
 import os
 import shutil
 import sqlite3
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import mwpy
+from mwpy.flow.result_cache import ResultCache
 
 SCRIPT = """
 import dataclasses, enum, functools, os, pathlib, sys, typing
@@ -194,6 +196,42 @@ def test_a_damaged_result_runs_again_and_a_newer_format_is_refused():
     change("PRAGMA user_version = 99")
     with pytest.raises(mwpy.UsageError, match="format 99"):
         mwpy.Executor(0, run_dir="run")
+
+
+def test_a_damaged_page_costs_only_its_own_results():
+    def draws():
+        with remembering() as pool:
+            return list(pool.map(os.urandom, [10_000, *[200] * 99]))
+
+    file, first = Path("run/calls.sqlite"), draws()
+    sound = file.read_bytes()
+    for page in range(len(sound) // 4096):
+        file.write_bytes(sound[: page * 4096] + bytes(4096) + sound[(page + 1) * 4096 :])
+        with (
+            contextlib.closing(ResultCache(file.parent)) as cache,
+            sqlite3.connect(":memory:") as db,
+        ):
+            db.deserialize(sound)
+            found = [cache.get(key) for (key,) in db.execute("SELECT key FROM calls")]
+        assert sum(each is None for each in found) <= 4096 // 200
+    file.write_bytes(sound[:4096] + bytes(4096) + sound[8192:])
+    assert draws() == first and Path("run/calls.damaged.sqlite").exists()
+
+
+def test_what_the_executor_did_not_make_stays():
+    for name in "run/pool/run.json", "run/pool-2/notes.txt":
+        Path(name).parent.mkdir(parents=True)
+        Path(name).write_text('{"app": {"module": "other"}}')
+    for _ in range(2):
+        with remembering() as pool:
+            assert pool.pool_dir.name == "pool-3"
+            with open(pool.pool_dir / "mine", "a") as file:
+                file.write("x")
+    assert Path("run/pool-3/mine").read_text() == "xx"
+    assert [os.listdir(f"run/{each}") for each in ("pool", "pool-2")] == [
+        ["run.json"],
+        ["notes.txt"],
+    ]
 
 
 def test_a_result_that_was_stored_in_format_1_is_recalled():

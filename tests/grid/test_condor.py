@@ -222,3 +222,29 @@ def test_the_master_as_a_job_resumes_and_takes_its_workers_with_it(user):
     eventually(lambda: not user.condor_jobs(), "the run to end")
     outcome = json.loads((user.run_dir / "master.out").read_text().splitlines()[-1])
     assert (outcome["result"], outcome["stats"]["restarts"]) == (True, 2)
+
+
+SEARCH = """
+import mwpy, settings
+from sklearn.datasets import load_iris
+from sklearn.model_selection import GridSearchCV
+from sklearn.svm import SVC
+
+def search():
+    found = GridSearchCV(SVC(), {"C": [0.01, 1, 100]}).fit(*load_iris(return_X_y=True))
+    return found.cv_results_["mean_test_score"].tolist()
+
+serial = search()
+with mwpy.Executor(0, condor=2, listen="127.0.0.1") as pool, mwpy.joblib_backend(pool):
+    assert search() == serial
+    assert [pool.submit(settings.rate).result() for settings.RATE in (1, 2)] == [1, 2]
+    print(pool.submit(lambda: print).exception())
+"""
+
+
+def test_a_grid_search_runs_on_jobs_that_cannot_send_code(user):
+    (user.folder / "settings.py").write_text("RATE = 0\ndef rate(): return RATE")
+    script = user.start(user.python, "-c", SEARCH)
+    assert script.wait(PATIENCE_SECONDS) == 0, script.stderr
+    assert "holds a print" in script.stdout
+    assert not user.condor_jobs()

@@ -1,0 +1,86 @@
+"""What another program may read, as far as its command and its scripts show."""
+
+import contextlib
+import os
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from mwpy.flow.reads import is_of_this_process
+
+SYSTEM_FOLDERS = "/bin/", "/sbin/", "/lib", "/usr/bin/", "/usr/sbin/", "/usr/lib", "/etc/"
+_WORD = re.compile(r"[\w./~+@%-]+")
+_COMMAND = re.compile(
+    r"(?:^|[;|&(`]|\b(?:exec|then|do|else|env|time))\s*([\w.+-]+)(?=\s|$|[;|&)`])", re.M
+)
+_VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)|[\"']([A-Z][A-Z0-9_]+)[\"']")
+_SCRIPTS = ".sh", ".bash", ".py", ".pl", ".r", ".jl", ".m", ".rb", ".awk", ".gms", ".run"
+_MOST_SCANNED_BYTES = 2**25
+_MOST_WORDS = 5000
+
+
+@dataclass
+class Mentions:
+    """The paths are as they would be opened from `folder`."""
+
+    folder: str
+    environment: Mapping[str, str]
+    paths: dict[str, bool] = field(default_factory=dict)  # With whether the command itself has it.
+    programs: set[str] = field(default_factory=set)  # By their names on the PATH.
+    variables: set[str] = field(default_factory=set)
+    _scanned: set[str] = field(default_factory=set)
+
+    def add_command(self, words: Sequence[str]) -> None:
+        self._add_program(words[0])
+        for word in words:
+            self._add_path(word, True)
+            self._add_text(word, "", is_command=True)
+
+    def _add_text(self, text: str, home: str, is_command: bool = False) -> None:
+        named = {plain or quoted for plain, quoted in _VARIABLE.findall(text)}
+        self.variables |= {name for name in named if not is_of_this_process(name)}
+        words = list(dict.fromkeys(_WORD.findall(text)))[:_MOST_WORDS]
+        self._add_variables_among(words)
+        for name in dict.fromkeys(_COMMAND.findall(text)):
+            self._add_program(name)
+        for word in words:
+            self._add_path(word, is_command)
+            module = word.replace(".", "/") + ".py"
+            for path in os.path.join(home, module), os.path.join(home, word.lstrip("/")):
+                self._add_path(path, False)
+
+    def _add_variables_among(self, words: Sequence[str]) -> None:
+        self.variables |= {n for n in self.environment.keys() & words if not is_of_this_process(n)}
+
+    def _add_program(self, name: str) -> None:
+        if "/" in name or name in self.programs:
+            return
+        if found := shutil.which(name, path=self.environment.get("PATH", os.defpath)):
+            self.programs.add(name)
+            self._scan(found)
+
+    def _add_path(self, path: str, is_command: bool) -> None:
+        if "\0" in path or not path.strip("./") or path in self.paths:
+            return
+        path = os.path.expanduser(path)
+        if os.path.isfile(full := os.path.join(self.folder, path)):
+            self.paths[path] = is_command
+            self._scan(full)
+        elif is_command and _WORD.fullmatch(path) and ("." in path or os.path.isdir(full)):
+            self.paths[path] = True
+
+    def _scan(self, file: str) -> None:
+        is_code = os.access(file, os.X_OK) or file.lower().endswith(_SCRIPTS)
+        is_python = os.path.basename(file).startswith("python")
+        if file in self._scanned or not is_code or is_python or file.startswith(SYSTEM_FOLDERS):
+            return
+        self._scanned.add(file)
+        with contextlib.suppress(OSError), open(file, "rb") as opened:
+            content = opened.read(_MOST_SCANNED_BYTES)
+            if b"\0" in content[:1024]:  # A compiled program has the names that it looks up.
+                self._add_variables_among(
+                    [n for n in self.environment if os.fsencode(n) + b"\0" in content]
+                )
+            else:
+                self._add_text(os.fsdecode(content), os.path.dirname(file))

@@ -1,0 +1,94 @@
+"""Random generators that calls use. A call gets one's state, and the script's own moves on."""
+
+import functools
+import hashlib
+import importlib
+import pickle
+import random
+import sys
+from typing import Any
+
+GLOBAL = "random", "numpy.random"  # The modules whose functions share a generator.
+_WORDS = 2**32
+
+
+def is_generator(item: object) -> bool:
+    if issubclass(type(item), random.Random):
+        return not isinstance(item, random.SystemRandom)
+    module = sys.modules.get("numpy.random")
+    return module is not None and issubclass(type(item), (module.BitGenerator, module.RandomState))
+
+
+def global_generator(module_name: str) -> Any:
+    return importlib.import_module(module_name).random.__self__
+
+
+def global_name(item: object) -> str | None:
+    return next((n for n in GLOBAL if n in sys.modules and item is global_generator(n)), None)
+
+
+def global_states() -> dict[str, bytes]:
+    return {name: pickle.dumps(global_generator(name)) for name in GLOBAL if name in sys.modules}
+
+
+def take(generator: Any) -> list[Any]:
+    """What `restore` needs. The generator gets a state that follows from this one, and is apart."""
+    name = global_name(generator)
+    if name and not _is_seeded(generator):
+        return [name, None]  # So that it does not keep the call from being remembered.
+    taken = [name, pickle.dumps(generator)]
+    if isinstance(generator, random.Random):
+        generator.seed(generator.getrandbits(256))
+        return taken
+    import numpy
+
+    bits = getattr(generator, "_bit_generator", generator)
+    fresh = type(bits)(numpy.random.SeedSequence(bits.random_raw(8).tolist()))
+    if bits is generator:
+        generator.__setstate__(fresh.__getstate__())  # With the sequence from which it spawns.
+    else:
+        generator.set_state(fresh.state)
+    return taken
+
+
+def digest_of(pickled: bytes | None) -> bytes:
+    return hashlib.sha256(pickled or b"").digest()
+
+
+def restore(name: str | None, pickled: bytes | None) -> Any:
+    copy = pickle.loads(pickled) if pickled else None
+    if name is None:
+        return copy
+    generator = global_generator(name)
+    if copy is None:
+        generator.seed()  # An earlier call may have seeded it.
+    elif name == "random":
+        generator.setstate(copy.getstate())
+    else:
+        generator.set_state(copy.get_state(legacy=False))
+    return generator
+
+
+def _is_seeded(generator: Any) -> bool:
+    """False if the system's entropy is all that it has had."""
+    if not isinstance(generator, random.Random):
+        return generator._bit_generator.seed_seq is None
+    state = generator.getstate()[1]
+    is_unused = state[0] == 2**31 and state[-1] == 624
+    return not (is_unused and _has_a_long_key(state[:200]))
+
+
+@functools.lru_cache(1)
+def _has_a_long_key(state: tuple[int, ...]) -> bool:
+    """Undo the Mersenne Twister's seeding. A seed's few words repeat, and entropy's do not."""
+
+    def mix(word: int, factor: int) -> int:
+        return (word ^ word >> 30) * factor % _WORDS
+
+    start = [19650218]
+    for at in range(1, len(state)):
+        start.append((mix(start[-1], 1812433253) + at) % _WORDS)
+    places = range(3, len(state))
+    keyed = {at: (state[at] + at) % _WORDS ^ mix(state[at - 1], 1566083941) for at in places}
+    key = {(keyed[at] - (start[at] ^ mix(keyed[at - 1], 1664525))) % _WORDS for at in places[1:]}
+    return len(key) > len(places) - 4

@@ -1,0 +1,299 @@
+"""Watches what a call reads on its worker, through Python's audit events where there are any."""
+
+import contextlib
+import functools
+import os
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from mwpy.flow import ownership
+from mwpy.flow.commands import Mentions
+from mwpy.flow.reads import Reads, digest_of, is_of_this_process
+from mwpy.flow.stack import module_being_imported
+from mwpy.shipping.user_code import is_installed
+
+_NOT_DATA = "/proc/", "/sys/", "/dev/", "/usr/share/", "/usr/lib", "/etc/ld.so"
+_NOT_READERS = "importlib", "_frozen_importlib", "linecache", "tokenize", "zipimport", "pkgutil"
+_PASSING_ON = {"os", "_collections_abc", "collections.abc", __name__}
+_ASKS_PRESENCE = {"exists", "isfile", "isdir", "is_file", "is_dir", "resolve", "samefile"}
+_Environ: Any = type(os.environ)
+
+_observer: "Observer | None" = None
+
+
+class Observer:
+    """For one call. A file counts with the content that it had when it was opened."""
+
+    def __init__(self, environment: Mapping[str, str], only_this_thread: bool) -> None:
+        self.reads: Reads = {}
+        self.is_complete = True  # False if it has read what cannot be compared, such as a socket.
+        self.is_steady = True  # False if a file was changed under it.
+        self._folder = os.getcwd()
+        self._environment = environment
+        self._thread = threading.get_ident() if only_this_thread else None
+        self._busy = threading.local()
+        self._made: set[str] = set()  # Files and folders, which are thus no inputs.
+        self._written: set[str] = set()
+        self._opened: dict[str, object] = {}  # Each with its version then.
+        self._mentioned: dict[str, tuple[str, object]] = {}
+        self._started_a_program_at: int | None = None
+
+    @contextlib.contextmanager
+    def observing(self) -> Iterator[None]:
+        global _observer
+        _listen()
+        originals = os.stat, os.access
+        os.stat, os.access = _observed(os.stat), _observed(os.access)
+        os.environ.__class__, _observer = _ObservedEnviron, self
+        try:
+            yield
+        finally:
+            os.environ.__class__, _observer = _Environ, None
+            os.stat, os.access = originals
+            self._conclude()
+
+    def mention(self, words: Iterable[str]) -> None:
+        """A compiled library opens files unseen, so one that the call names may be an input."""
+        for word in words:
+            if os.path.isfile(word):
+                self._mention(word)
+
+    def on(self, handler: str, *details: Any) -> None:
+        if self._thread not in (None, threading.get_ident()) or vars(self._busy):
+            return
+        self._busy.now = True
+        try:
+            if not _is_setting_up(sys._getframe(1)):
+                getattr(self, handler)(*details)
+        except Exception:  # The call must not notice.
+            self.is_complete = False
+        finally:
+            del self._busy.now
+
+    def _on_open(self, given: Any, _mode: Any, flags: int) -> None:
+        if (name := self._name(given)) is None:
+            return
+        is_read = flags & os.O_ACCMODE != os.O_WRONLY and not flags & (os.O_TRUNC | os.O_EXCL)
+        if flags & os.O_TRUNC or (flags & os.O_CREAT and not os.path.exists(given)):
+            self._on_made(given)
+        elif is_read and not self._is_from_its_program(name):
+            self._read("content", name)
+            self._opened.setdefault(name, self._version(name))
+        if flags & os.O_ACCMODE != os.O_RDONLY:
+            self._written.add(name)
+
+    def _on_opened_by_a_library(self, given: Any) -> None:
+        if isinstance(given, str) and given.startswith("file:"):
+            given = given.removeprefix("file:").partition("?")[0]
+        if given and os.path.isfile(given):
+            self._on_open(given, None, os.O_RDONLY)
+
+    def _on_made(self, given: Any, *_: Any) -> None:
+        if (name := self._name(given)) is not None:
+            self._made.add(name)
+
+    def _on_mkdir(self, given: Any, *_: Any) -> None:
+        self._on_changed(given) if os.path.exists(given) else self._on_made(given)
+
+    def _on_rename(self, source: Any, target: Any, *_: Any) -> None:
+        if self._name(source) is None:
+            self._on_made(target)
+        else:
+            self._on_open(source, None, os.O_RDWR)
+            self._on_made(target)
+
+    def _on_changed(self, given: Any, *_: Any) -> None:
+        self._written.update(filter(None, [self._name(given)]))
+
+    def _on_listing(self, given: Any) -> None:
+        if (name := self._name(given or ".")) is not None:
+            self._read("names", name)
+
+    def _on_stat(self, given: Any, is_presence: bool) -> None:
+        if (name := self._name(given)) is not None and not self._is_from_its_program(name):
+            self._read("presence" if is_presence else "date", name)
+
+    def _on_variable(self, name: str, by_user: bool) -> None:
+        if by_user or not is_of_this_process(name):
+            self._read("variable", name)
+
+    def _on_environment(self) -> None:
+        self._read("environment", "")
+
+    def _on_popen(self, program: Any, words: Any, folder: Any, environment: Any) -> None:
+        words = [words] if isinstance(words, str | bytes | os.PathLike) else words
+        self._started_a_program_at = self._started_a_program_at or time.time_ns()
+        folder = os.path.abspath(os.fsdecode(folder or "."))
+        variables = {os.fsdecode(k): os.fsdecode(v) for k, v in (environment or os.environ).items()}
+        mentions = Mentions(folder, variables)
+        mentions.add_command([os.fsdecode(each) for each in (program or words[0], *words[1:])])
+        for name in mentions.variables:
+            self._read("variable", name)
+        for name in mentions.programs:
+            self._read("program", name)
+        for path in mentions.paths:
+            self._mention(path if folder == os.getcwd() else os.path.join(folder, path))
+
+    def _on_system(self, command: Any) -> None:
+        self._on_popen("sh", ["sh", command], None, None)
+
+    def _on_spawn(self, program: Any, words: Any, environment: Any) -> None:
+        self._on_popen(program, words, None, environment)
+
+    def _on_unseen(self, *_: Any) -> None:
+        self.is_complete = False
+
+    def _mention(self, given: str) -> None:
+        if (name := self._name(given)) is None or name in self._mentioned:
+            return
+        path = Path(self._folder, name)
+        if not path.is_dir():
+            self._mentioned[name] = "content", self._version(name)
+        elif not any(
+            Path(each).is_relative_to(path) for each in (self._folder, tempfile.gettempdir())
+        ):
+            self._mentioned[name] = "dates", self._digest("dates", name)
+
+    def _read(self, kind: str, name: str) -> None:
+        if (kind, name) not in self.reads:
+            self.reads[kind, name] = self._digest(kind, name)
+
+    def _digest(self, kind: str, name: str) -> bytes:
+        return digest_of(kind, name, self._folder, self._environment)
+
+    def _name(self, given: Any) -> str | None:
+        """As the call's first folder has it, or None for what is no input."""
+        if not isinstance(given, str | bytes | os.PathLike):
+            return None
+        path = os.path.abspath(os.fsdecode(given))
+        if path.startswith(_NOT_DATA) or "/__pycache__" in path or is_installed(Path(path)):
+            return None
+        is_inside = path.startswith(self._folder + "/") or path == self._folder
+        name = os.path.relpath(path, self._folder) if is_inside else path
+        is_made = name in self._made or not self._made.isdisjoint(map(str, Path(name).parents))
+        return None if is_made else name
+
+    def _version(self, name: str) -> tuple[int, int, int] | None:
+        with contextlib.suppress(OSError):
+            facts = os.stat(os.path.join(self._folder, name))
+            return facts.st_ctime_ns, facts.st_ino, facts.st_size
+        return None
+
+    def _is_from_its_program(self, name: str) -> bool:
+        started, version = self._started_a_program_at, self._version(name)
+        return started is not None and version is not None and version[0] >= started
+
+    def _conclude(self) -> None:
+        for name, version in self._opened.items():
+            self.reads.pop(("date", name), None)
+            if name not in self._written | self._made and self._version(name) != version:
+                self.is_steady = False
+        outputs = self._written | self._made
+        folders = {str(each) for name in outputs for each in Path(name).parents}
+        for kind, name in list(self.reads):  # Such as the test that `os.makedirs` makes.
+            if (
+                kind == "presence"
+                and name in folders | outputs
+                and Path(self._folder, name).is_dir()
+            ):
+                del self.reads[kind, name]
+        for name, (kind, before) in self._mentioned.items():
+            now = self._version(name) if kind == "content" else self._digest(kind, name)
+            if now == before and name not in outputs:  # Otherwise it is an output.
+                self._read(kind, name)
+
+
+class _ObservedEnviron(_Environ):  # type: ignore[misc]
+    def __getitem__(self, name: str) -> Any:
+        asker = _asker()
+        if (
+            _observer is not None
+            and isinstance(name, str)
+            and asker.f_lasti != _copying.get(id(asker))
+        ):
+            _observer.on("_on_variable", name, _is_users(asker))
+        return super().__getitem__(name)
+
+    def __iter__(self) -> Any:
+        asker = _asker()
+        _copying.clear()
+        _copying[id(asker)] = asker.f_lasti  # The values are read in the same step.
+        if _observer is not None and _is_users(asker):
+            _observer.on("_on_environment")
+        return super().__iter__()
+
+
+_copying: dict[int, int] = {}
+_HANDLERS = {
+    "open": "_on_open",
+    "sqlite3.connect": "_on_opened_by_a_library",
+    "ctypes.dlopen": "_on_opened_by_a_library",
+    "os.mkdir": "_on_mkdir",
+    "os.rename": "_on_rename",
+    "os.remove": "_on_changed",
+    "os.utime": "_on_changed",
+    "os.listdir": "_on_listing",
+    "os.scandir": "_on_listing",
+    "subprocess.Popen": "_on_popen",
+    "os.system": "_on_system",
+    "os.posix_spawn": "_on_spawn",
+    "os.fork": "_on_unseen",
+    "socket.connect": "_on_unseen",
+    "socket.sendto": "_on_unseen",
+}
+
+
+@functools.cache
+def _listen() -> None:
+    """Once, since an audit hook cannot be removed."""
+
+    def on_event(event: str, details: tuple[Any, ...]) -> None:
+        if event in _HANDLERS and _observer is not None:
+            _observer.on(_HANDLERS[event], *details)
+
+    sys.addaudithook(on_event)
+
+
+@functools.cache
+def _observed(function: Callable[..., Any]) -> Any:
+    """For those that raise no audit event."""
+
+    @functools.wraps(function)
+    def observed(path: Any, *arguments: Any, **options: Any) -> Any:
+        if _observer is not None and options.get("dir_fd") is None:
+            caller = sys._getframe(1)
+            names = {frame.f_code.co_name for frame in (caller, caller.f_back) if frame}
+            is_presence = function.__name__ == "access" or not names.isdisjoint(_ASKS_PRESENCE)
+            _observer.on("_on_stat", path, is_presence)
+        return function(path, *arguments, **options)
+
+    for able in os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks:
+        able.update([observed] if function in able else ())
+    return observed
+
+
+def _asker() -> FrameType:
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__") in _PASSING_ON:
+        frame = frame.f_back
+    return frame
+
+
+def _is_users(frame: FrameType) -> bool:
+    return ownership.is_users(frame.f_globals.get("__name__"))
+
+
+def _is_setting_up(frame: FrameType) -> bool:
+    """Whether Python is finding code, or a library is being imported."""
+    while frame.f_back and frame.f_globals.get("__name__") == __name__:
+        frame = frame.f_back
+    if str(frame.f_globals.get("__name__")).startswith(_NOT_READERS):
+        return True
+    importing = module_being_imported(frame)
+    return importing is not None and not ownership.is_users(importing)

@@ -1,0 +1,183 @@
+"""The state of the process around a call: its folder, its environment and a few settings."""
+
+import contextlib
+import hashlib
+import os
+import pickle
+import secrets
+import sys
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, NamedTuple
+
+from mwpy.flow.stack import module_being_imported
+from mwpy.shipping.bundle import FRAMEWORK_FOLDER
+from mwpy.shipping.user_code import added_import_paths
+
+_DECIMAL = "prec", "rounding", "Emin", "Emax", "capitals", "clamp", "traps"
+_NONCE_BYTES = 16
+_RAW_ENVIRONMENT: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
+
+
+def _decimal_context(module: Any) -> dict[str, Any]:
+    fields = {name: getattr(module.getcontext(), name) for name in _DECIMAL}
+    return fields | {"traps": dict(fields["traps"])}
+
+
+# The settings of libraries that change what arithmetic gives: how to read each, and to set it.
+_SETTINGS: dict[str, tuple[Callable[[Any], Any], Callable[[Any, Any], Any]]] = {
+    "decimal": (_decimal_context, lambda module, to: module.setcontext(module.Context(**to))),
+    "numpy": (lambda module: module.geterr(), lambda module, to: module.seterr(**to)),
+}
+
+
+class Sent(NamedTuple):
+    """What a worker needs to match a `Surroundings`."""
+
+    folder: str
+    has_moved: bool  # Since the executor started.
+    paths: list[str]
+    recursion_limit: int
+    settings: dict[str, Any]
+    named_variables: dict[str, str]  # Those that the call's code names.
+    named_changes: dict[str, str | None]
+    other_changes: bytes  # Only a worker that has the run's secret can read them.
+
+
+class Surroundings:
+    """The script's, at one moment."""
+
+    def __init__(self, libraries: Collection[str] = ()) -> None:
+        self.folder, self.environment = os.getcwd(), dict(os.environ)
+        self._raw_environment = dict(_RAW_ENVIRONMENT)
+        self._path, self._recursion_limit = list(sys.path), sys.getrecursionlimit()
+        tops = {name.partition(".")[0] for name in libraries} & sys.modules.keys()
+        self.settings = _read_settings(sorted(_SETTINGS.keys() & tops))
+
+    def holds(self) -> bool:
+        return (
+            self._raw_environment == _RAW_ENVIRONMENT
+            and self.folder == os.getcwd()
+            and self._path == sys.path
+            and self._recursion_limit == sys.getrecursionlimit()
+            and (not self.settings or self.settings == _read_settings(self.settings))
+        )
+
+    def sent(self, start: "Surroundings", names: Collection[str], secret: bytes) -> Sent:
+        """The rest of the environment may hold keys, which a borrowed machine must not get."""
+        now, then = self.environment, start.environment
+        changes = {name: now.get(name) for name in now | then if now.get(name) != then.get(name)}
+        others = {name: value for name, value in changes.items() if name not in names}
+        nonce = secrets.token_bytes(_NONCE_BYTES)
+        return Sent(
+            self.folder,
+            self.folder != start.folder,
+            added_import_paths(),
+            self._recursion_limit,
+            self.settings,
+            {name: now[name] for name in sorted(now) if name in names},
+            {name: value for name, value in changes.items() if name in names},
+            nonce + _masked(pickle.dumps(others), secret + nonce) if others else b"",
+        )
+
+
+class WorkersSurroundings:
+    """Gives each call the script's surroundings, whatever the last call has done to them."""
+
+    def __init__(self, secret: bytes | None, is_inline: bool) -> None:
+        self._secret, self._is_inline = secret, is_inline
+        self._home = self._folder = os.getcwd()
+        # A job's folder has the files that were sent with it.
+        self._stays_home = os.path.isdir(FRAMEWORK_FOLDER)
+        self._is_settled = False
+        self._own = dict(os.environ)
+        self._settled: dict[str, str | None] = {}
+        self._given: dict[str, str] = {}
+        self._sent: Sent | None = None
+        self._raw_environment = dict(_RAW_ENVIRONMENT)
+        if not is_inline:
+            self._keep_what_imports_set()
+
+    def _keep_what_imports_set(self) -> None:
+        """A module is imported once, so the variables that it sets must outlast that call."""
+        put = os.putenv
+
+        def putenv(name: Any, value: Any) -> None:
+            put(name, value)
+            if module_being_imported():
+                self._settled[os.fsdecode(name)] = os.fsdecode(value)
+
+        os.putenv = putenv
+
+    def enter(self, sent: Sent) -> None:
+        if self._is_inline:  # It has the script's own.
+            self._folder = os.getcwd()
+            return
+        if sent is not self._sent:
+            self._sent = sent
+            self._set_folder(sent)
+            sys.path[:] = [*sent.paths, *(each for each in sys.path if each not in sent.paths)]
+            sys.setrecursionlimit(max(sent.recursion_limit, sys.getrecursionlimit()))
+            self._set_environment(sent)
+        elif self._raw_environment != _RAW_ENVIRONMENT:
+            self._set_environment(sent)
+        for name, setting in sent.settings.items():
+            _SETTINGS[name][1](__import__(name), setting)
+        self.return_to_folder()
+
+    def given_environment(self) -> dict[str, str]:
+        """Without what imports and the initializer have set, which depends on what has run here."""
+        return dict(os.environ) if self._is_inline else self._given
+
+    def return_to_folder(self) -> None:
+        os.chdir(self._folder)  # It costs no more than asking where this is.
+
+    @contextlib.contextmanager
+    def settling(self) -> Iterator[None]:
+        """What the block does to the folder and the environment stays."""
+        before = dict(os.environ)
+        yield
+        now = dict(os.environ)
+        changed = (name for name in now | before if now.get(name) != before.get(name))
+        self._settled |= {name: now.get(name) for name in changed}
+        if os.getcwd() != self._folder:
+            self._folder, self._is_settled = os.getcwd(), True
+
+    def _set_folder(self, sent: Sent) -> None:
+        if self._is_settled:
+            return
+        self._folder = self._home
+        if os.access(sent.folder, os.X_OK) and (sent.has_moved or not self._stays_home):
+            self._folder = sent.folder
+        elif sent.has_moved and self._stays_home:  # The job's files are not those of that folder.
+            self._folder = os.path.join(self._home, "mwpy-elsewhere")
+            os.makedirs(self._folder, exist_ok=True)
+
+    def _set_environment(self, sent: Sent) -> None:
+        changes = dict(sent.named_changes)
+        if sent.other_changes and self._secret:
+            nonce, masked = sent.other_changes[:_NONCE_BYTES], sent.other_changes[_NONCE_BYTES:]
+            changes |= pickle.loads(_masked(masked, self._secret + nonce))
+        own = sent.named_variables | self._own
+        self._given = {name: value for name, value in (own | changes).items() if value is not None}
+        wanted: dict[str, Any] = own | self._settled | changes
+        for name in {*os.environ, *wanted}:
+            if wanted.get(name) is None:
+                os.environ.pop(name, None)
+            elif os.environ.get(name) != wanted[name]:
+                os.environ[name] = wanted[name]
+        self._raw_environment = dict(_RAW_ENVIRONMENT)
+
+
+def scheduler_job() -> str:
+    """Names the HTCondor or Slurm job that this process is in, if any."""
+    names = "_CONDOR_JOB_AD", "_CONDOR_MACHINE_AD", "_CONDOR_SCRATCH_DIR", "SLURM_JOB_ID"
+    return " ".join(ascii(os.environ[name]) for name in names if name in os.environ)
+
+
+def _read_settings(names: Collection[str]) -> dict[str, Any]:
+    return {name: _SETTINGS[name][0](sys.modules[name]) for name in names}
+
+
+def _masked(data: bytes, key: bytes) -> bytes:
+    stream = hashlib.shake_256(key).digest(len(data))
+    return (int.from_bytes(data) ^ int.from_bytes(stream)).to_bytes(len(data))

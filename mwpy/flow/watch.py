@@ -1,0 +1,155 @@
+"""Tells cheaply whether variables still hold the objects that they held."""
+
+import dataclasses
+import datetime
+import decimal
+import enum
+import fractions
+import functools
+import itertools
+import logging
+import pathlib
+import re
+import sys
+import threading
+from collections.abc import Mapping, Sized
+from operator import is_
+from types import BuiltinFunctionType, FunctionType, ModuleType
+from typing import Any, cast
+
+from mwpy.flow.ownership import home_of, is_users, is_users_class, is_users_function
+
+ABSENT: Any = object()
+PLAIN = frozenset([type(None), bool, int, float, str, bytes])
+LOCKS = {type(threading.Lock()): threading.Lock, type(threading.RLock()): threading.RLock}
+
+_IMMUTABLE = (
+    *(type, ModuleType, enum.Enum, complex, range, re.Pattern, logging.Logger, pathlib.PurePath),
+    *(decimal.Decimal, fractions.Fraction, datetime.date, datetime.time, datetime.timedelta),
+    *(type(dataclasses.MISSING), type(Ellipsis), type(tuple.__len__), type(tuple.count), *LOCKS),
+)
+_WRAPPED = "__wrapped__", "py_func", "pyfunc"
+
+
+class Watch:
+    """Items, attributes and sizes as they were when they were added."""
+
+    def __init__(self) -> None:
+        self._items: list[tuple[Mapping[Any, Any], Any, Any]] = []
+        self._owners: list[Any] = []
+        self._names: list[str] = []
+        self._values: list[Any] = []
+        self._sizes: list[tuple[Sized, int]] = []
+
+    def holds(self) -> bool:
+        for holder, name, value in self._items:
+            if holder.get(name, ABSENT) is not value:
+                return False
+        for sized, size in self._sizes:
+            if len(sized) != size:
+                return False
+        try:
+            return all(map(is_, map(getattr, self._owners, self._names), self._values))
+        except (ValueError, AttributeError):  # A cell has been emptied.
+            return False
+
+    def item(self, holder: Mapping[Any, Any], name: Any) -> None:
+        self._items.append((holder, name, holder.get(name, ABSENT)))
+
+    def size(self, sized: Sized) -> None:
+        self._sizes.append((sized, len(sized)))
+
+    def attribute(self, owner: Any, name: str) -> None:
+        self._values.append(getattr(owner, name))
+        self._owners.append(owner)
+        self._names.append(name)
+
+    def function(self, function: FunctionType) -> None:
+        for name in "__code__", "__defaults__", "__kwdefaults__":
+            self.attribute(function, name)
+        for cell in function.__closure__ or ():
+            if content_of(cell) is not ABSENT:
+                self.attribute(cell, "cell_contents")
+        self.size(vars(function))
+        for holder in vars(function), function.__kwdefaults__ or {}:
+            for name in holder:
+                self.item(holder, name)
+
+    def constant(self, value: Any) -> bool:
+        """Whether this can tell of every change to the value. If so, it now does."""
+        functions: dict[int, FunctionType] = {}
+        try:
+            is_constant = _is_constant(value, functions)
+        except RecursionError:
+            return False
+        for function in functions.values() if is_constant else ():
+            self.function(function)
+        return is_constant
+
+
+def content_of(cell: Any) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return ABSENT
+
+
+def values_in(function: FunctionType) -> list[Any]:
+    """All but its code and its globals."""
+    defaults = *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()
+    return [*defaults, *map(content_of, function.__closure__ or ()), *vars(function).values()]
+
+
+def wrapped_function(item: Any) -> FunctionType | None:
+    """The user's function inside what a library's decorator returned."""
+    if not callable(item) or isinstance(item, type) or is_users_class(type(item)):
+        return None
+    if is_users_function(item):
+        return None
+    for _ in range(10):
+        fields = getattr(item, "__dict__", None) or {}
+        item = next((fields[name] for name in _WRAPPED if name in fields), None)
+        if item is None or is_users_function(item):
+            return cast(FunctionType | None, item)
+    return None
+
+
+def is_only_a_wrapper(item: Any) -> bool:
+    """Whether it holds nothing that matters but the user's function, as a cache or numba does."""
+    is_known = type(item) is functools._lru_cache_wrapper or hasattr(type(item), "recompile")
+    return is_known and wrapped_function(item) is not None
+
+
+def functions_in(member: Any) -> list[Any]:
+    """Those of a class's member that only binds them."""
+    if type(member) in (staticmethod, classmethod):
+        return [member.__func__]
+    if type(member) is property:
+        return [each for each in (member.fget, member.fset, member.fdel) if each]
+    return [member.func] if type(member) is functools.cached_property else []
+
+
+def _is_constant(value: Any, functions: dict[int, FunctionType]) -> bool:
+    kind, numpy = type(value), sys.modules.get("numpy")
+    if kind in PLAIN or id(value) in functions:
+        return True
+    if kind is tuple or kind is frozenset:
+        inner = () if PLAIN.issuperset(map(type, value)) else value
+    elif found := functions_in(value):
+        inner = found
+    elif (wrapped := wrapped_function(value)) and (is_only_a_wrapper(value) or home_of(value)):
+        inner = [wrapped]
+    elif kind is FunctionType:
+        if not is_users(value.__module__) and home_of(value):
+            return True
+        functions[id(value)] = value
+        inner = values_in(value)
+        if value.__code__.co_filename == "<string>" and value.__name__.startswith("__"):
+            return True  # A dataclass's, which holds marks and types.
+    elif kind is BuiltinFunctionType:
+        inner = [value.__self__]
+    else:
+        numeric = (numpy.number, numpy.bool_, numpy.dtype, numpy.ufunc) if numpy else ()
+        is_library_function = callable(value) and not is_users_class(kind) and home_of(value)
+        return issubclass(kind, (*_IMMUTABLE, *numeric)) or bool(is_library_function)
+    return all(map(_is_constant, inner, itertools.repeat(functions)))

@@ -1,0 +1,107 @@
+"""A remembered result is used if, and only if, nothing that its call read has changed."""
+
+import os
+import sqlite3
+import sys
+from pathlib import Path
+
+SCRIPT = """
+import functools, glob, importlib, os, pathlib, random, socket, sqlite3, subprocess, sys, tempfile
+import mwpy, numpy
+
+def shell(command): return subprocess.run(command, shell=True, capture_output=True).stdout
+def imported():
+    import model
+    return model.RATE
+def through_the_path():
+    sys.path.append("hidden")
+    return importlib.import_module("plug" + "in").RATE
+def held_by_a_module():
+    import loader
+    return loader.load()
+@functools.cache
+def cached(): return open("cached").read()
+def by_a_library():
+    import highspy
+    (solver := highspy.Highs()).silent()
+    solver.readModel("model.lp")
+    return float(solver.getLp().col_cost_[0])
+def with_outputs():
+    os.makedirs("out/deep", exist_ok=True)
+    open("out/log.txt", "a").write("x")
+    with tempfile.TemporaryDirectory() as folder:
+        shell(f"echo $$ >{folder}/made; echo $$ >>out/other.txt")
+        return len(open(f"{folder}/made").read()) > 0
+def over_a_socket():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        socket.create_connection(server.getsockname()).close()
+
+CALLS = {
+    "module": imported,
+    "path": through_the_path,
+    "held": held_by_a_module,
+    "held again": lambda: held_by_a_module(),
+    "cached": lambda: cached(),
+    "cached again": lambda: cached() * 2,
+    "file": lambda: open("fi" + "le"[:]).read(),
+    "absent": lambda: os.path.exists("absent"),
+    "size": lambda: os.path.getsize("size"),
+    "folder": lambda: sorted(glob.glob("folder/*")),
+    "library": by_a_library,
+    "sqlite": lambda: sqlite3.connect("db").execute("pragma user_version").fetchone(),
+    "variable": lambda: os.environ.get("RATE"),
+    "all variables": lambda: [v for k, v in os.environ.items() if k.startswith("RAT")],
+    "shell's variable": lambda: shell("echo $RATE"),
+    "shell's file": lambda: shell("cat shell.txt"),
+    "script's file": lambda: shell("sh job.sh"),
+    "program": lambda: shell("solver"),
+    "outputs": with_outputs,
+    "unseeded": lambda: random.random() < 2,
+    "seeded": lambda: numpy.random.rand(),
+    "socket": over_a_socket,
+}
+def stamped(function): return os.urandom(8).hex(), function()
+
+numpy.random.seed(int(os.environ["RATE"]))
+with mwpy.Executor(1, run_dir="run") as pool:
+    calls = {name: pool.submit(stamped, each) for name, each in CALLS.items()}
+    ran = pool.run(["solver"]).result()
+print({name: each.result() for name, each in calls.items()} | {"run": (ran.seconds, ran.stdout)})
+"""
+LOADER = """
+TEXT = None
+def load():
+    global TEXT
+    TEXT = TEXT or open("held").read()
+    return TEXT
+"""
+
+
+def write_inputs(number):
+    files = dict.fromkeys(["held", "cached", "file", "shell.txt", "job.txt"], str(number))
+    files |= {"model.py": f"RATE = {number}", "hidden/plugin.py": f"RATE = {number}"}
+    files |= {"size": "x" * number, f"folder/{number}": "", "job.sh": "cat job.txt"}
+    files |= {"model.lp": f"Minimize\n {number} x\nEnd", "bin/solver": f"#!/bin/sh\necho {number}"}
+    files |= {"absent": ""} if number > 1 else {}
+    for name, text in (files | {"script.py": SCRIPT, "loader.py": LOADER}).items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(text)
+    Path("bin/solver").chmod(0o755)
+    sqlite3.connect("db").execute(f"pragma user_version = {number}").connection.close()
+
+
+def test_each_way_of_reading(shell):
+    def run(number):
+        variables = {"RATE": str(number), "PATH": f"{Path('bin').absolute()}:{os.environ['PATH']}"}
+        variables |= {"PYTHONDONTWRITEBYTECODE": "1", "SSH_CLIENT": os.urandom(4).hex()}
+        command = shell.start(sys.executable, "script.py", env=os.environ | variables)
+        assert command.wait() == 0, command.stderr
+        return eval(command.stdout)
+
+    write_inputs(1)
+    first, again = run(1), run(1)
+    assert [name for name in first if first[name] != again[name]] == ["socket"]
+    write_inputs(2)
+    changed = run(2)
+    assert [name for name in first if first[name] == changed[name]] == ["outputs", "unseeded"]
+    assert [n for n in first if first[n][1] == changed[n][1]] == ["outputs", "unseeded", "socket"]
