@@ -134,3 +134,14 @@ def test_a_scheduler_that_never_answers_is_given_up_until_it_does():
         queue.policy.on_poll_failed(0.0)
     assert queue.policy.gave_up
     assert queue.step().submit == 3
+
+
+def test_workers_are_expected_until_every_job_has_connected():
+    assert not Queue(0).policy.expects_workers()
+    queue = Queue(2)
+    assert queue.policy.expects_workers()
+    queue.step()
+    for job, expected in ("q/0", True), ("q/1", False):
+        queue.connect(job)
+        queue.step()
+        assert queue.policy.expects_workers() == expected

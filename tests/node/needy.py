@@ -24,6 +24,7 @@ class Needer(mwpy.Worker):
         elif self.how == "crash":
             os._exit(7)
         else:
+            Path("failed").touch()
             task.failed = True
             self.mark_failed("no licence")
 
