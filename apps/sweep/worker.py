@@ -6,7 +6,7 @@ from typing import Any
 import mwpy
 from mwpy.flow import Program
 from mwpy.flow.program import checked_name
-from mwpy.flow.worker import Evicted
+from mwpy.flow.task import Evicted
 from mwpy_apps.sweep.figures import Figure
 from mwpy_apps.sweep.placeholders import fill
 

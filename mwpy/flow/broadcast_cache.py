@@ -43,14 +43,15 @@ class BroadcastCache:
         """What a task carries for the value. Pass `acquired` to `release` when it is done."""
         if packed.size <= SMALL_BYTES and not packed.parts:
             return packed.data
-        item = self._items.get(packed.digest)
+        digest = packed.digest
+        item = self._items.get(digest)
         if item is None and (item := self._add(packed)) is None:
             parts = [self.acquire(part, acquired) for part in packed.parts]
             return [packed.data, parts] if parts else packed.data
-        if not item.users and packed.digest in self._idle:
-            self._idle_bytes -= self._idle.pop(packed.digest).size
+        if not item.users and digest in self._idle:
+            self._idle_bytes -= self._idle.pop(digest).size
         item.users += 1
-        acquired.append(packed.digest)
+        acquired.append(digest)
         return item.payload
 
     def release(self, acquired: list[bytes]) -> None:

@@ -324,12 +324,12 @@ class Broker:
         call.acquired = acquired
         self._by_number[number] = call
         try:
-            assert call.snapshot is not None
+            assert call.head is not None
             work: list[Any] = [
                 number,
                 options.priority,
-                acquire(call.snapshot.packed, acquired),
-                acquire(call.function, acquired),
+                acquire(call.head.snapshot.packed, acquired),
+                acquire(call.head.function, acquired),
                 arguments if isinstance(arguments, bytes) else acquire(arguments, acquired),
             ]
             if options.timeout or call.drawn or call.futures or call.identity:

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from mwpy.flow.parts import Packed
 from mwpy.flow.snapshot import Snapshot
@@ -54,6 +54,13 @@ class Identity:
     stored: Any = None  # What is under that key, if only a worker can tell whether it holds.
 
 
+class Head(NamedTuple):
+    """What many calls have in common."""
+
+    function: Packed
+    snapshot: Snapshot
+
+
 class RemoteTraceback(Exception):
     """The cause of an exception from a worker."""
 
@@ -81,8 +88,7 @@ class Call(Future[Any]):
     _condition = threading.Condition(_LOCK)
     _state, _result, _exception = "PENDING", None, None
 
-    function: Packed
-    snapshot: Snapshot | None = None
+    head: Head | None = None
     arguments: bytes | Packed
     classes: Mapping[ClassKey, type] = {}
     futures: Mapping[int, Future[Any]] = {}
@@ -107,7 +113,7 @@ class Call(Future[Any]):
             if self._result is None:
                 self._await(timeout)
             packed = self._result or Future.result(self, 0)
-            self._value = self.unpack(packed) if len(packed) > _TINY_BYTES else pickle.loads(packed)
+            self._value = pickle.loads(packed) if len(packed) < _TINY_BYTES else self.unpack(packed)
         return self._value
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
@@ -129,9 +135,9 @@ class Call(Future[Any]):
 
     def release_inputs(self) -> None:
         """Or a chain would hold all its results, and each future the variables of its time."""
-        self.arguments = self.function = self.snapshot = self.identity = None  # type: ignore[assignment]
-        if self.futures or self.drawn:
-            self.futures, self.drawn = {}, ()
+        self.arguments, self.head = b"", None
+        if self.futures or self.drawn or self.identity:
+            self.futures, self.drawn, self.identity = {}, (), None
 
     def cancel(self) -> bool:
         def withdraw() -> bool:

@@ -142,6 +142,9 @@ class Submitter:
         folder = None if into is None else Path(into).absolute()
 
         def finish(result: ProgramResult) -> bool:
+            # A borrowed machine must not choose which of the user's files to replace.
+            for name in itertools.filterfalse(program.declares, result.files):
+                raise ValueError(f"the worker sent {name!r}, which is not among the outputs")
             if check and result.returncode:
                 error = subprocess.CalledProcessError(
                     result.returncode, program.command, result.stdout, result.stderr
@@ -149,7 +152,7 @@ class Submitter:
                 error.add_note(result.stderr[-2000:])
                 raise error
             if folder is not None:
-                result.save(folder)
+                ProgramResult.save(result, folder)
             return result.returncode == 0
 
         named = [word for word in command if isinstance(word, Path) and word.is_file()]

@@ -43,8 +43,8 @@ class Admission:
         return error
 
     def _load_restricted(self, call: Call, packed: bytes) -> Any:
-        assert call.snapshot is not None
-        reach = call.snapshot.reach
-        modules = {*reach.libraries, *call.snapshot.texts}
+        assert call.head is not None
+        reach = call.head.snapshot.reach
+        modules = {*reach.libraries, *call.head.snapshot.texts}
         permissions = reach.classes, reach.library_classes, reach.names.every, modules
         return load_restricted(packed, Permissions(*permissions, self._allowed))

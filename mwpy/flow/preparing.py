@@ -4,31 +4,34 @@ import hashlib
 import pickle
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 from mwpy.flow import first_format, generators, inline
-from mwpy.flow.call import Call, Identity
+from mwpy.flow.call import Call, Head, Identity
 from mwpy.flow.fingerprint import files_in, fingerprint
 from mwpy.flow.packing import ArgumentPacker, Packer, Roots, SharedPacker, add_root
 from mwpy.flow.parts import Buffers, Packed, Shared
 from mwpy.flow.result_cache import ResultCache
-from mwpy.flow.snapshot import Snapshot, Snapshots, add_modules_named
+from mwpy.flow.snapshot import Snapshots, add_modules_named
+from mwpy.flow.task import PLAIN_PROTOCOL
 from mwpy.flow.watch import PLAIN, Watch
 from mwpy.shipping.digest import files_digest
 
 _FUNCTIONS_KEPT = 256
 
 
-class Head:
-    """A call's function. While `is_held`, nothing that it leads to is looked at again."""
+@dataclass(slots=True, weakref_slot=True, eq=False)
+class Function:
+    """A call's function. Without a watch, nothing that it leads to is looked at again."""
 
-    def __init__(self, function: Any, packed: Packed, watch: Watch | None) -> None:
-        self.function, self.packed, self.watch = function, packed, watch
-        self.snapshot: Snapshot | None = None  # For arguments that lead to no code of the user's.
-        self.is_held = False
+    function: Any
+    packed: Packed
+    watch: Watch | None
+    head: Head | None = None  # For plain arguments, if it brings no more than a snapshot.
 
 
 class Preparer:
@@ -39,7 +42,7 @@ class Preparer:
         self._has_first_format = cache is not None and cache.first_format_date is not None
         self._buffers = Buffers()
         self._snapshots = Snapshots(secret, self._buffers, fingerprints=self.remembers)
-        self._heads: OrderedDict[int, Head] = OrderedDict()
+        self._functions: OrderedDict[int, Function] = OrderedDict()
         self._lock = threading.RLock()
 
     def set_initializer(
@@ -53,86 +56,74 @@ class Preparer:
         packed.published = published
         return Shared(packed, first_format.fingerprint(value) if self._has_first_format else None)
 
-    def hold(self, function: Any) -> Head:
+    def hold(self, function: Any) -> Function:
         """For many calls at one moment."""
         with self._lock:
-            known = self._head(function)
-            head = Head(function, known.packed, None)
-            head.is_held = True
-            return head
+            return Function(function, self._pack_function(function).packed, None)
 
     def prepare(
         self, call: Call, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
+        is_plain = not kwargs and PLAIN.issuperset(map(type, args))
         with self._lock:
-            head = function if type(function) is Head else self._head(function)
-            references: Sequence[Any] = ()
-            snapshot: Snapshot | None
-            if kwargs or not PLAIN.issuperset(map(type, args)):
-                packer = ArgumentPacker(self._buffers)
-                arguments, references = packer.pack((args, kwargs)), packer.references
-                call.arguments = arguments if arguments.parts else arguments.data
-                snapshot = self._snapshot_with(head, arguments, args)
-                drawn: Mapping[int, Any]
-                call.futures = {**head.packed.futures, **arguments.futures}
-                drawn = {**head.packed.generators, **arguments.generators}
+            known = function if type(function) is Function else self._functions.get(id(function))
+            if known is None or not (known.watch is None or known.watch.holds()):
+                known = self._pack_function(function)
+            head = known.head
+            if is_plain and head and (known.watch is None or head.snapshot.holds()):
+                call.arguments = pickle.dumps((args, kwargs), PLAIN_PROTOCOL)
+                call.head, call.classes = head, head.snapshot.reach.classes
+                references: Sequence[Any] = ()
             else:
-                call.arguments, snapshot = pickle.dumps((args, kwargs)), head.snapshot
-                if snapshot is None or not (head.is_held or snapshot.holds()):
-                    snapshot = head.snapshot = self._snapshot_with(head, None, ())
-                if snapshot.reach.imports_any_module:
-                    snapshot = self._snapshot_with(head, None, args)
-                call.futures, drawn = head.packed.futures, head.packed.generators
-            call.function, call.snapshot, call.classes = (
-                head.packed,
-                snapshot,
-                snapshot.reach.classes,
-            )
+                references = self._pack(call, known, args, kwargs, is_plain)
+            if self._is_inline and call.head:
+                inline.snapshots[call.head.snapshot.packed.data] = call.head.snapshot
             if self.remembers:
-                call.identity = self._identify(call, head, args, kwargs)
+                call.identity = self._identify(call, known, args, kwargs)
                 call.identity.references = references if self._has_first_format else ()
-            if drawn or snapshot.packed.generators:
-                everything = {**drawn, **snapshot.packed.generators}
-                call.drawn = [[key, *generators.take(each)] for key, each in everything.items()]
-        if call.identity is not None:
-            files_digest(
-                call.identity.paths
-            )  # So that the broker's thread seldom has to read them.
+            if call.drawn:
+                call.drawn = [[id(each), *generators.take(each)] for each in call.drawn]
+        if call.identity is not None:  # So that the broker's thread seldom has to read them.
+            files_digest(call.identity.paths)
 
-    def _head(self, function: Any) -> Head:
-        head = self._heads.get(id(function))
-        if head is not None and head.watch is not None and head.watch.holds():
-            return head
-        packer = Packer(self._buffers)
-        packer.watch = watch = Watch()
-        head = Head(function, packer.pack(function), watch)
-        if self.remembers:
-            head.packed.fingerprint = fingerprint(function)
-        is_whole = not (head.packed.parts or head.packed.generators or head.packed.futures)
-        is_code = isinstance(function, FunctionType | BuiltinFunctionType | type)
-        if is_code and is_whole and watch.constant(function):
-            self._heads[id(function)] = head
-            if len(self._heads) > _FUNCTIONS_KEPT:
-                self._heads.popitem(last=False)
-        return head
-
-    def _snapshot_with(
-        self, head: Head, arguments: Packed | None, args: tuple[Any, ...]
-    ) -> Snapshot:
-        roots: Roots = {**head.packed.roots, **(arguments.roots if arguments else {})}
-        for future in (
-            *head.packed.futures.values(),
-            *(arguments.futures.values() if arguments else ()),
-        ):
+    def _pack(
+        self, call: Call, known: Function, args: tuple[Any, ...], kwargs: Any, is_plain: bool
+    ) -> Sequence[Any]:
+        """Returns the shared values and the futures among the arguments."""
+        packer, function = ArgumentPacker(self._buffers), known.packed
+        arguments = packer.pack((args, kwargs))
+        call.arguments = arguments if arguments.parts else arguments.data
+        call.futures = {**function.futures, **arguments.futures}
+        roots: Roots = {**function.roots, **arguments.roots}
+        for future in call.futures.values():
             for kind in future.classes.values() if isinstance(future, Call) else ():
                 add_root(roots, "class", kind)  # Its result may hold one.
-        snapshot = self._snapshots.take(roots, head if head.is_held else None)
+        snapshot = self._snapshots.take(roots, None if known.watch else known)
         if snapshot.reach.imports_any_module:
             add_modules_named(roots, {each for each in args if type(each) is str})
-            snapshot = self._snapshots.take(roots, None)
-        if self._is_inline:
-            inline.snapshots[snapshot.packed.data] = snapshot
-        return snapshot
+            snapshot, is_plain = self._snapshots.take(roots), False
+        call.head, call.classes = Head(function, snapshot), snapshot.reach.classes
+        drawn = {**function.generators, **arguments.generators, **snapshot.packed.generators}
+        call.drawn = list(drawn.values())
+        if is_plain:
+            known.head = None if call.futures or drawn else call.head
+        return packer.references
+
+    def _pack_function(self, function: Any) -> Function:
+        packer = Packer(self._buffers)
+        packer.watch = watch = Watch()
+        packed = packer.pack(function)
+        if self.remembers:
+            packed.fingerprint = fingerprint(function)
+        known = Function(function, packed, watch)
+        is_whole = not (packed.parts or packed.generators or packed.futures)
+        is_code = isinstance(function, FunctionType | BuiltinFunctionType | type)
+        self._functions.pop(id(function), None)
+        if is_code and is_whole and watch.constant(function):
+            self._functions[id(function)] = known
+            if len(self._functions) > _FUNCTIONS_KEPT:
+                self._functions.popitem(last=False)
+        return known
 
     def _pack_constant(self, value: Any) -> Packed:
         packed = SharedPacker(None).pack(value)
@@ -143,20 +134,20 @@ class Preparer:
         return packed
 
     def _identify(
-        self, call: Call, head: Head, args: tuple[Any, ...], kwargs: dict[str, Any]
+        self, call: Call, known: Function, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Identity:
-        assert call.snapshot is not None
+        assert call.head is not None
         reads = [files_in(Path(each)) for each in call.options.reads or ()]
         parts = (
-            head.packed.fingerprint,
+            known.packed.fingerprint,
             fingerprint([args, kwargs, reads]),
-            call.snapshot.fingerprint,
+            call.head.snapshot.fingerprint,
         )
         digest = hashlib.sha256(b"".join(part.digest for part in parts)).digest()
         paths = [path.absolute() for part in parts for path in part.paths]
         identity = Identity(digest, paths, [word for part in parts for word in part.words])
         if self._has_first_format:
             identity.first_format = first_format.identify(
-                head.function, args, kwargs, reads, call.snapshot
+                known.function, args, kwargs, reads, call.head.snapshot
             )
         return identity

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import fnmatch
 import os
 import subprocess
 import tempfile
@@ -129,6 +130,11 @@ class Program:
         self.env = {name: str(value) for name, value in (env or {}).items()}
         self.timeout = timeout
 
+    def declares(self, name: str) -> bool:
+        """Whether a file's name is that of an output, or lies in one."""
+        parts = PurePosixPath(name).parts
+        return any(_starts_with(parts, PurePosixPath(each).parts) for each in self.outputs)
+
     def run(
         self,
         files: Mapping[str, str | bytes] | None = None,
@@ -238,6 +244,15 @@ def _scratch(
         with contextlib.suppress(OSError):
             top.chmod(0o700)
         remove(str(top))
+
+
+def _starts_with(parts: Sequence[str], pattern: Sequence[str]) -> bool:
+    if not pattern:
+        return True
+    if pattern[0] == "**":
+        return any(_starts_with(parts[at:], pattern[1:]) for at in range(len(parts)))
+    is_match = bool(parts) and (parts[0] == pattern[0] or fnmatch.fnmatchcase(parts[0], pattern[0]))
+    return is_match and _starts_with(parts[1:], pattern[1:])
 
 
 def _count(total: int, file: Path, what: str) -> int:

@@ -224,7 +224,8 @@ class Reach:
         self.classes[key] = kind
         self.described.append([key[:2], type(kind), kind.__bases__])
         if isinstance(kind, enum.EnumType):
-            self.described.append({name: each.value for name, each in kind.__members__.items()})
+            named: Mapping[str, enum.Enum] = kind.__members__
+            self.described.append({name: each.value for name, each in named.items()})
         self.watch.size(vars(kind))
         for name, value in members.items():
             if name not in _NEVER_SENT and name in vars(kind):
@@ -289,7 +290,9 @@ class Reach:
         owner, name, value = variable
         self.unsent.append(variable)
         is_own = type(value) is SimpleNamespace or ownership.is_users_class(type(value))
-        held: Any = value if type(value) is dict else getattr(value, "__dict__", {}) if is_own else {}
+        held: Any = (
+            value if type(value) is dict else getattr(value, "__dict__", {}) if is_own else {}
+        )
         self._waiting.append(("class", type(value)))
         if is_imported and self._is_new(held):
             self.watch.size(held)

@@ -19,8 +19,8 @@ _UNPACKED_BYTES = 2**16  # A larger result is unpacked only if it may hold a pat
 
 def recall(call: Call, cache: ResultCache) -> bytes | None:
     """Sets the call's key. Files are read only now, as the calls it waited for may write them."""
-    identity, snapshot = call.identity, call.snapshot
-    assert identity is not None and snapshot is not None
+    assert call.identity is not None and call.head is not None
+    identity, snapshot = call.identity, call.head.snapshot
     key = hashlib.sha256(identity.digest)
     try:
         found = [_fingerprint_of(future) for future in call.futures.values()]
@@ -87,7 +87,10 @@ def _fingerprint_of(future: Future[Any]) -> Fingerprint:
 def _recall_first_format(call: Call, identity: Identity, cache: ResultCache) -> bytes | None:
     if identity.first_format is None or cache.first_format_date is None:
         return None
-    inputs = [_first_fingerprint_of(each) for each in identity.references]
+    try:
+        inputs = [_first_fingerprint_of(each) for each in identity.references]
+    except Exception:  # Only workers can load one of them.
+        return None
     key = first_format.key_of(identity.first_format, inputs, cache.first_format_date)
     stored = key and cache.get(cache.nth(key))
     if not stored or not _can_load(call, stored.result):

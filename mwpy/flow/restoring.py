@@ -95,7 +95,7 @@ class Namespaces:
 
     def is_in_place(self, loaded: Loaded) -> bool:
         """Whether its constants are as `enter` left them."""
-        if loaded is self._current and self._in_place.holds() and loaded.unchanged.holds():
+        if loaded is self._current and self._in_place.holds():
             return True
         self._current = None
         return False
@@ -174,6 +174,7 @@ class Namespaces:
         for place, name in self._mutable_places:
             place.put(name, place.variables.get(name))
         self._in_place = watch = Watch()
+        watch.extend(loaded.unchanged)
         mutables = set(layout.mutables)
         for owner, name, *_ in layout.variables():
             if name not in places[owner].settled and (owner, name) not in mutables:

@@ -273,7 +273,8 @@ def _is_data(kind: type, families: list[set[str]]) -> bool:
         return True
     # Such as the results of SciPy's tests, and a solver's status.
     is_record = issubclass(kind, tuple) and hasattr(kind, "_fields")
-    return issubclass(kind, enum.Enum) or (is_record and not _acts_unasked(kind) and top == "scipy")
+    is_enum = isinstance(kind, enum.EnumType) and bool(kind.__members__)  # Or it makes classes.
+    return is_enum or (is_record and not _acts_unasked(kind) and top == "scipy")
 
 
 def _is_rebuilt(kind: type) -> bool:

@@ -12,6 +12,7 @@ from typing import Any
 
 from mwpy.flow import ownership, unpacking
 from mwpy.flow.parts import within_limit
+from mwpy.flow.task import PLAIN_PROTOCOL
 from mwpy.flow.unpacking import ClassKey
 from mwpy.flow.watch import PLAIN, wrapped_function
 from mwpy.shipping import pickling
@@ -22,7 +23,7 @@ _BIT_GENERATORS = "MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64"
 def pack_result(value: Any, classes: Mapping[ClassKey, type], *, portable: bool = False) -> bytes:
     """A `portable` pickle is one for `restricted` to load."""
     if type(value) in PLAIN:
-        return within_limit(pickle.dumps(value))
+        return within_limit(pickle.dumps(value, PLAIN_PROTOCOL))
     packer = _ResultPacker(buffer := io.BytesIO(), classes, portable)
     packer.dump(value)
     return within_limit(unpacking.with_sources(buffer.getvalue(), packer.sources))

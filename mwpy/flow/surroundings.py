@@ -120,8 +120,13 @@ class WorkersSurroundings:
             self._set_environment(sent)
         elif self._raw_environment != _RAW_ENVIRONMENT:
             self._set_environment(sent)
-        for name, setting in sent.settings.items():
-            _SETTINGS[name][1](__import__(name), setting)
+        for name in sent.settings:
+            _SETTINGS[name][1](__import__(name), sent.settings[name])
+        try:
+            if os.getcwd() == self._folder:
+                return
+        except OSError:  # A call has removed the folder that it went to.
+            pass
         self.return_to_folder()
 
     def given_environment(self) -> dict[str, str]:
@@ -129,7 +134,7 @@ class WorkersSurroundings:
         return dict(os.environ) if self._is_inline else self._given
 
     def return_to_folder(self) -> None:
-        os.chdir(self._folder)  # It costs no more than asking where this is.
+        os.chdir(self._folder)
 
     @contextlib.contextmanager
     def settling(self) -> Iterator[None]:

@@ -7,6 +7,7 @@ from mwpy.task import Task
 
 MARK_BYTES = 16  # A packed result starts with the run's secret, or from a borrowed machine zeros.
 NO_MARK = bytes(MARK_BYTES)
+PLAIN_PROTOCOL = 4  # Of a pickle of plain values, by which it is known to need no context.
 
 # A `Packed` is its data; its data and a list of its parts; or its published name and its digest.
 Payload = bytes | list[Any]

@@ -13,7 +13,6 @@ import re
 import sys
 import threading
 from collections.abc import Mapping, Sized
-from operator import is_
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, cast
 
@@ -36,22 +35,29 @@ class Watch:
 
     def __init__(self) -> None:
         self._items: list[tuple[Mapping[Any, Any], Any, Any]] = []
-        self._owners: list[Any] = []
-        self._names: list[str] = []
-        self._values: list[Any] = []
+        self._functions: list[tuple[FunctionType, Any, Any, Any]] = []
+        self._cells: list[tuple[Any, Any]] = []
         self._sizes: list[tuple[Sized, int]] = []
 
     def holds(self) -> bool:
         for holder, name, value in self._items:
             if holder.get(name, ABSENT) is not value:
                 return False
+        for each, code, defaults, named in self._functions:
+            if not (
+                each.__code__ is code
+                and each.__defaults__ is defaults
+                and each.__kwdefaults__ is named
+            ):
+                return False
         for sized, size in self._sizes:
             if len(sized) != size:
                 return False
-        try:
-            return all(map(is_, map(getattr, self._owners, self._names), self._values))
-        except (ValueError, AttributeError):  # A cell has been emptied.
-            return False
+        return not self._cells or all(content_of(cell) is held for cell, held in self._cells)
+
+    def extend(self, other: "Watch") -> None:
+        for name, entries in vars(other).items():
+            vars(self)[name] += entries
 
     def item(self, holder: Mapping[Any, Any], name: Any) -> None:
         self._items.append((holder, name, holder.get(name, ABSENT)))
@@ -59,17 +65,12 @@ class Watch:
     def size(self, sized: Sized) -> None:
         self._sizes.append((sized, len(sized)))
 
-    def attribute(self, owner: Any, name: str) -> None:
-        self._values.append(getattr(owner, name))
-        self._owners.append(owner)
-        self._names.append(name)
-
     def function(self, function: FunctionType) -> None:
-        for name in "__code__", "__defaults__", "__kwdefaults__":
-            self.attribute(function, name)
+        self._functions.append(
+            (function, function.__code__, function.__defaults__, function.__kwdefaults__)
+        )
         for cell in function.__closure__ or ():
-            if content_of(cell) is not ABSENT:
-                self.attribute(cell, "cell_contents")
+            self._cells.append((cell, content_of(cell)))
         self.size(vars(function))
         for holder in vars(function), function.__kwdefaults__ or {}:
             for name in holder:

@@ -17,11 +17,13 @@ from mwpy.flow import generators, reads
 from mwpy.flow.earlier_reads import EarlierReads
 from mwpy.flow.inline import InlineNamespaces, is_inline
 from mwpy.flow.observing import Observer
+from mwpy.flow.ownership import home_of
+from mwpy.flow.program import ProgramResult
 from mwpy.flow.restoring import Loaded, Namespaces
 from mwpy.flow.results import pack_exception, pack_result
 from mwpy.flow.stdout import ForwardedStdout
 from mwpy.flow.surroundings import WorkersSurroundings, scheduler_job
-from mwpy.flow.task import NO_MARK, CallTask, Ending, Evicted, Payload
+from mwpy.flow.task import NO_MARK, PLAIN_PROTOCOL, CallTask, Ending, Evicted, Payload
 from mwpy.flow.unpacking import Context, Received
 from mwpy.flow.watch import Watch
 from mwpy.worker import Worker
@@ -53,8 +55,8 @@ class CallWorker(Worker):
         self._namespaces = InlineNamespaces() if self._is_inline else Namespaces()
         self._earlier = EarlierReads(self._namespaces.finder)
         self._published: dict[str, tuple[bytes, Received]] = {}
-        self._snapshot: tuple[Payload, Loaded] | None = None
-        self._function: tuple[Payload, Context, Any, Watch] | None = None
+        self._payload: Payload | None = None  # Of the last call's snapshot.
+        self._function: tuple[Payload, Any, Watch | None] | None = None
         self._initialized_at = -1  # The count of the namespaces' resets.
         self._seeded: set[str] = set()  # The global generators that the initializer has seeded.
         self._children_usage = posix.usage_of_ended_children()
@@ -94,7 +96,9 @@ class CallWorker(Worker):
         results: Any = (),
         remembering: Any = None,
     ) -> Any:
-        loaded = self._open_snapshot(snapshot)
+        if snapshot != self._payload:
+            self._open_snapshot(snapshot)
+        loaded = self._loaded
         self._surroundings.enter(loaded.layout.surroundings)
         if remembering is None:
             context = self._enter(loaded, drawn, results, remembers=False)
@@ -113,8 +117,10 @@ class CallWorker(Worker):
         return [Ending.RETURNED, packed, reads.as_list(observer.reads) if is_known else None]
 
     def _call(self, context: Context, head: Payload, arguments: Payload, timeout: Any) -> bytes:
-        function = self._open_function(context, head)
-        if type(arguments) is bytes and b"mwpy" not in arguments:
+        known = self._function
+        is_known = known and known[0] == head and (known[2] is None or known[2].holds())
+        function = known[1] if known and is_known else self._open_function(context, head)
+        if type(arguments) is bytes and arguments[1] == PLAIN_PROTOCOL:
             args, kwargs = pickle.loads(arguments)
         else:
             args, kwargs = context.load(self._receive(arguments))
@@ -123,19 +129,18 @@ class CallWorker(Worker):
                 value = function(*args, **kwargs)
         else:
             value = function(*args, **kwargs)
-        if getattr(value, "returncode", 0) and type(value).__name__ == "ProgramResult":
+        if type(value) is ProgramResult and value.returncode:
             self.mark_failed(f"the program exited with code {value.returncode}")
         classes = self._namespaces.classes
         return self._mark + pack_result(value, classes, portable=self._is_portable)
 
-    def _open_snapshot(self, payload: Payload) -> Loaded:
-        if self._snapshot is None or self._snapshot[0] != payload:
-            loaded = self._namespaces.open(self._receive(payload))
-            if self._namespaces.drop_outdated(loaded):
-                self._published, self._function = {}, None
-                self._earlier = EarlierReads(self._namespaces.finder)
-            self._snapshot = payload, loaded
-        return self._snapshot[1]
+    def _open_snapshot(self, payload: Payload) -> None:
+        self._payload = None
+        self._loaded = self._namespaces.open(self._receive(payload))
+        if self._namespaces.drop_outdated(self._loaded):
+            self._published, self._function = {}, None
+            self._earlier = EarlierReads(self._namespaces.finder)
+        self._payload = payload
 
     def _enter(self, loaded: Loaded, drawn: Any, results: Any, *, remembers: bool) -> Context:
         inputs = {}
@@ -183,15 +188,14 @@ class CallWorker(Worker):
         into.update(observer.reads | into)
 
     def _open_function(self, context: Context, payload: Payload) -> Any:
-        """One that holds nothing which a call could change is used again."""
-        known = self._function
-        if known is not None and known[0] == payload and known[1] is context and known[3].holds():
-            return known[2]
+        """A constant one is used again. The snapshot watches any that a module holds."""
         received = self._receive(payload)
         function, watch = context.load(received), Watch()
         is_constant = not received.parts and b"call_input" not in received.data
         is_constant = is_constant and watch.constant(function)
-        self._function = (payload, context, function, watch) if is_constant else None
+        self._function = (
+            (payload, function, None if home_of(function) else watch) if is_constant else None
+        )
         return function
 
     def _receive(self, payload: Payload) -> Received:

@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 
 import mwpy
+from mwpy.flow import Program
 from mwpy.flow.restricted import NotAllowed, Permissions, load_restricted
 from mwpy.flow.results import pack_result
 
@@ -165,3 +166,11 @@ def test_a_class_or_a_package_can_be_allowed():
         assert type(load(packed, allowed=[allowed])) is difflib.Differ
     with pytest.raises(NotAllowed):
         load(b"cdifflib\n_namedtuple\n.", allowed=["difflib"])
+
+
+def test_only_a_declared_output_comes_back():
+    program = Program(["model"], outputs=["*.out", "plots", "deep/**/a[1].txt", "b[1]"])
+    assert all(
+        map(program.declares, ["x.out", "plots/a/b", "deep/a1.txt", "deep/c/a1.txt", "b[1]"])
+    )
+    assert not any(map(program.declares, ["script.py", "lib/x.out", "plots.py", "deep/a.py"]))

@@ -37,7 +37,9 @@ def python(root):
     call("cp", "-r", *(REPOSITORY / name for name in names), source)
     if not packages.exists():
         call(SYSTEM_PYTHON, "-m", "venv", packages)
-    call(packages / "bin/python", "-m", "pip", "install", "--quiet", f"{source}[pex]")
+    call(
+        packages / "bin/python", "-m", "pip", "install", "--quiet", f"{source}[pex]", "scikit-learn"
+    )
     call("cp", "-r", packages, root / "venv")
     return root / "venv/bin/python"
 
