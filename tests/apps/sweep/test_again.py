@@ -1,10 +1,13 @@
 """A resume runs the rows that failed, are new or have changed, and no others."""
 
+import contextlib
+import json
 import os
 import random
 import shutil
 from pathlib import Path
 
+import psutil
 import pytest
 
 import mwpy
@@ -161,7 +164,7 @@ def test_the_master_may_be_killed_at_any_point(shell):
 @pytest.mark.parametrize("fault", ["missing", "broken"])
 def test_a_worker_on_which_every_row_fails_costs_no_row(shell, tmp_path, fault):
     write("p.csv", "\n".join(["n", *(f"r{n}" for n in range(60))]))
-    # The sound worker holds its first row until the other has failed some.
+    # The sound worker holds its first row until the other has joined.
     script = 'touch "$HERE/began"; until [ -e "$HERE/go" ]; do sleep 0.01; done'
     programs = {"sound": script} | ({"broken": "exit 127"} if fault == "broken" else {})
     for folder, text in programs.items():
@@ -172,7 +175,25 @@ def test_a_worker_on_which_every_row_fails_costs_no_row(shell, tmp_path, fault):
     shell.worker("--cores", 1, env=os.environ | {"PATH": paths["sound"]})
     wait_until(Path("began").exists)
     shell.worker("--cores", 1, env=os.environ | {"PATH": paths[fault]})
-    wait_until(lambda: mwpy.status("run")["stats"]["workers_seen"] == 2, "the other worker")
+    status = shell.run_dir / "monitor/status.json"
+    wait_until(lambda: json.loads(status.read_text())["stats"]["workers_seen"] == 2, "a second")
     Path("go").touch()
     assert master.outcome()["result"]["failed"] == 0
     assert column("status") == ["ok"] * 60
+
+
+@pytest.mark.slow
+def test_a_row_that_an_eviction_cut_short_runs_again(shell):
+    write("p.csv", "n\na\n")
+    wait = 'trap "exit 0" TERM; echo $$ >"$HERE/new"; mv "$HERE/new" "$HERE/id"; sleep 3600 & wait'
+    write("model.sh", f'[ -e "$HERE/id" ] || {{ : >out; {wait}; }}\n{MODEL}')
+    master = shell.run("sweep", "p.csv", "--workers", 0, *WORDS)
+    worker = shell.worker("--cores", 1)
+    wait_until(Path("id").exists)
+    for process in *reversed(worker.descendants()), worker.process:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.terminate()
+    worker.wait()
+    shell.worker("--cores", 1)
+    master.outcome()
+    assert_outputs_match(["a"])
