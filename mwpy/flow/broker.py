@@ -28,6 +28,7 @@ from mwpy.master import Master
 from mwpy.outcome import Outcome
 from mwpy.running import run
 
+_MOST_INTERRUPTIONS = 100
 _starting: contextvars.ContextVar["Broker"] = contextvars.ContextVar("broker")
 
 
@@ -223,8 +224,14 @@ class Broker:
             self.failure = BrokenProcessPool("the initializer failed, so the pool is not usable")
             self.failure.__cause__ = RemoteTraceback(details[0])
             self._master.stop()
-        else:
+        elif call.interruptions < _MOST_INTERRUPTIONS:
+            call.interruptions += 1
             self._add_task(call)
+        else:
+            message = (
+                f"a signal came during each of {_MOST_INTERRUPTIONS} tries; it may send one itself"
+            )
+            self._settle(call, TaskError("lost", message))
 
     def _serve(self, run_dir: Path, options: dict[str, Any]) -> None:
         _starting.set(self)
@@ -332,9 +339,9 @@ class Broker:
                 acquire(call.head.function, acquired),
                 arguments if isinstance(arguments, bytes) else acquire(arguments, acquired),
             ]
-            if options.timeout or call.drawn or call.futures or call.identity:
+            if options.timeout or call.drawn or call.seeds or call.futures or call.identity:
                 results = [[key, _packed_result(each)] for key, each in call.futures.items()]
-                work += options.timeout, call.drawn, results, remembering.request(call)
+                work += options.timeout, call.drawn, call.seeds, results, remembering.request(call)
             task = CallTask(work)
             if not options.duplicable:
                 task.duplicable = False  # type: ignore[misc]

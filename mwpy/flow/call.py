@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from mwpy.flow.parts import Packed
-from mwpy.flow.snapshot import Snapshot
-from mwpy.flow.unpacking import ClassKey, Context
+from mwpy.flow.snapshot import Homes, Snapshot
+from mwpy.flow.unpacking import Context
 
 _NOT_UNPACKED = object()
 _LOCK = threading.RLock()
@@ -90,15 +90,16 @@ class Call(Future[Any]):
 
     head: Head | None = None
     arguments: bytes | Packed
-    classes: Mapping[ClassKey, type] = {}
+    homes = Homes({}, {})
     futures: Mapping[int, Future[Any]] = {}
     drawn: Sequence[Any] = ()  # The states of its generators.
+    seeds: Sequence[Any] = ()  # For the global generators that it does not name.
     identity: Identity | None = None
     first_format_result = b""
     finisher: Callable[[Any], bool] | None = None  # Sees the result, and says whether to keep it.
     task_id: int | None = None
     number = -1
-    awaited = failures = 0
+    awaited = failures = interruptions = 0
     acquired: list[bytes]
     _value: Any = _NOT_UNPACKED
     _has_blocked_a_thread = _being_cancelled = False
@@ -127,7 +128,7 @@ class Call(Future[Any]):
         return error
 
     def unpack(self, packed: bytes) -> Any:
-        return Context(self.classes).load_result(packed)
+        return Context(self.homes.classes).load_result(packed)
 
     def packed_result(self) -> bytes:
         packed: bytes = Future.result(self, 0)

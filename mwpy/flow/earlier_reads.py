@@ -3,13 +3,13 @@
 import contextlib
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from mwpy.flow import ownership, unpacking
-from mwpy.flow.importing import TextFinder
+from mwpy.flow.importing import TextFinder, forget_module
 from mwpy.flow.observing import Observer
-from mwpy.flow.reads import Reads, digest_of
+from mwpy.flow.reads import Reads, are_unchanged, as_list, digest_of
 
 _MOST_READS = 500  # Every later call's record has them, so past this the holders are emptied.
 
@@ -17,20 +17,25 @@ _MOST_READS = 500  # Every later call's record has them, so past this the holder
 class EarlierReads:
     """A call that uses what an earlier one has loaded opens no file, and yet depends on it."""
 
-    def __init__(self, finder: TextFinder) -> None:
+    def __init__(self, finder: TextFinder, settled: Callable[[], list[Any]]) -> None:
         self.of_initializer: Reads = {}
         self.of_imports: Reads = {}
-        self.are_complete = True
-        self._finder = finder
+        self.are_complete = self.initializer_is_complete = True
+        self._finder, self._settled = finder, settled
         self._held: Reads = {}
         self._modules: set[str] = set()  # The user's that calls have imported, and none restores.
         self._unsent: Reads = {}  # The files of those whose text the script has not sent.
 
+    def drop_outdated(self, environment: Mapping[str, str]) -> None:
+        """Empty the holders if a file that one of them may have loaded has changed."""
+        listed = as_list({key: each for key, each in self._held.items() if key[1][:1] != "="})
+        if len(listed) > _MOST_READS or not are_unchanged(listed, os.getcwd(), environment):
+            self._empty()
+
     @contextlib.contextmanager
     def around_a_call(self, observer: Observer, may_use_held: bool) -> Iterator[None]:
-        if len(self._held) > _MOST_READS:
-            self._empty()
         before, loaded, hits = self._state(), set(sys.modules), _hits()
+        settled = list(map(_summary, self._settled()))
         try:
             yield
         finally:
@@ -44,6 +49,11 @@ class EarlierReads:
             if self._state() != before:
                 self._held = observer.reads | self._held
                 self.are_complete &= observer.is_complete
+            if list(map(_summary, self._settled())) != settled:  # They last as long as the process.
+                self.of_initializer = observer.reads | self.of_initializer
+                self.initializer_is_complete &= len(self.of_initializer) <= _MOST_READS
+                self.of_initializer = self.of_initializer if self.initializer_is_complete else {}
+            observer.is_complete &= self.initializer_is_complete
             if may_use_held or _hits() != hits:
                 observer.reads |= self.of_imports | self._held | self._unsent
                 observer.is_complete &= self.are_complete
@@ -63,7 +73,7 @@ class EarlierReads:
         for cache in list(unpacking.caches):
             cache.cache_clear()
         for name in self._modules:
-            sys.modules.pop(name, None)
+            forget_module(name)
         self._held, self._modules, self.are_complete = {}, set(), True
 
 

@@ -9,6 +9,7 @@ import hashlib
 import os
 import re
 import sys
+import threading
 import typing
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
@@ -19,11 +20,12 @@ from typing import Any
 import cloudpickle
 
 from mwpy.flow import generators, ownership
+from mwpy.flow.library_objects import is_dispatcher
 from mwpy.flow.module_sources import ModuleText
 from mwpy.flow.packing import is_made_by_import
 from mwpy.flow.parts import Fingerprint, Shared
 from mwpy.flow.program import Program
-from mwpy.flow.reach import Owner, Reach
+from mwpy.flow.reach import READS_ARGUMENTS, Owner, Reach
 from mwpy.flow.watch import ABSENT, LOCKS, content_of, is_only_a_wrapper, wrapped_function
 from mwpy.shipping.digest import files_digest
 from mwpy.shipping.user_code import SCRIPT_NAMES, is_builtin
@@ -31,7 +33,8 @@ from mwpy.shipping.value_digest import code_digest
 
 _NOT_BEHAVIOUR = {"__doc__", "__module__", "__firstlineno__", "__annotations__", "__package__"}
 _FILE_NAME = re.compile(r"[^\0\n]{0,1024}[./][^\0\n]{0,255}")
-_MOST_WORDS = 1000
+_MOST_WORDS = 5000
+_HASHED_BYTES = 2**20  # A library's larger files count by their size and date.
 
 
 def fingerprint(value: Any) -> Fingerprint:
@@ -56,9 +59,15 @@ def fingerprint_of_reach(reach: Reach, texts: Mapping[str, ModuleText]) -> Finge
     whole = texts.keys() if reach.unsent else reach.counted_whole & texts.keys()
     sources = [(name, texts[name].content) for name in sorted(whole)]
     libraries = sorted({version for name in reach.libraries if (version := library_version(name))})
+    libraries += [repr(sys.argv)] if reach.names.every & READS_ARGUMENTS else []
+    libraries += [os.getenv("TZ", "")] if reach.libraries & {"time", "datetime"} else []
     described = sorted(fingerprint(each).digest for each in reach.described)
     found = fingerprint([variables, described, sources, libraries])
-    return found._replace(words=[*found.words, *_file_names(sorted(reach.names.strings))])
+    own = {
+        code.co_filename for code in reach.codes
+    }  # As `__file__` names. They count by their code.
+    words = [*found.words, *_file_names(sorted(reach.names.strings))]
+    return found._replace(words=[each for each in words if each not in own])
 
 
 def files_in(path: Path) -> list[Path]:
@@ -81,14 +90,21 @@ def library_version(module_name: str) -> str:
 def _files_version(file: Path | None) -> str:
     if file is None or file.stem != "__init__":
         return "" if file is None else files_digest([file]).hex()
-    compiled = sum(each.stat().st_size for each in file.parent.rglob("*.so") if each.is_file())
-    return f"{files_digest(sorted(file.parent.rglob('*.py'))).hex()} {compiled}"
+    files = sorted(each for each in file.parent.rglob("*") if each.suffix != ".pyc")
+    facts = {
+        each: each.stat() for each in files if each.is_file() and each.parent.name != "__pycache__"
+    }
+    large = [
+        (each.st_size, each.st_mtime_ns) for each in facts.values() if each.st_size > _HASHED_BYTES
+    ]
+    small = (path for path, each in facts.items() if each.st_size <= _HASHED_BYTES)
+    return f"{files_digest(small).hex()} {large}"
 
 
 def _label(owner: Owner) -> str:
     kind, key, *rest = owner
     if kind == "in":
-        return f"{_label(key)}.{rest[0]}"
+        return f"{_label(key)}.{rest}"
     return ".".join(key[:-1])
 
 
@@ -173,13 +189,20 @@ class _Describer(cloudpickle.Pickler):  # type: ignore[misc]
             return [_name(item.__name__), "" if is_users else library_version(item.__name__)]
         if ownership.is_users_class(item):
             return [_name(item.__module__), _name(item.__qualname__)]
+        if kind is FunctionType and is_dispatcher(item):
+            return [list(item.registry.items())]
+        if kind is threading.local:
+            return [dict(vars(item))]
         if is_only_a_wrapper(item) or is_made_by_import(item):
             inner = wrapped_function(item)
             held = self._contents(item) if kind is FunctionType else []
-            options = getattr(item, "targetoptions", None)  # numba's.
+            options = [getattr(item, "targetoptions", None)]  # numba's, and its given signatures.
+            options += (
+                [] if getattr(item, "_can_compile", True) else [str(item.nopython_signatures)]
+            )
             return [kind, inner, [each for each in held if type(each) in _SCALARS], options]
         if kind is FunctionType and (
-            ownership.is_users_function(item) or not ownership.home_of(item)
+            ownership.is_users(item.__module__) or not ownership.home_of(item)
         ):
             scope = str(item.__globals__.get("__name__"))
             version = "" if ownership.is_users(scope) else library_version(scope)

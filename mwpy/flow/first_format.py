@@ -37,6 +37,7 @@ _READS_FILES = re.compile(
 )
 _READS_MORE = {"environ", "getenv", "subprocess", "Popen", "system", "popen", "check_output"}
 _READS_MORE |= {"urlopen", "requests", "socket", "CDLL", "cdll"}
+_FINDS_FILES = {"parent", "with_suffix", "with_name", "with_stem", "dirname", "splitext"}
 
 
 class Identity(NamedTuple):
@@ -65,20 +66,21 @@ def identify(
         programs = filter(None, map(shutil.which, mentions.programs))
         is_plain = not mentions.variables & os.environ.keys() - args[0].env.keys()
         return identity._replace(others=[*mentions.paths, *programs]) if is_plain else None
-    codes = reach.codes
-    reads_files = any(map(_READS_FILES.fullmatch, reach.names.every)) or any(map(_opens, codes))
-    if reach.imports_any_module or reach.names.every & _READS_MORE:
+    names = reach.names.every | {str(getattr(function, "__name__", ""))}
+    libraries = {*reach.libraries, str(getattr(function, "__module__", ""))}
+    if reach.imports_any_module or _READS_MORE & (names | libraries) or snapshot.packed.generators:
         return None
-    if reads_files and not (identity.paths or any(_has_paths(each) for each in args)):
+    imported = {name for code in reach.codes for name in names_in(code).imports}
+    if any(name[0] == "." or name.partition(".")[0] in snapshot.texts for name in imported):
+        identity.others.extend(each.path for each in snapshot.texts.values())
+    if not (any(map(_READS_FILES.fullmatch, names)) or any(map(_opens, reach.codes))):
+        return identity
+    # Its key has the files that it was given as paths, and no others.
+    if names & _FINDS_FILES or not identity.paths or not all(map(Path.is_file, identity.paths)):
         return None
-    imported = {name.partition(".")[0] for code in codes for name in names_in(code).imports}
-    others = [
-        text.path for name, text in snapshot.texts.items() if imported & {"", name.split(".")[0]}
-    ]
-    strings = [*reach.names.strings, *(each for each in args if type(each) is str)]
-    return identity._replace(
-        others=others + (list(filter(os.path.isfile, strings)) if reads_files else [])
-    )
+    strings = *reach.names.strings, *args, *kwargs.values()
+    identity.others.extend(each for each in strings if type(each) is str and "\0" not in each)
+    return identity
 
 
 def key_of(identity: Identity, inputs: Sequence[Fingerprint], written_at: int) -> bytes | None:
@@ -90,10 +92,6 @@ def key_of(identity: Identity, inputs: Sequence[Fingerprint], written_at: int) -
     key = hashlib.sha256(identity.digest + b"".join(each.digest for each in inputs))
     key.update(files_digest([*identity.paths, *(path for each in inputs for path in each.paths)]))
     return key.digest()
-
-
-def _has_paths(argument: Any) -> bool:
-    return isinstance(argument, Future | Shared)
 
 
 def _opens(code: CodeType) -> bool:

@@ -3,20 +3,24 @@
 import functools
 import hashlib
 import importlib
+import itertools
 import pickle
 import random
 import sys
+from collections.abc import Collection, Iterator
 from typing import Any
 
 GLOBAL = "random", "numpy.random"  # The modules whose functions share a generator.
 _WORDS = 2**32
+_CHILDREN_A_CALL = 2**12
 
 
 def is_generator(item: object) -> bool:
     if issubclass(type(item), random.Random):
         return not isinstance(item, random.SystemRandom)
-    module = sys.modules.get("numpy.random")
-    return module is not None and issubclass(type(item), (module.BitGenerator, module.RandomState))
+    if (module := sys.modules.get("numpy.random")) is None:
+        return False
+    return issubclass(type(item), (module.BitGenerator, module.RandomState, module.SeedSequence))
 
 
 def global_generator(module_name: str) -> Any:
@@ -27,21 +31,69 @@ def global_name(item: object) -> str | None:
     return next((n for n in GLOBAL if n in sys.modules and item is global_generator(n)), None)
 
 
-def global_states() -> dict[str, bytes]:
-    return {name: pickle.dumps(global_generator(name)) for name in GLOBAL if name in sys.modules}
+def global_states() -> dict[str, Any]:
+    return {name: state_of(name) for name in GLOBAL if name in sys.modules}
 
 
-def take(generator: Any) -> list[Any]:
-    """What `restore` needs. The generator gets a state that follows from this one, and is apart."""
+class Seeds:
+    """For a global generator that a call does not name, but from which a library may draw.
+
+    If the script has seeded it, each call gets a seed of its own that follows from its state. That
+    state stays as it is, since most such calls draw nothing.
+    """
+
+    def __init__(self) -> None:
+        self._last: dict[str, tuple[Any, str, Iterator[int]]] = {}
+
+    def take(self, named: Collection[int]) -> list[list[Any]]:
+        """Each is a name, a digest of its generator's state, and a seed."""
+        seeds = []
+        for name in filter(sys.modules.__contains__, GLOBAL):
+            generator = global_generator(name)
+            if id(generator) not in named and _is_seeded(generator):
+                state = state_of(name)
+                if name not in self._last or self._last[name][0] != state:
+                    digest = hashlib.sha256(repr(state).encode()).hexdigest()[:32]
+                    self._last[name] = state, digest, itertools.count()
+                _, digest, counter = self._last[name]
+                seeds.append([name, digest, next(counter)])
+        return seeds
+
+
+def state_of(name: str) -> Any:
+    if name == "random":
+        return random.getstate()
+    state = global_generator(name).get_state(legacy=False)["state"]
+    return [each.tobytes() if hasattr(each, "tobytes") else each for each in state.values()]
+
+
+def seed(name: str, digest: str, number: int) -> None:
+    content = hashlib.sha256(f"{digest} {number}".encode()).digest()
+    global_generator(name).seed(
+        content if name == "random" else memoryview(content).cast("I").tolist()
+    )
+
+
+def state(generator: Any) -> list[Any]:
+    """That of a global one which was never seeded would keep a call from being remembered."""
     name = global_name(generator)
-    if name and not _is_seeded(generator):
-        return [name, None]  # So that it does not keep the call from being remembered.
-    taken = [name, pickle.dumps(generator)]
+    return [name, None if name and not _is_seeded(generator) else pickle.dumps(generator)]
+
+
+def take(generator: Any, may_spawn: bool) -> list[Any]:
+    """What `restore` needs. The generator gets a state that follows from this one, and is apart."""
+    if (taken := state(generator))[1] is None:
+        return taken
     if isinstance(generator, random.Random):
         generator.seed(generator.getrandbits(256))
         return taken
     import numpy
 
+    if isinstance(generator, numpy.random.SeedSequence):
+        fields: Any = generator.state
+        fields["n_children_spawned"] += _CHILDREN_A_CALL * may_spawn
+        generator.__init__(**fields)  # type: ignore[misc]
+        return taken
     bits = getattr(generator, "_bit_generator", generator)
     fresh = type(bits)(numpy.random.SeedSequence(bits.random_raw(8).tolist()))
     if bits is generator:

@@ -1,13 +1,15 @@
 """Has a worker import the user's modules from the texts that the script has loaded."""
 
+import contextlib
 import importlib.machinery
 import importlib.util
 import linecache
 import sys
 from collections.abc import Mapping, Sequence
-from os import F_OK, access  # As it is before any call is observed.
+from os import F_OK, X_OK, access  # As it is before any call is observed.
 from types import CodeType, ModuleType
 
+from mwpy.flow import unpacking
 from mwpy.flow.module_sources import ModuleText
 from mwpy.flow.ownership import is_users
 
@@ -22,9 +24,26 @@ class TextFinder:
 
     def has_outdated_modules(self) -> bool:
         return any(
-            name in sys.modules and self.loaded.get(name) != text
+            name in sys.modules and not text.is_same(self.loaded.get(name))
             for name, text in self.texts.items()
         )
+
+    def import_all(self, names: Sequence[str], first_folder: str) -> None:
+        """The script may have come to one from another folder, or by way of another module."""
+        for name in names:
+            try:
+                importlib.import_module(name)
+            except Exception:
+                with contextlib.chdir(first_folder if access(first_folder, X_OK) else "."):
+                    for other in self.texts:
+                        if (
+                            name not in sys.modules
+                            and other != name
+                            and self.texts[other].is_loaded
+                        ):
+                            with contextlib.suppress(Exception):
+                                importlib.import_module(other)
+                    importlib.import_module(name)
 
     def forget_modules(self) -> None:
         """All of them, since one may hold what another has made."""
@@ -59,9 +78,18 @@ class _Loader(importlib.machinery.SourceFileLoader):
 
     def get_code(self, name: str) -> CodeType:
         self._finder.loaded[name] = self._text
+        if self._text.is_compiled:
+            return unpacking.code(self._text.content)
         for file in self.path, self._text.path:
             show_in_tracebacks(file, importlib.util.decode_source(self._text.content))
         return compile(self._text.content, self.path, "exec", dont_inherit=True)
+
+
+def forget_module(name: str) -> None:
+    """Its package must too, or `from package import module` would still find it."""
+    package, _, last = name.rpartition(".")
+    if sys.modules.pop(name, None) is not None:
+        getattr(sys.modules.get(package), "__dict__", {}).pop(last, None)
 
 
 def show_in_tracebacks(file: str, text: str) -> None:

@@ -10,6 +10,7 @@ from mwpy.flow.restoring import Loaded
 from mwpy.flow.unpacking import ClassKey, Context, Received
 
 _secrets: set[bytes] = set()  # Of the inline executors in this process.
+generators: dict[int, Any] = {}  # Those that calls use, by id.
 snapshots: "weakref.WeakValueDictionary[bytes, Any]" = weakref.WeakValueDictionary()
 
 
@@ -20,6 +21,8 @@ def serving(secret: bytes) -> Iterator[None]:
         yield
     finally:
         _secrets.remove(secret)
+        if not _secrets:
+            generators.clear()
 
 
 def is_inline(secret: bytes | None) -> bool:
@@ -36,7 +39,9 @@ class InlineNamespaces:
         self.classes: dict[ClassKey, type] = {}
 
     def open(self, received: Received) -> Loaded:
-        loaded, reach = Loaded(received), snapshots[received.data].reach
+        loaded, variables = Loaded(received), snapshots[received.data].variables
+        reach = variables.reach
+        loaded.context.memos[0] = lambda: dict(variables.memo.values())
         self.finder.loaded |= loaded.texts.modules
         self.classes |= reach.classes
         loaded.context.classes, loaded.context.scope = reach.classes, reach.scopes.__getitem__
@@ -44,6 +49,9 @@ class InlineNamespaces:
 
     def drop_outdated(self, _loaded: Loaded) -> bool:
         return False
+
+    def settled_values(self) -> list[Any]:
+        return []
 
     def is_in_place(self, _loaded: Loaded) -> bool:
         return False

@@ -2,26 +2,35 @@
 
 import contextlib
 import functools
+import glob
+import importlib.util
 import os
+import re
 import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import traceback
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from mwpy.flow import ownership
+from mwpy.common import posix
+from mwpy.flow import generators, ownership
 from mwpy.flow.commands import Mentions
-from mwpy.flow.reads import Reads, digest_of, is_of_this_process
+from mwpy.flow.reads import Reads, digest_of, is_of_this_process, matches
 from mwpy.flow.stack import module_being_imported
 from mwpy.shipping.user_code import is_installed
 
-_NOT_DATA = "/proc/", "/sys/", "/dev/", "/usr/share/", "/usr/lib", "/etc/ld.so"
-_NOT_READERS = "importlib", "_frozen_importlib", "linecache", "tokenize", "zipimport", "pkgutil"
+_NOT_DATA = "/proc/", "/sys/", "/usr/share/", "/usr/lib", "/etc/ld.so"
+_IMPORTERS = "importlib._", "_frozen_importlib", "zipimport"
+_PACKAGE_FINDERS = "importlib.metadata", "importlib_metadata", "pkg_resources"
+_SHOWERS = "linecache", "tokenize"  # They read source for tracebacks.
+_PART_OF_A_NAME = re.compile(r"(?:(.*)/)?(?:[^\w/].*|_.*|.*[*{%].*|)(\.[A-Za-z]\w{0,7})")
 _PASSING_ON = {"os", "_collections_abc", "collections.abc", __name__}
 _ASKS_PRESENCE = {"exists", "isfile", "isdir", "is_file", "is_dir", "resolve", "samefile"}
+_ASKS_PRESENCE |= {"islink", "lexists", "is_symlink", "realpath", "_joinrealpath", "_exists"}
 _Environ: Any = type(os.environ)
 
 _observer: "Observer | None" = None
@@ -32,6 +41,7 @@ class Observer:
 
     def __init__(self, environment: Mapping[str, str], only_this_thread: bool) -> None:
         self.reads: Reads = {}
+        self.known_modules: Collection[str] = ()  # Those that are in the call's key.
         self.is_complete = True  # False if it has read what cannot be compared, such as a socket.
         self.is_steady = True  # False if a file was changed under it.
         self._folder = os.getcwd()
@@ -41,35 +51,57 @@ class Observer:
         self._made: set[str] = set()  # Files and folders, which are thus no inputs.
         self._written: set[str] = set()
         self._opened: dict[str, object] = {}  # Each with its version then.
-        self._mentioned: dict[str, tuple[str, object]] = {}
+        self._mentioned: dict[str, object] = {}
+        self._patterns: dict[str, list[tuple[str, object]]] = {}
+        self._guessed: set[str] = set()  # Patterns for the names that the call may compute.
         self._started_a_program_at: int | None = None
+        self._children = posix.usage_of_ended_children()
 
     @contextlib.contextmanager
     def observing(self) -> Iterator[None]:
         global _observer
         _listen()
-        originals = os.stat, os.access
-        os.stat, os.access = _observed(os.stat), _observed(os.access)
+        originals = os.stat, os.lstat, os.access
+        os.stat, os.lstat, os.access = map(_observed, originals)
         os.environ.__class__, _observer = _ObservedEnviron, self
         try:
             yield
         finally:
             os.environ.__class__, _observer = _Environ, None
-            os.stat, os.access = originals
+            os.stat, os.lstat, os.access = originals
             self._conclude()
 
-    def mention(self, words: Iterable[str]) -> None:
-        """A compiled library opens files unseen, so one that the call names may be an input."""
-        for word in words:
-            if os.path.isfile(word):
-                self._mention(word)
+    def mention(self, words: Collection[str], folders: Iterable[str]) -> None:
+        """A compiled library opens files unseen, so one that the call names may be an input.
+
+        So may any with an ending that it has by itself, as in f"{case}.lp", in a folder it names.
+        """
+        parts = [found for word in words if (found := _PART_OF_A_NAME.fullmatch(word))]
+        for word in filter(os.path.isfile, words):
+            self._mention(word)
+        if endings := {found[2] for found in parts} - {".py"}:
+            named = {*folders, *words, *map(os.path.dirname, words)}
+            for folder in ".", *filter(os.path.isdir, named - {"/"}):
+                for ending in endings:
+                    self._guessed |= self._mention_all(f"{glob.escape(folder)}/*{ending}")
+
+    @contextlib.contextmanager
+    def noting_draws(self, names: Collection[str]) -> Iterator[None]:
+        """From those of the global generators."""
+        before = {name: generators.state_of(name) for name in names if name in sys.modules}
+        yield
+        for name in filter(sys.modules.__contains__, names):
+            if before.get(name) != generators.state_of(name):
+                self._read("variable", f"={name}")
 
     def on(self, handler: str, *details: Any) -> None:
         if self._thread not in (None, threading.get_ident()) or vars(self._busy):
             return
         self._busy.now = True
         try:
-            if not _is_setting_up(sys._getframe(1)):
+            if handler in ("_on_popen", "_on_system", "_on_spawn"):
+                self._children = None
+            if not _is_setting_up(sys._getframe(1), handler, details):
                 getattr(self, handler)(*details)
         except Exception:  # The call must not notice.
             self.is_complete = False
@@ -77,6 +109,8 @@ class Observer:
             del self._busy.now
 
     def _on_open(self, given: Any, _mode: Any, flags: int) -> None:
+        if isinstance(given, str) and given.endswith(".pyc") and "__pycache__" in given:
+            given = importlib.util.source_from_cache(given)
         if (name := self._name(given)) is None:
             return
         is_read = flags & os.O_ACCMODE != os.O_WRONLY and not flags & (os.O_TRUNC | os.O_EXCL)
@@ -93,6 +127,18 @@ class Observer:
             given = given.removeprefix("file:").partition("?")[0]
         if given and os.path.isfile(given):
             self._on_open(given, None, os.O_RDONLY)
+            if log := self._name(f"{os.fsdecode(given)}-wal"):  # SQLite's newest changes.
+                self._read("content", log)
+
+    def _on_unpickling(self, module: str, _name: str) -> None:
+        """A pickle leads to code that no name in the call does."""
+        if (
+            module in sys.modules
+            and module not in self.known_modules
+            and ownership.is_users(module)
+        ):
+            for each in filter(ownership.is_users, sys.modules.keys() - {"__main__"}):
+                self._on_open(getattr(sys.modules[each], "__file__", None), None, os.O_RDONLY)
 
     def _on_made(self, given: Any, *_: Any) -> None:
         if (name := self._name(given)) is not None:
@@ -138,7 +184,9 @@ class Observer:
         for name in mentions.programs:
             self._read("program", name)
         for path in mentions.paths:
-            self._mention(path if folder == os.getcwd() else os.path.join(folder, path))
+            self._mention(os.path.join(folder, path))
+        for pattern in mentions.patterns:
+            self._mention_all(os.path.join(glob.escape(folder), pattern))
 
     def _on_system(self, command: Any) -> None:
         self._on_popen("sh", ["sh", command], None, None)
@@ -150,15 +198,25 @@ class Observer:
         self.is_complete = False
 
     def _mention(self, given: str) -> None:
-        if (name := self._name(given)) is None or name in self._mentioned:
-            return
-        path = Path(self._folder, name)
-        if not path.is_dir():
-            self._mentioned[name] = "content", self._version(name)
-        elif not any(
-            Path(each).is_relative_to(path) for each in (self._folder, tempfile.gettempdir())
-        ):
-            self._mentioned[name] = "dates", self._digest("dates", name)
+        if (name := self._name(given)) is not None:
+            self._mentioned.setdefault(name, self._version(name))
+
+    def _mention_all(self, pattern: str) -> set[str]:
+        name = self._name(pattern)
+        home = Path(self._folder, name or "").parent
+        if name is None or (name[-1] == "*" and self._is_common(home)):
+            return set()
+        self._patterns.setdefault(name, self._versions(name))
+        return {name}
+
+    def _is_common(self, folder: Path) -> bool:
+        folder = folder.parent if folder.name == "*" else folder
+        return any(
+            Path(each).is_relative_to(folder) for each in (self._folder, tempfile.gettempdir())
+        )
+
+    def _versions(self, pattern: str) -> list[tuple[str, object]]:
+        return [(name, self._version(name)) for name in matches(pattern, self._folder)]
 
     def _read(self, kind: str, name: str) -> None:
         if (kind, name) not in self.reads:
@@ -172,11 +230,20 @@ class Observer:
         if not isinstance(given, str | bytes | os.PathLike):
             return None
         path = os.path.abspath(os.fsdecode(given))
-        if path.startswith(_NOT_DATA) or "/__pycache__" in path or is_installed(Path(path)):
+        is_device = path.startswith("/dev/") and not path.startswith("/dev/shm/")
+        if is_device or path.startswith(_NOT_DATA) or "/__pycache__" in path:
+            return None
+        if is_installed(Path(path)):
             return None
         is_inside = path.startswith(self._folder + "/") or path == self._folder
         name = os.path.relpath(path, self._folder) if is_inside else path
         is_made = name in self._made or not self._made.isdisjoint(map(str, Path(name).parents))
+        if (
+            is_made
+            and name not in self._made
+            and (link := _link_in(Path(path), self._folder, self._made))
+        ):
+            return self._name(link)
         return None if is_made else name
 
     def _version(self, name: str) -> tuple[int, int, int] | None:
@@ -203,10 +270,24 @@ class Observer:
                 and Path(self._folder, name).is_dir()
             ):
                 del self.reads[kind, name]
-        for name, (kind, before) in self._mentioned.items():
-            now = self._version(name) if kind == "content" else self._digest(kind, name)
-            if now == before and name not in outputs:  # Otherwise it is an output.
-                self._read(kind, name)
+        self._conclude_mentions(outputs)
+        if self._children not in (None, posix.usage_of_ended_children()):
+            self.is_complete = False  # It has run a process in some way that raises no event.
+
+    def _conclude_mentions(self, outputs: set[str]) -> None:
+        """What has changed meanwhile is an output."""
+        seen = {os.path.splitext(name)[1] for name in (*self._opened, *outputs)}
+        for pattern, before in self._patterns.items():
+            is_guess = pattern in self._guessed
+            if is_guess and (not before or os.path.splitext(pattern)[1] in seen):
+                continue
+            if self._versions(pattern) == before:
+                self._read("matches", pattern)
+            elif not is_guess:
+                self._mentioned = dict(before) | self._mentioned
+        for name, version in self._mentioned.items():
+            if self._version(name) == version and name not in outputs:
+                self._read("content", name)
 
 
 class _ObservedEnviron(_Environ):  # type: ignore[misc]
@@ -234,6 +315,7 @@ _HANDLERS = {
     "open": "_on_open",
     "sqlite3.connect": "_on_opened_by_a_library",
     "ctypes.dlopen": "_on_opened_by_a_library",
+    "pickle.find_class": "_on_unpickling",
     "os.mkdir": "_on_mkdir",
     "os.rename": "_on_rename",
     "os.remove": "_on_changed",
@@ -278,6 +360,16 @@ def _observed(function: Callable[..., Any]) -> Any:
     return observed
 
 
+def _link_in(path: Path, folder: str, made: set[str]) -> str | None:
+    """Where a path in a folder that the call has made leads, if it has a link on its way."""
+    for each in path, *path.parents:
+        if str(each) in made or os.path.relpath(each, folder) in made:
+            return None
+        if each.is_symlink():
+            return os.path.realpath(path)
+    return None
+
+
 def _asker() -> FrameType:
     frame = sys._getframe()
     while frame.f_back and frame.f_globals.get("__name__") in _PASSING_ON:
@@ -289,11 +381,19 @@ def _is_users(frame: FrameType) -> bool:
     return ownership.is_users(frame.f_globals.get("__name__"))
 
 
-def _is_setting_up(frame: FrameType) -> bool:
+def _is_setting_up(frame: FrameType, handler: str, details: tuple[Any, ...]) -> bool:
     """Whether Python is finding code, or a library is being imported."""
     while frame.f_back and frame.f_globals.get("__name__") == __name__:
         frame = frame.f_back
-    if str(frame.f_globals.get("__name__")).startswith(_NOT_READERS):
+    caller = str(frame.f_globals.get("__name__"))
+    if caller.startswith(_IMPORTERS) and handler != "_on_open":
         return True
+    if frame.f_code.co_name.startswith("_rmtree"):  # It opens names within another folder.
+        return True
+    if caller in _SHOWERS and str(details[0]).endswith((".py", ">")):
+        return True
+    for each, _ in traceback.walk_stack(frame):
+        if str(each.f_globals.get("__name__")).startswith(_PACKAGE_FINDERS):
+            return True
     importing = module_being_imported(frame)
     return importing is not None and not ownership.is_users(importing)

@@ -20,7 +20,7 @@ class Admission:
     def result(self, call: Call, marked: bytes) -> bytes:
         if self.allows_all or marked.startswith(self._secret):
             return marked[MARK_BYTES:]
-        return pack_result(self._load_restricted(call, marked[MARK_BYTES:]), call.classes)
+        return pack_result(self._load_restricted(call, marked[MARK_BYTES:]), call.homes.classes)
 
     def show(self, printed: Any) -> None:
         if type(printed) is bytes and printed.startswith(self._secret):
@@ -34,6 +34,7 @@ class Admission:
                     error = call.unpack(marked[MARK_BYTES:])
                 else:
                     error = self._load_restricted(call, marked[MARK_BYTES:])
+                str(error)  # It may need an attribute that could not come.
             except Exception:  # Only the worker has its class, or that of something in it.
                 continue
             break

@@ -4,13 +4,11 @@ The user's functions go by value, without their globals, and the user's classes 
 then a *root*, from which `reach` finds the variables that must go too.
 """
 
-import dataclasses
 import functools
 import importlib
 import io
 import itertools
 import marshal
-import os
 import pickle
 import sys
 import weakref
@@ -23,9 +21,12 @@ from typing import Any
 import cloudpickle
 
 from mwpy.flow import generators, ownership, unpacking
+from mwpy.flow.library_objects import is_dispatcher, is_mapped_file, reduce_library_object
 from mwpy.flow.parts import Buffers, Packed, Shared
 from mwpy.flow.unpacking import ClassKey, ScopeKey
 from mwpy.flow.watch import ABSENT, LOCKS, Watch, content_of, wrapped_function
+from mwpy.shipping.array_views import ArrayViews, view_of
+from mwpy.shipping.user_code import is_builtin
 
 # One of ("code", code, globals), ("name", globals, name), ("class", class) and ("module", module).
 Root = tuple[Any, ...]
@@ -58,12 +59,12 @@ class Packer(cloudpickle.Pickler):  # type: ignore[misc]
 
     # Whether a function that its module holds goes by its name there, as a variable.
     by_name = True
-    published = True  # Whether the value's large arrays go to every worker at once.
 
-    def __init__(self, buffers: Buffers | None, file: Any = None) -> None:
+    def __init__(self, buffers: Buffers | None, *, published: bool = True) -> None:
+        self.published = published  # Whether the value's large arrays go to every worker at once.
         self.roots: Roots = {}
         self.watch: Watch | None = None
-        self._file = file or io.BytesIO()
+        self._file = io.BytesIO()
         self._shared: list[Packed] = []
         self._arrays: list[Packed] = []
         self._generators: dict[int, Any] = {}
@@ -76,11 +77,8 @@ class Packer(cloudpickle.Pickler):  # type: ignore[misc]
     def pack(self, value: Any) -> Packed:
         self.dump(value)
         packed = Packed(self._file.getvalue(), self._shared + self._arrays[::-1])
-        packed.roots, packed.generators, packed.futures = (
-            self.roots,
-            self._generators,
-            self._futures,
-        )
+        packed.roots, packed.generators = self.roots, self._generators
+        packed.futures = self._futures
         return packed
 
     def reducer_override(self, item: Any) -> Any:
@@ -107,15 +105,7 @@ class Packer(cloudpickle.Pickler):  # type: ignore[misc]
         if generators.is_generator(item):
             self._generators[id(item)] = item
             return unpacking.call_input, (id(item),)
-        if item is os.environ:
-            return unpacking.named, ("os", "environ")
-        if kind is functools.cached_property:
-            return unpacking.cached_property, (item.func, item.attrname)
-        if callable(item) and (reduced := self._reduce_wrapper(item)):
-            return reduced
-        if item is dataclasses.MISSING:  # Fields are compared with it by identity.
-            return unpacking.named, ("dataclasses", "MISSING")
-        return NotImplemented
+        return (callable(item) and self._reduce_wrapper(item)) or reduce_library_object(item)
 
     def _reduce_function(self, function: FunctionType) -> Any:
         if not ownership.is_users_function(function):
@@ -134,7 +124,12 @@ class Packer(cloudpickle.Pickler):  # type: ignore[misc]
     def _reduce_library_function(self, function: FunctionType) -> Any:
         if home := sys.modules.get(str(function.__globals__.get("__name__"))):
             add_root(self.roots, "module", home)
-        reduced = super().reducer_override(function)
+        if is_dispatcher(function):
+            return unpacking.dispatcher, (dict(function.registry),)  # type: ignore[attr-defined]
+        if wrapped_function(function):  # Its name would lead to what a worker's import has made.
+            reduced = self._dynamic_function_reduce(function)
+        else:
+            reduced = super().reducer_override(function)
         if reduced is not NotImplemented and function.__closure__:
             # cloudpickle reads the cells from the state, in which ours would be empty.
             cells = [content_of(each) for each in function.__closure__]
@@ -185,10 +180,6 @@ class Packer(cloudpickle.Pickler):  # type: ignore[misc]
         return unpacking.shared_value, (len(self._shared) - 1, not packed.generators)
 
 
-class ArgumentPacker(Packer):
-    published = False
-
-
 class SharedPacker(Packer):
     """For a value that must stay as it is when a name is given to another function."""
 
@@ -196,17 +187,28 @@ class SharedPacker(Packer):
 
 
 class VariablePacker(SharedPacker):
-    """For the values of variables. `constants` has the place of each that is sent apart, by id."""
+    """For the values of variables."""
 
-    constants: Mapping[int, int] = {}
+    constants: Mapping[int, int] = {}  # The place of each value that is sent apart, by its id.
+    markers: Mapping[int, tuple[str, str]] = {}  # The module and the name of each, by its id.
+    views: ArrayViews | None = None
+    holds_resources = False  # Such as a file, which a copy would close, or would read whole.
 
     def reducer_override(self, item: Any) -> Any:
+        kind = type(item)
         if id(item) in self.constants:
             return unpacking.constant, (self.constants[id(item)],)
-        if type(item) in LOCKS:
-            return LOCKS[type(item)], ()
-        if type(item) is Assignment:
+        if id(item) in self.markers:
+            return unpacking.own_value, (*self.markers[id(item)], kind)
+        if kind in LOCKS:
+            return LOCKS[kind], ()
+        if kind is Assignment:
             return unpacking.assign, (item.index, item.value)
+        if self.views and (key := self.views.key_of(item)):
+            return view_of, key
+        if hasattr(kind, "__del__") and kind not in (io.StringIO, io.BytesIO):
+            self.holds_resources = True
+        self.holds_resources |= is_mapped_file(item) and item.mode == "r"
         return super().reducer_override(item)
 
 
@@ -228,6 +230,8 @@ class _Cell:
 def is_made_by_import(item: Any) -> bool:
     """Whether it is a decorated function that a worker makes for itself, as few can be pickled."""
     if isinstance(item, functools._lru_cache_wrapper) or wrapped_function(item) is None:
+        return False
+    if type(item) is FunctionType and is_builtin(item.__globals__["__name__"]):
         return False
     home = ownership.home_of(item)
     return home is not None and ownership.is_imported_by_workers(home.__name__)

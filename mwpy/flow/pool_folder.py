@@ -17,9 +17,18 @@ from mwpy.errors import UsageError
 from mwpy.flow.task import MARK_BYTES
 
 _SECRET = "executor.secret"
+_HEX = "[0-9a-f]"
 _MADE_BY_A_RUN = (
-    *("checkpoint.*sqlite*", "connect.json", "transport.json", "stop", "lock", "lock.*", "workers"),
-    *("jobs", "monitor", "mailboxes", "requests", "code", "run.json"),
+    *(
+        "checkpoint.sqlite",
+        "checkpoint.sqlite-*",
+        "checkpoint.spare.sqlite",
+        "connect.json",
+        "stop",
+    ),
+    *("transport.json", "lock", f"lock.{_HEX * 16}", f"workers/{_HEX * 8}.*", "mailboxes"),
+    *("jobs/condor*/", "jobs/slurm*/", "jobs/ssh*/", "jobs/condor.json", "jobs/slurm.json"),
+    *("monitor/*.json", "monitor/*.jsonl", "monitor/workers.log*", "run.json"),
 )
 # It starts Python only if the script has died without a word.
 _GUARD = "trap '' TERM INT HUP; read _ || exec \"$@\""

@@ -4,6 +4,7 @@ import abc
 import contextlib
 import enum
 import importlib.util
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
@@ -18,16 +19,20 @@ from mwpy.flow.packing import Root, Roots, VariablePacker, class_key, is_made_by
 from mwpy.flow.parts import Buffers, Packed
 from mwpy.flow.unpacking import ClassKey
 from mwpy.flow.watch import PLAIN, Watch, functions_in, values_in, wrapped_function
-from mwpy.shipping.user_code import is_builtin
 
-# ("scope", ScopeKey), ("class", ClassKey), or ("in", Owner, name) for the value of a variable.
+# ("scope", ScopeKey), ("class", ClassKey), or ("in", Owner, name) for the value of a variable,
+# with an index after that for an item of the value.
 Owner = tuple[Any, ...]
 
+READS_ARGUMENTS = {"argv", "parse_args", "parse_known_args"}
 _ANY_GLOBAL = {"globals", "eval", "exec"}
 _ANY_MODULE = {"import_module", "__import__"}
 _NEVER_SENT = {"__builtins__", "__spec__", "__loader__", "__path__", "__name__", "__slotnames__"}
 _NOTEBOOK_HISTORY = {"In", "Out", "_ih", "_oh", "_dh", "_", "exit", "quit", "get_ipython"}
+_DECLARATIONS = "__annotations__", "__dataclass_fields__", "__repr__"  # They stay as they are.
 _PLAIN_METACLASSES = type, abc.ABCMeta, enum.EnumType
+_ALWAYS_LOADING = "builtins", "numpy", "pandas", "scipy"
+_loadable: dict[tuple[Any, ...], bool] = {}
 
 
 class Variable(NamedTuple):
@@ -78,6 +83,12 @@ class Reach:
                 if self._is_new(*root):
                     getattr(self, f"_visit_{root[0]}")(*root[1:])
             self._visit_attributes()
+            if "__subclasses__" in self.names.every:
+                for kind in list(self.classes.values()):
+                    subclasses: list[type] = type.__subclasses__(kind)
+                    for below in subclasses:
+                        if self._is_new("class", below):
+                            self._visit_class(below)
 
     def _is_new(self, *parts: Any) -> bool:
         key = tuple(each if type(each) is str else id(each) for each in parts)
@@ -94,8 +105,11 @@ class Reach:
         if "<" not in code.co_qualname:  # Importing its module may set up what it needs.
             self._need(scope)
         self._add_names(names, scope)
-        for name in sorted(names.globals | ({"__package__"} if names.imports else set())):
-            self._add_global(scope, name, required=True)
+        wanted = names.globals | ({"__package__"} if names.imports else set())
+        if names.every & {"query", "eval"}:  # pandas looks up `@name`.
+            wanted |= set(re.findall(r"@(\w+)", " ".join(names.strings))) & scope.keys()
+        for name in sorted(wanted):
+            self._add_global(scope, name)
         reads_modules = any(chain[:2] == ("sys", "modules") for chain in names.chains)
         self.imports_any_module |= reads_modules or not names.every.isdisjoint(_ANY_MODULE)
         if names.globals & _ANY_GLOBAL or (reads_modules and "__name__" in names.globals):
@@ -103,7 +117,7 @@ class Reach:
 
     def _visit_name(self, scope: dict[str, Any], name: str) -> None:
         self._need(scope)
-        self._add_global(scope, name, required=True)
+        self._add_global(scope, name)
 
     def _visit_scope(self, scope: dict[str, Any]) -> None:
         self.watch.size(scope)
@@ -192,7 +206,7 @@ class Reach:
                     if not name.startswith("__"):
                         self._add_global(scope, name)
 
-    def _add_global(self, scope: dict[str, Any], name: str, required: bool = False) -> None:
+    def _add_global(self, scope: dict[str, Any], name: str) -> None:
         if name in _NEVER_SENT or not self._is_new("global", scope, name):
             return
         self.watch.item(scope, name)
@@ -200,7 +214,7 @@ class Reach:
         is_imported = not key[1] and ownership.is_imported_by_workers(key[0])
         if name not in scope:
             self.absent.append((("scope", key), name))
-        elif not self._add(Variable(("scope", key), name, scope[name]), required, is_imported):
+        elif not self._add(Variable(("scope", key), name, scope[name]), is_imported):
             self._need(scope)
 
     def _visit_class(self, kind: type) -> None:
@@ -219,18 +233,33 @@ class Reach:
             self._need(vars(home))
             self.members["class", key] = list(members)
         else:
-            make, arguments, (members, _), *_ = _dynamic_class_reduce(kind)
-            self.skeletons[key] = self._pack((make, arguments, members.pop("_abc_impl", [])))
+            members = self._add_skeleton(kind)
         self.classes[key] = kind
         self.described.append([key[:2], type(kind), kind.__bases__])
         if isinstance(kind, enum.EnumType):
             named: Mapping[str, enum.Enum] = kind.__members__
             self.described.append({name: each.value for name, each in named.items()})
+            for name, each in named.items():
+                own = [field for field in vars(each) if not field[0] == field[-1] == "_"]
+                self._add_fields(("in", ("class", key), name), vars(each), own)
         self.watch.size(vars(kind))
         for name, value in members.items():
             if name not in _NEVER_SENT and name in vars(kind):
                 self.watch.item(vars(kind), name)
                 self._add_member(kind, Variable(("class", key), name, value), is_imported)
+
+    def _add_skeleton(self, kind: Any) -> dict[str, Any]:
+        """cloudpickle's, with the aliases and slots that it drops. Returns the members to add."""
+        make, arguments, (members, _), *_ = _dynamic_class_reduce(kind)
+        if isinstance(kind, enum.EnumType):
+            arguments[3].update((name, kind[name].value) for name in kind.__members__)
+            members = {name: each for name, each in members.items() if name not in arguments[3]}
+        elif "__slots__" in members and not issubclass(kind, tuple):
+            arguments[3]["__slots__"] = members.pop("__slots__")
+        self.skeletons[class_key(kind)] = self._pack(
+            (make, arguments, members.pop("_abc_impl", []))
+        )
+        return dict(members)
 
     def _add_member(self, kind: type, member: Variable, is_imported: bool) -> None:
         """What a metaclass or a decorator keeps in a class that a worker imports is left to it."""
@@ -240,19 +269,21 @@ class Reach:
         if not has_plain_metaclass:
             self.counted_whole.add(kind.__module__)
         if type(value) is FunctionType or functions_in(value) or wrapped_function(value):
-            self._add(member, True, is_imported)
+            self._add(
+                member,
+                is_imported,
+                is_constant=name in _DECLARATIONS and not ownership.is_users_function(value),
+            )
         elif not is_imported:
-            self._add(member, True, False, is_constant=is_special)
+            self._add(member, False, is_constant=name in _DECLARATIONS)
         elif is_special or isinstance(value, kind if isinstance(kind, enum.EnumType) else ()):
             return
         elif hasattr(type(value), "__get__") and not ownership.is_users_class(type(value)):
             self._describe(getattr(value, "__dict__", {}).values())
         elif has_plain_metaclass or type(value) in (*PLAIN, list, tuple, dict, set):
-            self._add(member, True, True)
+            self._add(member, True)
 
-    def _add(
-        self, variable: Variable, required: bool, is_imported: bool, is_constant: bool = False
-    ) -> bool:
+    def _add(self, variable: Variable, is_imported: bool, is_constant: bool = False) -> bool:
         """Returns whether it can be sent."""
         value = variable.value
         if type(value) in PLAIN or (isinstance(value, ModuleType) and _is_loaded(value)):
@@ -264,19 +295,16 @@ class Reach:
             self._waiting.append(("code", inner.__code__, inner.__globals__))
         if is_made_by_import(value):
             held: Iterable[Any] = values_in(value) if type(value) is FunctionType else ()
-            registered = getattr(value, "registry", None)  # Of `singledispatch`.
-            others: Iterable[Any] = registered.values() if isinstance(registered, Mapping) else ()
-            self._describe([inner, *filter(_is_plain_or_users, (*held, *others))])
-            if not is_builtin(getattr(value, "__globals__", {}).get("__name__", "")):
-                self.counted_whole.add(value.__module__)  # It has the decorator's options.
+            self._describe([inner, *filter(_is_plain_or_users, held)])
+            self.counted_whole.add(value.__module__)  # It has the decorator's options.
         elif (name := _library_name_of(value)) is not None:
             self.constants.append(variable._replace(value=name))
             return True
         try:
-            packed = self._pack(value)
-        except Exception as error:
-            if required and not is_imported:
-                raise TypeError(f"{_label(variable)} cannot be sent to workers: {error}") from error
+            packed = self._pack(value, is_imported)
+            if is_imported:
+                _check_that_it_loads(variable, packed)
+        except Exception:
             self._leave_to_workers(variable, is_imported)
             return False
         self.generators |= packed.generators
@@ -289,16 +317,25 @@ class Reach:
         """What it holds is still sent, where that can be."""
         owner, name, value = variable
         self.unsent.append(variable)
-        is_own = type(value) is SimpleNamespace or ownership.is_users_class(type(value))
-        held: Any = (
-            value if type(value) is dict else getattr(value, "__dict__", {}) if is_own else {}
-        )
         self._waiting.append(("class", type(value)))
-        if is_imported and self._is_new(held):
+        items: dict[tuple[int, ...], Any] = {(): value} if is_imported else {}
+        if is_imported and type(value) in (list, tuple):
+            self.watch.size(value)
+            items = {(at,): each for at, each in enumerate(value)}
+        for place, item in items.items():
+            is_own = type(item) is SimpleNamespace or ownership.is_users_class(type(item))
+            if type(item) is dict or is_own:
+                self._waiting.append(("class", type(item)))
+                held = getattr(item, "__dict__", item if type(item) is dict else {})
+                names = [key for key in held if type(key) in PLAIN]
+                self._add_fields(("in", owner, name, *place), held, names)
+
+    def _add_fields(self, owner: Owner, held: dict[Any, Any], names: list[Any]) -> None:
+        if self._is_new(held):
             self.watch.size(held)
-            for key in [name for name in held if type(name) in PLAIN]:
-                self.watch.item(held, key)
-                self._add(Variable(("in", owner, name), key, held[key]), False, True)
+            for name in names:
+                self.watch.item(held, name)
+                self._add(Variable(owner, name, held[name]), True)
 
     def _describe(self, values: Iterable[Any]) -> None:
         """Follow what a worker makes for itself, since it may read the user's variables."""
@@ -307,12 +344,31 @@ class Reach:
                 self._pack(value)
                 self.described.append(value)
 
-    def _pack(self, value: Any) -> Packed:
-        packed = VariablePacker(self._buffers).pack(value)
-        if packed.futures:
-            raise TypeError("a future can only be passed as an argument of a call")
+    def _pack(self, value: Any, has_substitute: bool = False) -> Packed:
+        packed = (packer := VariablePacker(self._buffers)).pack(value)
+        if packed.futures or (has_substitute and packer.holds_resources):
+            raise TypeError("no copy would do")
         self._waiting += packed.roots.values()
         return packed
+
+
+def _check_that_it_loads(variable: Variable, packed: Packed) -> None:
+    """Some objects pickle and do not load, as where a cycle leads to a key with its own hash."""
+    key = variable.owner, variable.name, type(variable.value)
+    roots = packed.roots.values()
+    classes = [root[1] for root in roots if root[0] == "class"]
+    has_objects = any(each.__module__.partition(".")[0] not in _ALWAYS_LOADING for each in classes)
+    has_objects &= not (isinstance(variable.value, type) or packed.parts or packed.generators)
+    if has_objects and key not in _loadable:
+        context = unpacking.Context({class_key(each): each for each in classes})
+        context.scope = {
+            scope_key(root[2]): root[2] for root in roots if root[0] == "code"
+        }.__getitem__
+        _loadable[key] = False
+        context.load(unpacking.Received(packed.data))
+        _loadable[key] = True
+    if not _loadable.get(key, True):
+        raise TypeError("it cannot be loaded")
 
 
 class LibraryName(NamedTuple):
@@ -346,8 +402,3 @@ def _is_librarys(kind: type) -> bool:
 
 def _is_plain_or_users(value: Any) -> bool:
     return type(value) in PLAIN or ownership.is_users_function(value)
-
-
-def _label(variable: Variable) -> str:
-    kind, key, *_ = variable.owner
-    return f"{key[1]}.{variable.name}" if kind == "class" else f"the variable {variable.name}"

@@ -38,7 +38,8 @@ def recall(call: Call, cache: ResultCache) -> bytes | None:
     if stored is None or not _can_load(call, stored.result):
         return former
     around = snapshot.surroundings
-    if reads.are_unchanged(codec.decode(stored.reads), around.folder, around.environment):
+    environment = reads.with_seeds(around.environment, call.seeds)
+    if reads.are_unchanged(codec.decode(stored.reads), around.folder, environment):
         return stored.result
     identity.stored = stored  # It may have read the files of another machine, which a worker has.
     return None
@@ -85,7 +86,7 @@ def _fingerprint_of(future: Future[Any]) -> Fingerprint:
 
 
 def _recall_first_format(call: Call, identity: Identity, cache: ResultCache) -> bytes | None:
-    if identity.first_format is None or cache.first_format_date is None:
+    if identity.first_format is None or cache.first_format_date is None or call.seeds:
         return None
     try:
         inputs = [_first_fingerprint_of(each) for each in identity.references]
@@ -97,7 +98,9 @@ def _recall_first_format(call: Call, identity: Identity, cache: ResultCache) -> 
         return None
     call.first_format_result = packed = stored.result
     # An earlier run's copy of a class would be another class to a worker that has this run's.
-    return pack_result(call.unpack(packed), call.classes) if b"own_class" in packed else packed
+    return (
+        pack_result(call.unpack(packed), call.homes.classes) if b"own_class" in packed else packed
+    )
 
 
 def _first_fingerprint_of(reference: Any) -> Fingerprint:

@@ -1,6 +1,7 @@
 """Gives a worker's modules and classes the values of a snapshot, afresh for each call."""
 
 import contextlib
+import enum
 import importlib
 import os
 import pickle
@@ -9,17 +10,21 @@ from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any
 
 from mwpy.flow import unpacking
-from mwpy.flow.importing import TextFinder, show_in_tracebacks
+from mwpy.flow.contents import Contents
+from mwpy.flow.importing import TextFinder, forget_module, show_in_tracebacks
 from mwpy.flow.packing import VariablePacker
+from mwpy.flow.parts import Buffers
 from mwpy.flow.reach import Owner
 from mwpy.flow.snapshot import Layout, Texts
 from mwpy.flow.unpacking import ClassKey, Context, Received, ScopeKey
+from mwpy.flow.unsent import ValueNotSent
 from mwpy.flow.watch import ABSENT, Watch
 
 _KEPT = 32
+_WATCHED_BYTES = 2**12  # Smaller values are loaded again sooner than they are compared.
 
 
 class Loaded:
@@ -84,6 +89,7 @@ class Namespaces:
         self._scopes: dict[ScopeKey, dict[str, Any]] = {}
         self._places: dict[int, _Place] = {}
         self._mutable_places: list[tuple[_Place, Any]] = []
+        self._contents: Contents | None = None  # Of the mutable variables, as they were loaded.
         self._kept: dict[Any, tuple[bytes, Any]] = {}
 
     def open(self, received: Received) -> Loaded:
@@ -92,6 +98,9 @@ class Namespaces:
         if len(self._loaded) > _KEPT:
             self._loaded.popitem(last=False)
         return loaded
+
+    def settled_values(self) -> list[Any]:
+        return [each.variables.get(name) for each in self._places.values() for name in each.settled]
 
     def is_in_place(self, loaded: Loaded) -> bool:
         """Whether its constants are as `enter` left them."""
@@ -105,9 +114,8 @@ class Namespaces:
         context = loaded.context
         context.inputs = inputs
         outdated = () if loaded is self._current else self._install(loaded)
-        if self._mutable_places:
-            context.assign = self._assign_mutable
-            context.load(loaded.mutables)
+        if self._mutable_places and not (self._contents and self._contents.hold()):
+            self._load_mutables(loaded)
         for cache in outdated:
             cache.cache_clear() if hasattr(cache, "cache_clear") else cache.recompile()
         self._current = loaded
@@ -119,7 +127,7 @@ class Namespaces:
         unloaded = {name: v for name, v in loaded.layout.versions.items() if type(name) is str}
         for name, version in unloaded.items():
             if self._module_versions.get(name, version) != version:
-                sys.modules.pop(name, None)
+                forget_module(name)
         self._module_versions |= unloaded
         if not self.finder.has_outdated_modules():
             return False
@@ -151,7 +159,8 @@ class Namespaces:
 
     def _install(self, loaded: Loaded) -> list[Any]:
         layout, context = loaded.layout, loaded.context
-        context.scope, context.classes = self._scope, {}
+        context.scope, context.own_value, self._contents = self._scope, self._own_value, None
+        sys.argv = list(layout.arguments or sys.argv)
         for file, text in loaded.texts.for_tracebacks.items():
             show_in_tracebacks(file, text)
         for name in layout.made:
@@ -159,8 +168,7 @@ class Namespaces:
         for name in layout.submodules:
             with contextlib.suppress(Exception):  # The call may not come to use it.
                 importlib.import_module(name)
-        for name in layout.imported:
-            importlib.import_module(name)
+        self.finder.import_all(layout.imported, layout.surroundings.first_folder)
         self._make_classes(loaded)
         places = self._reset_places(layout)
         constants = [(places[owner], name) for owner, name in layout.constants]
@@ -211,7 +219,7 @@ class Namespaces:
             places[owner].put(name, ABSENT)
         for owner, name, kind in layout.unsent:
             if type(places[owner].variables.get(name, ABSENT)).__name__ != kind:
-                places[owner].put(name, _Unsent(name, kind))
+                places[owner].put(name, ValueNotSent(name, kind))
         return places
 
     def _load_constants(self, loaded: Loaded, constants: list[tuple[_Place, Any]]) -> None:
@@ -260,6 +268,29 @@ class Namespaces:
             self._kept[key] = version, value
         return outdated
 
+    def _load_mutables(self, loaded: Loaded) -> None:
+        received, context, self._contents = loaded.mutables, loaded.context, None
+        context.assign = self._assign_mutable
+        context.load(received, 0)
+        if len(received.data) >= _WATCHED_BYTES and b"call_input" not in received.data:
+            variables = [(p, name) for p, name in self._mutable_places if name not in p.settled]
+            values = [place.variables[name] for place, name in variables]
+            shared = [id(part.value) for part in received.parts]
+            buffers = Buffers()
+            with contextlib.suppress(Exception):  # Then they are loaded each time.
+                self._contents = Contents(values, lambda v: VariablePacker(buffers).pack(v), shared)
+                for place, name in variables:
+                    self._contents.watch.item(place.variables, name)
+
+    def _own_value(self, module: str, name: str, kind: type) -> Any:
+        own = (
+            self._place(vars(sys.modules[module])).own.get(name) if module in sys.modules else None
+        )
+        if type(own) is not kind:
+            return object.__new__(kind)
+        getattr(own, "__dict__", {}).clear()
+        return own
+
     def _assign_mutable(self, index: int, value: Any) -> None:
         place, name = self._mutable_places[index]
         place.put(name, value)
@@ -268,7 +299,13 @@ class Namespaces:
         kind, key, *inner = owner
         if kind != "in":
             return self._scope(key) if kind == "scope" else self.classes[key]
-        found = self._place(self._holder(key)).variables.get(inner[0])
+        outer = self._holder(key)
+        found = (
+            outer[inner[0]]
+            if isinstance(outer, enum.EnumType)
+            else self._place(outer).variables.get(inner[0])
+        )
+        found = found[inner[1]] if inner[1:] and isinstance(found, list | tuple) else found
         return found if type(found) is dict else getattr(found, "__dict__", {})
 
     def _place(self, holder: Any) -> _Place:
@@ -281,28 +318,6 @@ class Namespaces:
         if not is_apart and name in sys.modules:
             return vars(sys.modules[name])
         return self._scopes.setdefault(key, {"__name__": name, "__builtins__": __builtins__})
-
-
-class _Unsent:
-    """In place of a value that could not be pickled, and that importing its module did not make."""
-
-    __slots__ = ("_message",)
-
-    def __init__(self, name: str, kind: str) -> None:
-        self._message = (
-            f"{name} holds a {kind}, which cannot be sent to workers; "
-            "make it there, with the executor's `initializer`"
-        )
-
-    def _refuse(self, *_: Any, **_options: Any) -> NoReturn:
-        raise TypeError(self._message)
-
-    def __getattr__(self, name: str) -> NoReturn:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        self._refuse()
-
-    __call__ = __bool__ = __iter__ = __getitem__ = __enter__ = __str__ = __reduce__ = _refuse
 
 
 def _content(value: Any) -> bytes | None:

@@ -44,7 +44,8 @@ _CLASSES = {
 # Functions that a result may call, but not hold.
 _FUNCTIONS = {
     "array": "_array_reconstructor",
-    results.__name__: "array array_view dtype exception generator scalar",
+    results.__name__: "array array_view dtype exception generator record scalar seed_sequence",
+    "cloudpickle.cloudpickle": "_make_dict_items _make_dict_keys _make_dict_values",
     "pandas._libs.arrays": "__pyx_unpickle_NDArrayBacked",
     "pandas._libs.internals": "_unpickle_block",
     "pandas._libs.interval": "__pyx_unpickle_IntervalMixin",
@@ -57,12 +58,14 @@ _FUNCTIONS = {
     "pandas.core.indexes.interval": "_new_IntervalIndex",
     "pandas": "NA",
     "pyarrow.lib": "_reconstruct_table _restore_array chunked_array py_buffer type_for_alias",
+    "dateutil.relativedelta": "relativedelta",
     "pytz": "_UTC _p",
 }
 # The families of classes that make up data frames and sparse matrices, by their bases.
 _FAMILIES = {
     "pandas": {
         *("NDFrame", "Index", "ExtensionArray", "ExtensionDtype", "BaseBlockManager", "BaseOffset"),
+        *("SparseIndex", "DateOffset"),
         *("Timestamp", "Timedelta", "Period", "Interval"),
     },
     "scipy.sparse": {"_spbase"},
@@ -174,7 +177,8 @@ class _CheckingUnpickler(pickle._Unpickler):
         is_named = found.__name__ in self._may.names or found in self._may.library_classes
         if found in self._may.allowed or _is_data(found, families):
             return self._opened(found)
-        if issubclass(found, BaseException):
+        is_result = module.startswith("scipy.") and found.__name__.endswith(("Result", "Results"))
+        if issubclass(found, BaseException) or is_result:
             return self._builder(found)
         if is_named and ownership.is_users_class(found) and module in self._may.modules:
             return self._opened(found)
@@ -271,10 +275,9 @@ def _is_data(kind: type, families: list[set[str]]) -> bool:
     numpy = sys.modules.get("numpy")
     if numpy and top == "numpy" and issubclass(kind, numpy.number | numpy.bool_ | numpy.object_):
         return True
-    # Such as the results of SciPy's tests, and a solver's status.
-    is_record = issubclass(kind, tuple) and hasattr(kind, "_fields")
     is_enum = isinstance(kind, enum.EnumType) and bool(kind.__members__)  # Or it makes classes.
-    return is_enum or (is_record and not _acts_unasked(kind) and top == "scipy")
+    is_record = issubclass(kind, tuple) and hasattr(kind, "_fields")  # As `numpy.linalg` returns.
+    return is_enum or (is_record and top in ("numpy", "scipy", "pandas"))
 
 
 def _is_rebuilt(kind: type) -> bool:

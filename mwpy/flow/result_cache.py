@@ -16,13 +16,14 @@ from mwpy.errors import UsageError
 from mwpy.flow.salvage import salvage_rows
 
 FORMAT = 2
+_MOST_FORMATS = 100
 # A row of format 1 has no record of what its call read.
 _SCHEMA = """CREATE TABLE IF NOT EXISTS calls (
     key BLOB PRIMARY KEY, checksum INTEGER NOT NULL, result BLOB NOT NULL, reads BLOB NOT NULL
 )"""
 _WRITE = "REPLACE INTO calls VALUES (?, ?, ?, ?)"
 _LAST_WRITTEN = b"the date of format 1"  # The key of a row that holds it.
-_NOT_DAMAGE = "BUSY", "LOCKED", "FULL", "READONLY", "CANTOPEN", "PERM", "NOMEM", "IOERR"
+_NOT_DAMAGE = "BUSY", "LOCKED", "FULL", "CANTOPEN", "PERM", "NOMEM", "IOERR"
 
 
 class Stored(NamedTuple):
@@ -51,7 +52,7 @@ class ResultCache:
             self.first_format_date: int | None = self._mending(self._prepare)
         except sqlite3.Error as error:
             self.close()
-            busy = error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+            busy = getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_BUSY
             trouble = f"another executor is using {folder}" if busy else f"{file}: {error}"
             raise UsageError(trouble) from None
 
@@ -81,7 +82,9 @@ class ResultCache:
         """Returns when the last result of format 1 was written, if there are any."""
         self._connection.execute("PRAGMA locking_mode = EXCLUSIVE")
         [(found,)] = self._connection.execute("PRAGMA user_version")
-        if not 0 <= found <= FORMAT:
+        if not 0 <= found <= _MOST_FORMATS:
+            raise sqlite3.DatabaseError("its header is damaged")
+        if found > FORMAT:
             self.close()
             raise UsageError(
                 f"{self._file} has format {found}; use the mwpy that wrote it, or a newer one"
@@ -104,7 +107,10 @@ class ResultCache:
         try:
             return action()
         except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
-            if any(word in getattr(error, "sqlite_errorname", "") for word in _NOT_DAMAGE):
+            name = getattr(error, "sqlite_errorname", "")
+            # A damaged header can say that a file is read-only.
+            is_read_only = "READONLY" in name and not os.access(self._file, os.W_OK)
+            if is_read_only or any(word in name for word in _NOT_DAMAGE):
                 raise
         self._rebuild()
         return action()
@@ -132,7 +138,8 @@ def _row(key: bytes, stored: Stored) -> tuple[Any, ...]:
 
 
 def _checksum(*blobs: bytes) -> int:
-    checksum = 0
+    """With a length, so that bytes cannot pass from one column to the next unnoticed."""
+    checksum = len(blobs[-1]) % 2**32
     for blob in blobs:
         checksum = zlib.crc32(blob, checksum)
     return checksum

@@ -26,7 +26,9 @@ def pack_result(value: Any, classes: Mapping[ClassKey, type], *, portable: bool 
         return within_limit(pickle.dumps(value, PLAIN_PROTOCOL))
     packer = _ResultPacker(buffer := io.BytesIO(), classes, portable)
     packer.dump(value)
-    return within_limit(unpacking.with_sources(buffer.getvalue(), packer.sources))
+    return within_limit(
+        unpacking.with_sources(buffer.getvalue(), {} if portable else packer.sources)
+    )
 
 
 def pack_exception(
@@ -88,6 +90,10 @@ def scalar(*parts: Any) -> Any:
     return array(*parts)[()]
 
 
+def record(*parts: Any) -> Any:
+    return array_view("recarray", array(*parts))[()]
+
+
 def array_view(name: str, data: Any, *masking: Any) -> Any:
     import numpy
 
@@ -107,6 +113,12 @@ def generator(name: str, state: dict[str, Any]) -> Any:
     made = getattr(numpy.random, name)(bits)
     made.set_state(state) if name == "RandomState" else setattr(bits, "state", state)
     return made
+
+
+def seed_sequence(state: dict[str, Any]) -> Any:
+    import numpy
+
+    return numpy.random.SeedSequence(**state)
 
 
 def dtype(descriptor: Any) -> Any:
@@ -141,6 +153,8 @@ def _exception_parts(error: BaseException) -> tuple[Any, Any, Any, dict[str, Any
         made = error.message, list(error.exceptions)
     fields = {**(state[0] if state else {}), **vars(error)}
     fields.pop("args", None)  # Newer Pythons put it in the state of an AttributeError.
+    if isinstance(error, AttributeError | NameError):
+        fields["name"] = error.name
     for owner in type(error).__mro__:
         slots = vars(owner).get("__slots__", ())
         names = [slots] if isinstance(slots, str) else slots
@@ -197,12 +211,16 @@ def _reduce_portably(item: Any) -> Any:
         return None
     if isinstance(item, numpy.dtype):
         return dtype, (_descriptor(item),)
+    if type(item) is numpy.record:
+        return record, _array_parts(numpy.asarray(item))
     if isinstance(item, numpy.generic):
         return scalar, _array_parts(numpy.asarray(item))
     if type(item) is numpy.ndarray:
         return array, _array_parts(item)
     if type(item) in (numpy.matrix, numpy.recarray):
         return array_view, (type(item).__name__, numpy.asarray(item))
+    if type(item).__name__ == "SeedSequence" and type(item) is numpy.random.SeedSequence:
+        return seed_sequence, (item.state,)
     if type(item).__name__ == "RandomState" and type(item) is numpy.random.RandomState:
         return generator, ("RandomState", item.get_state(legacy=False))
     if type(item).__name__ == "Generator" and type(item) is numpy.random.Generator:

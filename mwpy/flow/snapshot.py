@@ -8,17 +8,22 @@ import sys
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Collection
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from mwpy.flow import ownership
+from mwpy.flow.aliases import Memo
+from mwpy.flow.contents import Contents
 from mwpy.flow.fingerprint import fingerprint, fingerprint_of_reach
 from mwpy.flow.module_sources import ModuleText
 from mwpy.flow.packing import Assignment, Roots, VariablePacker, add_root
 from mwpy.flow.parts import Buffers, Fingerprint, Packed
-from mwpy.flow.reach import Owner, Reach, Variable
+from mwpy.flow.reach import READS_ARGUMENTS, Owner, Reach, Variable
 from mwpy.flow.surroundings import Sent, Surroundings
 from mwpy.flow.unpacking import ClassKey
 from mwpy.flow.watch import PLAIN, wrapped_function
+from mwpy.shipping.array_views import ArrayViews
+from mwpy.shipping.user_code import is_builtin
 
 _KEPT = 64
 _READS_ENVIRONMENT = {"environ", "getenv", "environb"}
@@ -40,8 +45,12 @@ class Layout(NamedTuple):
     unsent: list[tuple[Owner, Any, str]]  # With the name of the value's type.
     versions: dict[Any, bytes]  # Of all that is behind a cache, or behind a module not yet loaded.
     uses_earlier_reads: bool
-    words: list[str]
+    keeps_what_it_reads: bool  # In a cache or a module, which must be emptied if a file changes.
+    words: list[str]  # Strings that may name files.
+    initializer_words: list[str]
+    folders: list[str]  # Strings that may name folders.
     surroundings: Sent
+    arguments: list[str] | None  # The script's, if its code may look at them.
 
     def variables(self) -> list[tuple[Any, ...]]:
         """Each starts with its owner and its name."""
@@ -58,34 +67,34 @@ class Variables:
 
     def __init__(self, roots: Roots, buffers: Buffers) -> None:
         self.reach = reach = Reach(roots, buffers)
-        self._buffers = buffers
         # Those found last are what the others need.
         self.constants, self.mutables = reach.constants[::-1], reach.mutables[::-1]
-        self._places = {
+        places = {
             id(each.value): at
             for at, each in enumerate(self.constants)
             if type(each.value) not in PLAIN and not isinstance(each.value, type)
         }
-        self._assignments = _assignments(self.mutables)
-        self.packed_mutables = self._pack_mutables()
+        markers = dict(filter(None, map(_marker, self.mutables)))
+        views = ArrayViews()
+        while True:
+            self._packer = packer = VariablePacker(buffers)
+            packer.views, packer.markers, packer.constants = views, markers, places
+            self.packed_mutables = packer.pack(_assignments(self.mutables))
+            if not views.missed_some():
+                break
+        values = [each.value for each in self.mutables]
+        self._contents = Contents(values, functools.partial(_pack, buffers))
         self.imported = sorted(filter(ownership.is_imported_by_workers, reach.modules))
         self.texts = reach.sources.texts([*self.imported, *reach.sources.unloaded])
 
     def hold(self) -> bool:
         if not (self.reach.watch.holds() and (not self.texts or self.reach.sources.holds())):
             return False
-        if not self.mutables:
-            return True
-        try:
-            now = self._pack_mutables()
-        except Exception:
-            return False
-        then = self.packed_mutables
-        return (
-            now.data == then.data
-            and now.parts == then.parts
-            and now.roots.keys() == then.roots.keys()
-        )
+        return not self.mutables or self._contents.hold()
+
+    @functools.cached_property
+    def memo(self) -> Memo:
+        return self._packer.memo.copy() if self.mutables else {}
 
     @functools.cached_property
     def fingerprint(self) -> Fingerprint:
@@ -94,13 +103,12 @@ class Variables:
     def pack_constants(self) -> Packed:
         return VariablePacker(None).pack(_assignments(self.constants))
 
-    def _pack_mutables(self) -> Packed:
-        packer = VariablePacker(self._buffers)
-        packer.constants = self._places
-        packed = packer.pack(self._assignments)
-        if packed.futures:
-            raise TypeError("a future can only be passed as an argument of a call")
-        return packed
+
+class Homes(NamedTuple):
+    """The user's code from which a call's result may have objects. It outlasts the call."""
+
+    classes: dict[ClassKey, type]
+    roots: Roots
 
 
 class Snapshot:
@@ -108,13 +116,21 @@ class Snapshot:
 
     def __init__(self, variables: Variables, surroundings: Surroundings, packed: Packed) -> None:
         self.reach, self.surroundings, self.packed = variables.reach, surroundings, packed
-        self.texts = variables.texts
+        self.texts, self.homes = variables.texts, Homes(self.reach.classes, {})
+        for kind in self.reach.classes.values():
+            add_root(self.homes.roots, "class", kind)
+        for name in self.reach.sources.unloaded:
+            add_root(self.homes.roots, "import", name)
         self.fingerprint = Fingerprint(b"")
+        # A library may draw from a global generator where no name in the user's code shows it.
+        self.may_draw = any(
+            name == "random" or not is_builtin(name) for name in self.reach.libraries
+        )
         self.moment: Callable[[], object] = lambda: None
-        self._variables = variables
+        self.variables = variables
 
     def holds(self) -> bool:
-        return self.surroundings.holds() and self._variables.hold()
+        return self.surroundings.holds() and self.variables.hold()
 
 
 class Snapshots:
@@ -150,6 +166,10 @@ class Snapshots:
         surroundings = Surroundings(reach.libraries)
         found = variables.fingerprint if self._fingerprints else Fingerprint(b"")
         versions = self._versions(variables)
+        around = (
+            fingerprint([surroundings.folder, surroundings.environment]).digest if versions else b""
+        )
+        versions = {key: version + around for key, version in versions.items()}
         layout = Layout(
             variables.imported,
             sorted(reach.modules.keys() - variables.imported),
@@ -162,8 +182,13 @@ class Snapshots:
             [(owner, name, type(value).__name__) for owner, name, value in reach.unsent],
             versions,
             bool(versions or reach.unsent or reach.imports_any_module or reach.has_unknown_imports),
+            bool(reach.sources.unloaded)
+            or any(hasattr(type(v), "cache_clear") for *_, v in reach.constants),
             list(found.words),
+            list(self.initializer.fingerprint.words),
+            _folders(variables) if self._fingerprints else [],
             surroundings.sent(self._start, _environment_names(variables), self._secret),
+            sys.argv if _reads_arguments(variables) else None,
         )
         files = sorted({code.co_filename for code in reach.codes})
         lines = {file: "".join(linecache.getlines(file)) for file in files}
@@ -179,14 +204,9 @@ class Snapshots:
         snapshot = Snapshot(variables, surroundings, packed)
         if self._fingerprints:
             folder = os.path.relpath(surroundings.folder, self._start.folder)
-            around = (
-                found.digest,
-                self.initializer.fingerprint.digest,
-                surroundings.settings,
-                folder,
-            )
+            given = found.digest, self.initializer.fingerprint.digest, surroundings.settings, folder
             paths = [*found.paths, *self.initializer.fingerprint.paths]
-            snapshot.fingerprint = Fingerprint(fingerprint(around).digest, paths)
+            snapshot.fingerprint = Fingerprint(fingerprint(given).digest, paths)
         return snapshot
 
     def _versions(self, variables: Variables) -> dict[Any, bytes]:
@@ -220,8 +240,36 @@ def add_modules_named(roots: Roots, words: Collection[Any]) -> None:
             add_root(roots, "module", module)
 
 
+def _pack(buffers: Buffers, value: Any) -> Packed:
+    return VariablePacker(buffers).pack(value)
+
+
+def _marker(variable: Variable) -> tuple[int, tuple[str, str]] | None:
+    """An object with no state is there for its identity, which an import may have put anywhere."""
+    (place, key, *_), name, value = variable
+    kind = type(value)
+    is_plain = all(map(ownership.is_users_class, kind.__mro__[:-1])) and not hasattr(
+        kind, "__slots__"
+    )
+    is_empty = is_plain and not getattr(value, "__dict__", None)
+    is_own = place == "scope" and not key[1] and ownership.is_imported_by_workers(key[0])
+    return (id(value), (key[0], name)) if is_empty and is_own else None
+
+
 def _assignments(variables: list[Variable]) -> list[Assignment]:
     return [Assignment(at, each.value) for at, each in enumerate(variables)]
+
+
+def _folders(variables: Variables) -> list[str]:
+    values = (each.value for each in variables.constants if isinstance(each.value, str | Path))
+    names = {*variables.reach.names.strings, *map(str, values)}
+    return sorted(each for each in names if len(each) < 1024 and os.path.isdir(each))
+
+
+def _reads_arguments(variables: Variables) -> bool:
+    texts = (each.content for each in variables.texts.values())
+    in_texts = (name.encode() in text for text in texts for name in READS_ARGUMENTS)
+    return bool(variables.reach.names.every & READS_ARGUMENTS) or any(in_texts)
 
 
 def _environment_names(variables: Variables) -> set[str]:

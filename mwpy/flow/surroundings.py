@@ -6,6 +6,7 @@ import os
 import pickle
 import secrets
 import sys
+import warnings
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
@@ -34,7 +35,7 @@ class Sent(NamedTuple):
     """What a worker needs to match a `Surroundings`."""
 
     folder: str
-    has_moved: bool  # Since the executor started.
+    first_folder: str  # When the executor started.
     paths: list[str]
     recursion_limit: int
     settings: dict[str, Any]
@@ -70,7 +71,7 @@ class Surroundings:
         nonce = secrets.token_bytes(_NONCE_BYTES)
         return Sent(
             self.folder,
-            self.folder != start.folder,
+            start.folder,
             added_import_paths(),
             self._recursion_limit,
             self.settings,
@@ -91,6 +92,8 @@ class WorkersSurroundings:
         self._is_settled = False
         self._own = dict(os.environ)
         self._settled: dict[str, str | None] = {}
+        self._settings: dict[str, Any] = {}  # Those that the initializer has made.
+        self.keep_output()
         self._given: dict[str, str] = {}
         self._sent: Sent | None = None
         self._raw_environment = dict(_RAW_ENVIRONMENT)
@@ -120,14 +123,24 @@ class WorkersSurroundings:
             self._set_environment(sent)
         elif self._raw_environment != _RAW_ENVIRONMENT:
             self._set_environment(sent)
-        for name in sent.settings:
-            _SETTINGS[name][1](__import__(name), sent.settings[name])
+        if sent.settings or self._settings:
+            for name, setting in (sent.settings | self._settings).items():
+                _SETTINGS[name][1](__import__(name), setting)
+        if sys.stdout is not self._stdout or sys.stderr is not self._stderr:
+            sys.stdout, sys.stderr = self._stdout, self._stderr
+        if warnings.filters != self._filters:
+            warnings.resetwarnings()
+            warnings.filters[:] = self._filters  # type: ignore[index]
         try:
             if os.getcwd() == self._folder:
                 return
         except OSError:  # A call has removed the folder that it went to.
             pass
         self.return_to_folder()
+
+    def keep_output(self) -> None:
+        """Where output and warnings go now is where they go at the start of each call."""
+        self._stdout, self._stderr, self._filters = sys.stdout, sys.stderr, list(warnings.filters)
 
     def given_environment(self) -> dict[str, str]:
         """Without what imports and the initializer have set, which depends on what has run here."""
@@ -139,8 +152,12 @@ class WorkersSurroundings:
     @contextlib.contextmanager
     def settling(self) -> Iterator[None]:
         """What the block does to the folder and the environment stays."""
-        before = dict(os.environ)
+        before, settings = dict(os.environ), _read_settings(_SETTINGS.keys() & sys.modules.keys())
         yield
+        made = _read_settings(_SETTINGS.keys() & sys.modules.keys())
+        self._settings = {
+            name: each for name, each in made.items() if each != settings.get(name, each)
+        }
         now = dict(os.environ)
         changed = (name for name in now | before if now.get(name) != before.get(name))
         self._settled |= {name: now.get(name) for name in changed}
@@ -150,10 +167,10 @@ class WorkersSurroundings:
     def _set_folder(self, sent: Sent) -> None:
         if self._is_settled:
             return
-        self._folder = self._home
-        if os.access(sent.folder, os.X_OK) and (sent.has_moved or not self._stays_home):
+        self._folder, has_moved = self._home, sent.folder != sent.first_folder
+        if os.access(sent.folder, os.X_OK) and (has_moved or not self._stays_home):
             self._folder = sent.folder
-        elif sent.has_moved and self._stays_home:  # The job's files are not those of that folder.
+        elif has_moved and self._stays_home:  # The job's files are not those of that folder.
             self._folder = os.path.join(self._home, "mwpy-elsewhere")
             os.makedirs(self._folder, exist_ok=True)
 

@@ -32,7 +32,7 @@ class CallTask(Task):
     """One try of a call."""
 
     # Its number, priority, snapshot, function and arguments. Then, unless it has none of them:
-    # its time-out, its generators, its futures' results, and what a remembering executor adds.
+    # its time-out, its generators, its seeds, its futures' results, and what `run_dir` adds.
     work: list[Any]
     outcome: Any
 

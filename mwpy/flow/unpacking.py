@@ -2,8 +2,10 @@
 
 import functools
 import importlib
+import io
 import marshal
 import mmap
+import os
 import pickle
 import sys
 import threading
@@ -54,14 +56,21 @@ class Context:
         self.constants: Sequence[Any] = ()
         self.functions: list[FunctionType] | None = None  # It gathers those that are made.
         self.parts: Sequence[Received] = ()
+        self.own_value: Callable[[str, str, type], Any]
+        # The memos of the variables' pickle and the function's, for `aliases`.
+        self.memos: list[Callable[[], Mapping[int, Any]]] = [dict, dict]
         self.scope: Callable[[ScopeKey], dict[str, Any]]
         self.assign: Callable[[int, Any], None]
 
-    def load(self, received: Received) -> Any:
+    def load(self, received: Received, layer: int | None = None) -> Any:
+        unpickler = _Unpickler(io.BytesIO(received.data), buffers=_buffers(received.parts))
+        unpickler.memos = self.memos
+        if layer is not None:
+            self.memos[layer] = functools.cache(unpickler.memo.copy)
         outer = getattr(_current, "context", None), self.parts
         _current.context, self.parts = self, received.parts
         try:
-            return pickle.loads(received.data, buffers=_buffers(received.parts))
+            return unpickler.load()
         finally:
             _current.context, self.parts = outer
 
@@ -82,6 +91,14 @@ class Context:
             return found
         alike = [each for key, each in self.classes.items() if key[:2] == (module, qualname)]
         return alike[0] if len(alike) == 1 else None
+
+
+class _Unpickler(pickle.Unpickler):
+    memos: list[Callable[[], Mapping[int, Any]]]
+
+    def persistent_load(self, place: Any) -> Any:
+        layer, index = place
+        return self.memos[layer]()[index]
 
 
 def with_sources(pickled: bytes, sources: Mapping[str, str]) -> bytes:
@@ -116,6 +133,30 @@ def constant(index: int) -> Any:
 
 def assign(index: int, value: Any) -> None:
     _current.context.assign(index, value)
+
+
+def own_value(module: str, name: str, kind: type) -> Any:
+    return _current.context.own_value(module, name, kind)
+
+
+def mapped_file(file: tuple[str, int, int], *view: Any) -> Any:
+    import numpy
+
+    name, start, size = file
+    if not os.path.exists(name):
+        raise FileNotFoundError(f"the worker has no {name} to map; send a numpy.array of it")
+    whole = numpy.memmap(name, "u1", "r+", start, (size,))
+    shape, dtype, offset, strides = view
+    made = numpy.ndarray(shape, dtype, whole, offset, strides).view(numpy.memmap)
+    vars(made).update(vars(whole))
+    return made
+
+
+def dispatcher(registry: Mapping[type, Any]) -> Any:
+    made = functools.singledispatch(registry[object])
+    for kind, implementation in registry.items():
+        made.register(kind, implementation)
+    return made
 
 
 def shared_value(index: int, is_kept: bool) -> Any:

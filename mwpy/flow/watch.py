@@ -13,9 +13,10 @@ import re
 import sys
 import threading
 from collections.abc import Mapping, Sized
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, GenericAlias, ModuleType, UnionType
 from typing import Any, cast
 
+from mwpy.flow.library_objects import is_dispatcher
 from mwpy.flow.ownership import home_of, is_users, is_users_class, is_users_function
 
 ABSENT: Any = object()
@@ -25,7 +26,7 @@ LOCKS = {type(threading.Lock()): threading.Lock, type(threading.RLock()): thread
 _IMMUTABLE = (
     *(type, ModuleType, enum.Enum, complex, range, re.Pattern, logging.Logger, pathlib.PurePath),
     *(decimal.Decimal, fractions.Fraction, datetime.date, datetime.time, datetime.timedelta),
-    *(type(dataclasses.MISSING), type(Ellipsis), type(tuple.__len__), type(tuple.count), *LOCKS),
+    *(GenericAlias, UnionType, type(Ellipsis), type(tuple.__len__), type(tuple.count), *LOCKS),
 )
 _WRAPPED = "__wrapped__", "py_func", "pyfunc"
 
@@ -138,6 +139,8 @@ def _is_constant(value: Any, functions: dict[int, FunctionType]) -> bool:
         inner = () if PLAIN.issuperset(map(type, value)) else value
     elif found := functions_in(value):
         inner = found
+    elif kind is FunctionType and is_dispatcher(value):  # Its registry may grow.
+        return False
     elif (wrapped := wrapped_function(value)) and (is_only_a_wrapper(value) or home_of(value)):
         inner = [wrapped]
     elif kind is FunctionType:
@@ -145,12 +148,11 @@ def _is_constant(value: Any, functions: dict[int, FunctionType]) -> bool:
             return True
         functions[id(value)] = value
         inner = values_in(value)
-        if value.__code__.co_filename == "<string>" and value.__name__.startswith("__"):
-            return True  # A dataclass's, which holds marks and types.
     elif kind is BuiltinFunctionType:
         inner = [value.__self__]
     else:
         numeric = (numpy.number, numpy.bool_, numpy.dtype, numpy.ufunc) if numpy else ()
         is_library_function = callable(value) and not is_users_class(kind) and home_of(value)
-        return issubclass(kind, (*_IMMUTABLE, *numeric)) or bool(is_library_function)
+        is_mark = kind.__module__ in ("typing", "dataclasses") and kind is not dataclasses.Field
+        return issubclass(kind, (*_IMMUTABLE, *numeric)) or is_mark or bool(is_library_function)
     return all(map(_is_constant, inner, itertools.repeat(functions)))

@@ -5,7 +5,7 @@ import os
 import pickle
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,8 @@ import psutil
 
 from mwpy.common import posix
 from mwpy.errors import TimeIsUp
-from mwpy.flow import generators, reads
+from mwpy.flow import generators, inline, reads
 from mwpy.flow.earlier_reads import EarlierReads
-from mwpy.flow.inline import InlineNamespaces, is_inline
 from mwpy.flow.observing import Observer
 from mwpy.flow.ownership import home_of
 from mwpy.flow.program import ProgramResult
@@ -47,18 +46,19 @@ class CallWorker(Worker):
         self._is_own = secret is not None and scheduler_job() in ("", data["job"])
         self._mark = secret if secret and self._is_own else NO_MARK
         self._is_portable = not (self._is_own or data["allows_all"])
-        self._is_inline = is_inline(secret)
+        self._is_inline = inline.is_inline(secret)
         # No scheduler evicts the workers that the script has started on its own machine.
         self._is_local = self._is_own and data["pid"] in (p.pid for p in psutil.Process().parents())
         self._stdout = ForwardedStdout(self._send_printed) if self._is_local else None
         self._surroundings = WorkersSurroundings(secret, self._is_inline)
-        self._namespaces = InlineNamespaces() if self._is_inline else Namespaces()
-        self._earlier = EarlierReads(self._namespaces.finder)
+        self._namespaces = inline.InlineNamespaces() if self._is_inline else Namespaces()
+        self._earlier = EarlierReads(self._namespaces.finder, self._namespaces.settled_values)
         self._published: dict[str, tuple[bytes, Received]] = {}
         self._payload: Payload | None = None  # Of the last call's snapshot.
         self._function: tuple[Payload, Any, Watch | None] | None = None
         self._initialized_at = -1  # The count of the namespaces' resets.
         self._seeded: set[str] = set()  # The global generators that the initializer has seeded.
+        self._reseeded: set[str] = set()  # Those that the last call may have.
         self._children_usage = posix.usage_of_ended_children()
 
     def execute_task(self, task: CallTask) -> None:
@@ -93,6 +93,7 @@ class CallWorker(Worker):
         arguments: Payload,
         timeout: float | None = None,
         drawn: Any = (),
+        seeds: Any = (),
         results: Any = (),
         remembering: Any = None,
     ) -> Any:
@@ -100,21 +101,33 @@ class CallWorker(Worker):
             self._open_snapshot(snapshot)
         loaded = self._loaded
         self._surroundings.enter(loaded.layout.surroundings)
-        if remembering is None:
+        if seeds or self._reseeded:
+            self._seed(seeds)
+        if remembering is None and not loaded.layout.keeps_what_it_reads:
             context = self._enter(loaded, drawn, results, remembers=False)
             return self._call(context, function, arguments, timeout)
-        words, expected, is_declared = remembering
-        environment = self._surroundings.given_environment()
+        words, expected, is_declared = remembering or ([], None, False)
+        environment = reads.with_seeds(self._surroundings.given_environment(), seeds)
         if expected is not None and reads.are_unchanged(expected, os.getcwd(), environment):
             return [Ending.UNCHANGED]
+        if loaded.layout.keeps_what_it_reads:
+            self._earlier.drop_outdated(environment)
         context = self._enter(loaded, drawn, results, remembers=True)
-        observer = Observer(environment, self._is_inline)
-        observer.mention([*map(os.fsdecode, words), *loaded.layout.words])
-        uses_earlier = loaded.layout.uses_earlier_reads
-        with self._earlier.around_a_call(observer, uses_earlier), observer.observing():
+        observer = self._observer(environment, words)
+        with (
+            self._earlier.around_a_call(observer, loaded.layout.uses_earlier_reads),
+            observer.noting_draws({*generators.GLOBAL} - {name for _, name, _ in drawn}),
+            observer.observing(),
+        ):
             packed = self._call(context, function, arguments, timeout)
-        is_known = observer.is_steady and (observer.is_complete or is_declared)
+        is_known = remembering and observer.is_steady and (observer.is_complete or is_declared)
         return [Ending.RETURNED, packed, reads.as_list(observer.reads) if is_known else None]
+
+    def _observer(self, environment: Mapping[str, str], words: list[bytes]) -> Observer:
+        observer, layout = Observer(environment, self._is_inline), self._loaded.layout
+        observer.known_modules = {*self._loaded.texts.modules, *layout.made, "__main__"}
+        observer.mention([*map(os.fsdecode, words), *layout.words], layout.folders)
+        return observer
 
     def _call(self, context: Context, head: Payload, arguments: Payload, timeout: Any) -> bytes:
         known = self._function
@@ -139,16 +152,29 @@ class CallWorker(Worker):
         self._loaded = self._namespaces.open(self._receive(payload))
         if self._namespaces.drop_outdated(self._loaded):
             self._published, self._function = {}, None
-            self._earlier = EarlierReads(self._namespaces.finder)
+            self._earlier = EarlierReads(self._namespaces.finder, self._namespaces.settled_values)
         self._payload = payload
+
+    def _seed(self, seeds: Any) -> None:
+        """A call must not draw what follows from an earlier call's state."""
+        given = {name for name, _, _ in seeds} - self._seeded
+        for name in self._reseeded - given:
+            generators.global_generator(name).seed()
+        for name, digest, number in seeds:
+            if name in given:
+                generators.seed(name, digest, number)
+        self._reseeded = given
 
     def _enter(self, loaded: Loaded, drawn: Any, results: Any, *, remembers: bool) -> Context:
         inputs = {}
         for key, name, pickled in drawn:
-            is_kept = name is not None and (name in self._seeded or self._is_inline)
-            inputs[key] = (
-                generators.global_generator(name) if is_kept else generators.restore(name, pickled)
-            )
+            if self._is_inline:
+                inputs[key] = inline.generators[key]
+            elif name in self._seeded:
+                inputs[key] = generators.global_generator(name)
+            else:
+                inputs[key] = generators.restore(name, pickled)
+                self._reseeded.update([name] if name else ())
         if self._namespaces.is_in_place(loaded):
             context = self._namespaces.enter(loaded, inputs)
         else:
@@ -156,6 +182,7 @@ class CallWorker(Worker):
             with self._recorded(self._earlier.of_imports if remembers else None):
                 context = self._namespaces.enter(loaded, inputs)
             self._surroundings.return_to_folder()
+            self._surroundings.keep_output()  # As the imports have left it.
         if self._initialized_at != self._namespaces.resets:
             if loaded.initializer.data:
                 with self._recorded(self._earlier.of_initializer if remembers else None):
@@ -173,6 +200,7 @@ class CallWorker(Worker):
                 initializer(*arguments)
         except (Exception, SystemExit) as error:
             raise _InitializerFailed(error) from None
+        self._surroundings.keep_output()
         self._seeded = {
             n for n, state in generators.global_states().items() if state != before.get(n)
         }
@@ -183,14 +211,17 @@ class CallWorker(Worker):
             yield
             return
         observer = Observer(self._surroundings.given_environment(), self._is_inline)
+        if is_initializer := into is self._earlier.of_initializer:
+            observer.mention(self._loaded.layout.initializer_words, ())
         with observer.observing():
             yield
         into.update(observer.reads | into)
+        self._earlier.initializer_is_complete &= observer.is_complete or not is_initializer
 
     def _open_function(self, context: Context, payload: Payload) -> Any:
         """A constant one is used again. The snapshot watches any that a module holds."""
         received = self._receive(payload)
-        function, watch = context.load(received), Watch()
+        function, watch = context.load(received, 1), Watch()
         is_constant = not received.parts and b"call_input" not in received.data
         is_constant = is_constant and watch.constant(function)
         self._function = (

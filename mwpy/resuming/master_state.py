@@ -12,9 +12,9 @@ from typing import Any
 from mwpy.errors import AppError, CodecError, DamageError, StoreError, UsageError
 from mwpy.protocol import codec
 from mwpy.resuming import generators
-from mwpy.resuming.array_views import ArrayViews, view_of
 from mwpy.resuming.variables import Variables
 from mwpy.shipping import pickling
+from mwpy.shipping.array_views import ArrayViews, view_of
 from mwpy.shipping.pickling import Code
 from mwpy.shipping.user_code import UserCode
 from mwpy.shipping.value_digest import value_digest

@@ -298,6 +298,7 @@ def test_retries_and_time_outs(pool):
     calls = brief.submit(time.sleep, 3600), brief.submit(sum, range(10**14))
     assert [type(each.exception()) for each in calls] == [TimeoutError] * 2
     assert pool.options(timeout=600).submit(os._exit, 1).exception().kind == "crash"
+    assert pool.submit(signal.raise_signal, signal.SIGTERM).exception().kind == "lost"
 
 
 def test_shared_data_and_functions_cross_the_wire_once(pool, monkeypatch):

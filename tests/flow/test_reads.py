@@ -7,7 +7,7 @@ from pathlib import Path
 
 SCRIPT = """
 import functools, glob, importlib, os, pathlib, random, socket, sqlite3, subprocess, sys, tempfile
-import mwpy, numpy
+import importlib.metadata, mwpy, numpy, runpy
 
 def shell(command): return subprocess.run(command, shell=True, capture_output=True).stdout
 def imported():
@@ -21,12 +21,18 @@ def held_by_a_module():
     return loader.load()
 @functools.cache
 def cached(): return open("cached").read()
-def by_a_library():
+def by_a_library(name):
     import highspy
     (solver := highspy.Highs()).silent()
-    solver.readModel("model.lp")
+    solver.readModel(name)
     return float(solver.getLp().col_cost_[0])
+def start():
+    global LOADED
+    LOADED = {}
+def lazily():
+    return LOADED.get(0) or LOADED.setdefault(0, open("lazy").read())
 def with_outputs():
+    importlib.metadata.version("numpy")
     os.makedirs("out/deep", exist_ok=True)
     open("out/log.txt", "a").write("x")
     with tempfile.TemporaryDirectory() as folder:
@@ -47,14 +53,20 @@ CALLS = {
     "absent": lambda: os.path.exists("absent"),
     "size": lambda: os.path.getsize("size"),
     "folder": lambda: sorted(glob.glob("folder/*")),
-    "library": by_a_library,
+    "library": lambda: by_a_library("model.lp"),
+    "computed name": lambda name="model": by_a_library(f"{name}.lp"),
+    "initializer's": lambda: lazily(),
+    "initializer's again": lambda: lazily() * 2,
+    "by its path": lambda: runpy.run_path("hidden/plugin.py")["RATE"],
     "sqlite": lambda: sqlite3.connect("db").execute("pragma user_version").fetchone(),
     "variable": lambda: os.environ.get("RATE"),
     "all variables": lambda: [v for k, v in os.environ.items() if k.startswith("RAT")],
     "shell's variable": lambda: shell("echo $RATE"),
     "shell's file": lambda: shell("cat shell.txt"),
     "script's file": lambda: shell("sh job.sh"),
-    "program": lambda: shell("solver"),
+    "program": lambda: shell("A=1 timeout 60 solver"),
+    "pattern": lambda: shell("cat sh*.txt"),
+    "other Python": lambda: shell(f"{sys.executable} -c 'import model; print(model.RATE)'"),
     "outputs": with_outputs,
     "unseeded": lambda: random.random() < 2,
     "seeded": lambda: numpy.random.rand(),
@@ -64,8 +76,10 @@ def stamped(function): return os.urandom(8).hex(), function()
 
 numpy.random.seed(int(os.environ["RATE"]))
 with mwpy.Executor(1, run_dir="run") as pool:
-    calls = {name: pool.submit(stamped, each) for name, each in CALLS.items()}
+    calls = {name: pool.submit(stamped, each) for name, each in CALLS.items() if "init" not in name}
     ran = pool.run(["solver"]).result()
+with mwpy.Executor(1, run_dir="run", initializer=start) as pool:
+    calls |= {name: pool.submit(stamped, each) for name, each in CALLS.items() if "init" in name}
 print({name: each.result() for name, each in calls.items()} | {"run": (ran.seconds, ran.stdout)})
 """
 LOADER = """
@@ -78,7 +92,7 @@ def load():
 
 
 def write_inputs(number):
-    files = dict.fromkeys(["held", "cached", "file", "shell.txt", "job.txt"], str(number))
+    files = dict.fromkeys(["held", "cached", "lazy", "file", "shell.txt", "job.txt"], str(number))
     files |= {"model.py": f"RATE = {number}", "hidden/plugin.py": f"RATE = {number}"}
     files |= {"size": "x" * number, f"folder/{number}": "", "job.sh": "cat job.txt"}
     files |= {"model.lp": f"Minimize\n {number} x\nEnd", "bin/solver": f"#!/bin/sh\necho {number}"}

@@ -69,7 +69,14 @@ class Mode(enum.Enum):
 class Case:
     rate: int = dataclasses.field(default_factory=lambda: RATE)
 
-MODEL, STORE = Model(), Store()
+MODEL, STORE, STORES, VIEW, LOCAL = Model(), Store(), [Store()], GRID[1:], threading.local()
+NODES = {n: Model() for n in range(2000)}
+@dataclasses.dataclass
+class Tagged:
+    tag: object = MISSING
+class Planet(enum.Enum):
+    EARTH = 1
+    def __init__(self, _): self.rate = 0
 
 def rate(): return RATE
 def outer(): return rate()
@@ -127,6 +134,15 @@ CHANGES = [
     ("m.by_default.__kwdefaults__['named'] = n", "lambda: m.by_default()"),
     ("m.rate.factor = n", "lambda: m.rate.factor"),
     ("m.put(n)", "lambda: m.get()"),
+    ("m.RATE = n", "lambda: m.Tagged().tag is m.MISSING and m.RATE"),
+    ("m.RATE = n", "functools.partial(m.is_missing, m.MISSING)"),
+    ("m.RATE = n", "lambda: m.VIEW.fill(m.RATE) or m.GRID.sum()"),
+    ("m.NODES[1234].rate = n", "lambda: m.NODES[1234].get()"),
+    ("m.NODES[7] = m.NODES.pop(7); m.NODES[n] = m.NODES.pop(n)", "lambda: list(m.NODES)[-1]"),
+    ("m.LOCAL.rate = n", "lambda: m.LOCAL.rate"),
+    ("m.Planet.EARTH.rate = n", "lambda: m.Planet.EARTH.rate"),
+    ("m.STORES[0].rate = n", "lambda: m.STORES[0].rate"),
+    ("m.dispatched.register(str, lambda _, n=n: n)", "lambda: m.dispatched('')"),
     ("m.ADDED = n", "lambda: m.ADDED"),
     ("m.STORE.rate = n", "lambda: m.STORE.connection.execute('select 1') and m.STORE.rate"),
 ]
@@ -199,6 +215,69 @@ def test_what_a_call_changes_does_not_reach_the_next(pool, module, monkeypatch):
     assert [pool.submit(closure).result() for _ in range(3)] == [1] * 3
 
 
+def test_a_large_variable_is_loaded_again_only_after_a_call_has_changed_it(pool):
+    scope = {"TABLE": {n: [n] for n in range(2000)}}
+    exec("def look(add): TABLE[5] += add; return TABLE[5], id(TABLE[6])", scope)
+    got = [pool.submit(scope["look"], [1] * each).result() for each in (0, 0, 1, 0)]
+    assert [each for each, _ in got] == [[5], [5], [5, 1], [5]] and got[0] == got[1]
+
+
+def test_variables_function_and_arguments_keep_their_common_objects(pool):
+    class Graph:
+        def __init__(self):
+            self.weights = {object(): 7}
+
+        def weight(self, node):
+            return self.weights[node]
+
+    graph = Graph()
+    scope = {"GRAPH": graph}
+    assert pool.submit(graph.weight, *graph.weights).result() == 7
+    assert (
+        pool.submit(eval("lambda node: GRAPH.weights[node]", scope), *graph.weights).result() == 7
+    )
+
+
+def test_what_no_copy_could_replace(pool, module):
+    source = """
+    import ctypes, numpy
+    LIBC, FILE, MAP = ctypes.CDLL(None), open(__file__), numpy.memmap("map", "u1", "r+")
+    def use(out):
+        MAP[0] = out[0] = LIBC.abs(-3)
+        return FILE.fileno() > 2
+    """
+    Path("map").write_bytes(bytes(3))
+    held = module("held", source)
+    assert pool.submit(held.use, held.MAP[2:]).result()
+    assert Path("map").read_bytes() == bytes([3, 0, 3])
+    held.FILE.close()
+
+
+def test_an_edit_before_the_first_call_is_not_seen(pool, module, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    early = module("early", "import enum\nclass Rate(enum.Enum): LOW = 1")
+    module("early", "half edited", load=False)
+    assert pool.submit(lambda: early.Rate.LOW.value).result() == 1
+
+
+def test_a_cache_is_emptied_when_its_file_changes(pool, module):
+    loader = module("loader", "import functools\nload = functools.cache(lambda: open('a').read())")
+    for text in "12":
+        Path("a").write_text(text)
+        assert pool.submit(lambda: loader.load()).result() == text
+
+
+def test_a_library_s_draws_follow_from_the_script_s_seed():
+    def draws(seed):
+        np.random.seed(seed)
+        with mwpy.Executor(1, run_dir=f"run{len(os.listdir())}") as pool:
+            draw = functools.partial(lambda module: module.random.rand(), np)
+            return [each.result() for each in [pool.submit(draw) for _ in range(3)]]
+
+    first = draws(1)
+    assert len(set(first)) == 3 and draws(1) == first
+
+
 def test_a_module_counts_as_it_was_loaded(pool, module):
     source = "class Model:\n    def get(self): return {}\ndef get(): return Model().get()"
     model = module("edited", source.format(1))
@@ -249,8 +328,8 @@ def test_the_folder_the_environment_and_arithmetic_follow_the_script(pool, monke
 
 def test_a_value_that_cannot_be_sent_is_named(pool, module):
     scope = {"EVENTS": (each for each in "ab")}
-    assert "variable EVENTS cannot be sent" in str(
-        pool.submit(eval("lambda: EVENTS", scope)).exception()
+    assert "EVENTS holds a generator" in str(
+        pool.submit(eval("lambda: next(EVENTS)", scope)).exception()
     )
     holder = module("holder", "ROWS = None\ndef count(): return len(list(ROWS or []))")
     holder.ROWS = scope["EVENTS"]
@@ -287,6 +366,7 @@ def test_map_sees_what_its_generator_changes_and_buffers(pool):
         "g = np.random.default_rng(1); f = lambda: g.random()",
         "g = np.random.default_rng(1); f = lambda: g.spawn(1)[0].random()",
         "g = np.random.RandomState(1); f = functools.partial(lambda h: h[0].normal(), [g])",
+        "g = np.random.SeedSequence(1); f = lambda: np.random.default_rng(g.spawn(1)[0]).random()",
         "f = random.Random(1).random",
         "random.seed(1); f = lambda: random.random()",
         "random.seed(1); f = random.random",
