@@ -11,7 +11,7 @@ import time
 
 import numpy as np
 
-ROUNDS, WORKERS = 5, 2
+ROUNDS, WORKERS = 9, 2
 CALLS, ARRAY_CALLS = 100_000, 200
 SETTINGS = {"rate": 0.5}
 ARRAY = np.empty(0)

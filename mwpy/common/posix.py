@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import fcntl
+import functools
 import os
 import resource
 import select
@@ -16,6 +17,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any, BinaryIO
 
 _PR_SET_PDEATHSIG = 1
+_MAX_PATH_BYTES = 2**16
 _RLIMIT_LOCKS = 10  # Linux passes it on to every descendant, and has not enforced it since 2.4.
 
 KILL_SIGNAL = signal.SIGKILL
@@ -234,6 +236,15 @@ def allow_many_open_files() -> None:
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+def working_directory_reader() -> Callable[[], bytes | None]:
+    """Unlike `os.getcwd` it keeps the GIL, which a busy thread would take for milliseconds."""
+    import ctypes
+
+    getcwd, buffer = ctypes.PyDLL(None).getcwd, ctypes.create_string_buffer(_MAX_PATH_BYTES)
+    getcwd.restype = ctypes.c_char_p
+    return functools.partial(getcwd, buffer, ctypes.c_size_t(_MAX_PATH_BYTES))
 
 
 def usage_of_ended_children() -> object:

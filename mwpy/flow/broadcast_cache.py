@@ -8,7 +8,7 @@ from typing import Any
 from mwpy.flow.parts import Packed
 from mwpy.flow.task import Payload
 
-SMALL_BYTES = 200  # A function that its module holds is only its name.
+_SMALL_BYTES = 200  # A function that its module holds is only its name.
 _MAX_NAMES = 1024
 _MAX_IDLE_BYTES = 2**30
 _DIGESTS_KEPT = 2**14
@@ -19,8 +19,19 @@ class _Item:
     """A published value, and how many open tasks and other items refer to it."""
 
     size: int
-    payload: list[Any] = field(default_factory=list)
+    name: str = ""
+    payload: str = ""
     parts: list[bytes] = field(default_factory=list)
+    users: int = 0
+
+
+@dataclass(slots=True)
+class Hold:
+    """Keeps values published for some open tasks, each of which carries `payloads` for them."""
+
+    key: object
+    payloads: list[Payload]
+    acquired: list[bytes]
     users: int = 0
 
 
@@ -36,17 +47,34 @@ class BroadcastCache:
         self._items: dict[bytes, _Item] = {}
         self._idle: OrderedDict[bytes, _Item] = OrderedDict()
         self._idle_bytes = 0
-        self._free_names = [f"mwpy.flow.{number}" for number in range(_MAX_NAMES)]
+        self._last: Hold | None = None
+        self._free_names = [str(number) for number in range(_MAX_NAMES)]
         self._sent_once: OrderedDict[bytes, None] = OrderedDict()
 
-    def acquire(self, packed: Packed, acquired: list[bytes]) -> Payload:
-        """What a task carries for the value. Pass `acquired` to `release` when it is done."""
-        if packed.size <= SMALL_BYTES and not packed.parts:
+    def hold(self, values: tuple[Packed, ...]) -> Hold:
+        """For one task. Consecutive tasks with the very same tuple share the work."""
+        hold = self._last
+        if hold is None or hold.key is not values:
+            acquired: list[bytes] = []
+            hold = Hold(values, [self._acquire(each, acquired) for each in values], acquired)
+            is_final = all(each.digest in self._items or _is_small(each) for each in values)
+            self._last = hold if is_final else None
+        hold.users += 1
+        return hold
+
+    def release(self, hold: Hold) -> None:
+        hold.users -= 1
+        if not hold.users:
+            self._release(hold.acquired)
+            self._last = None if hold is self._last else self._last
+
+    def _acquire(self, packed: Packed, acquired: list[bytes]) -> Payload:
+        if _is_small(packed):
             return packed.data
         digest = packed.digest
         item = self._items.get(digest)
         if item is None and (item := self._add(packed)) is None:
-            parts = [self.acquire(part, acquired) for part in packed.parts]
+            parts = [self._acquire(part, acquired) for part in packed.parts]
             return [packed.data, parts] if parts else packed.data
         if not item.users and digest in self._idle:
             self._idle_bytes -= self._idle.pop(digest).size
@@ -54,7 +82,7 @@ class BroadcastCache:
         acquired.append(digest)
         return item.payload
 
-    def release(self, acquired: list[bytes]) -> None:
+    def _release(self, acquired: list[bytes]) -> None:
         for digest in acquired:
             item = self._items[digest]
             item.users -= 1
@@ -69,21 +97,26 @@ class BroadcastCache:
                 self._sent_once.popitem(last=False)
             return None
         item = _Item(packed.size)
-        parts = [self.acquire(part, item.parts) for part in packed.parts]
+        parts = [self._acquire(part, item.parts) for part in packed.parts]
         while self._idle and (not self._free_names or self._idle_bytes > _MAX_IDLE_BYTES):
             self._discard_oldest()
         if not self._free_names:
-            self.release(item.parts)
+            self._release(item.parts)
             return None
-        item.payload = [self._free_names.pop(), packed.digest]
+        item.name = self._free_names.pop()
+        item.payload = f"{item.name} {packed.digest.hex()}"
         self._items[packed.digest] = item
-        self._publish(item.payload[0], [packed.digest, packed.data, parts])
+        self._publish(item.name, [item.payload, packed.data, parts])
         return item
 
     def _discard_oldest(self) -> None:
         digest, item = self._idle.popitem(last=False)
         del self._items[digest]
         self._idle_bytes -= item.size
-        self._free_names.append(item.payload[0])
-        self._publish(item.payload[0], [b"", b"", []])
-        self.release(item.parts)
+        self._free_names.append(item.name)
+        self._publish(item.name, ["", b"", []])
+        self._release(item.parts)
+
+
+def _is_small(packed: Packed) -> bool:
+    return packed.size <= _SMALL_BYTES and not packed.parts

@@ -313,32 +313,26 @@ class Broker:
             call = self._ready.popleft()
             if call not in self._unsettled:
                 continue
-            if (
-                call.futures
-                and (error := next(filter(_is_error, map(_error_of, call.futures.values())), None))
-                is not None
-            ):
-                self._settle(call, error, cancelled=isinstance(error, CancelledError))
+            errors = _errors_of(call.futures.values()) if call.futures else None
+            if errors:
+                self._settle(call, errors[0], cancelled=isinstance(errors[0], CancelledError))
             elif self._cache is None or (packed := remembering.recall(call, self._cache)) is None:
                 self._add_task(call)
             else:
                 self._on_returned(call, packed, None)
 
     def _add_task(self, call: Call) -> None:
-        options, acquire, arguments = call.options, self._broadcasts.acquire, call.arguments
+        options, arguments = call.options, call.arguments
         call.number = number = next(self._numbers)
-        acquired: list[bytes] = []
-        call.acquired = acquired
         self._by_number[number] = call
         try:
             assert call.head is not None
-            work: list[Any] = [
-                number,
-                options.priority,
-                acquire(call.head.snapshot.packed, acquired),
-                acquire(call.head.function, acquired),
-                arguments if isinstance(arguments, bytes) else acquire(arguments, acquired),
-            ]
+            if isinstance(arguments, bytes):
+                call.hold = hold = self._broadcasts.hold(call.head.values)
+                work: list[Any] = [number, options.priority, *hold.payloads, arguments]
+            else:
+                call.hold = hold = self._broadcasts.hold((*call.head.values, arguments))
+                work = [number, options.priority, *hold.payloads]
             if options.timeout or call.drawn or call.seeds or call.futures or call.identity:
                 results = [[key, _packed_result(each)] for key, each in call.futures.items()]
                 work += options.timeout, call.drawn, call.seeds, results, remembering.request(call)
@@ -353,9 +347,9 @@ class Broker:
             self._settle(call, error)
 
     def _close_task(self, call: Call) -> None:
-        if self._by_number.pop(call.number, None) is not None and call.acquired:
-            self._broadcasts.release(call.acquired)
-        call.task_id = None
+        if self._by_number.pop(call.number, None) is not None and call.hold:
+            self._broadcasts.release(call.hold)
+        call.task_id = call.hold = None
 
     def _on_returned(self, call: Call, packed: bytes, reads: Any) -> None:
         try:
@@ -410,8 +404,8 @@ def _error_of(future: Future[Any]) -> BaseException | None:
     return CancelledError() if future.cancelled() else Future.exception(future)
 
 
-def _is_error(error: BaseException | None) -> bool:
-    return error is not None  # An exception may be false.
+def _errors_of(futures: Iterable[Future[Any]]) -> list[BaseException]:
+    return [error for error in map(_error_of, futures) if error is not None]
 
 
 def _packed_result(future: Future[Any]) -> bytes:

@@ -10,6 +10,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from mwpy.flow.broadcast_cache import Hold
 from mwpy.flow.parts import Packed
 from mwpy.flow.snapshot import Homes, Snapshot
 from mwpy.flow.unpacking import Context
@@ -57,8 +58,8 @@ class Identity:
 class Head(NamedTuple):
     """What many calls have in common."""
 
-    function: Packed
     snapshot: Snapshot
+    values: tuple[Packed, Packed]  # The snapshot's, and the function.
 
 
 class RemoteTraceback(Exception):
@@ -78,6 +79,20 @@ class CallOwner(Protocol):
     def is_running(self, call: "Call") -> bool: ...
 
 
+class _ListOnUse:
+    """Few futures have waiters or callbacks, and two lists each would keep the collector busy."""
+
+    def __set_name__(self, _owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, call: Any, _owner: type) -> Any:
+        if call is None:
+            return self
+        with _LOCK:
+            call._is_watched = True
+            return vars(call).setdefault(self._name, [])
+
+
 class Call(Future[Any]):
     """A submitted call, which is also its future.
 
@@ -87,6 +102,7 @@ class Call(Future[Any]):
     # Making a condition for each future would take a third of an empty call's time.
     _condition = threading.Condition(_LOCK)
     _state, _result, _exception = "PENDING", None, None
+    _waiters, _done_callbacks = _ListOnUse(), _ListOnUse()
 
     head: Head | None = None
     arguments: bytes | Packed
@@ -100,12 +116,11 @@ class Call(Future[Any]):
     task_id: int | None = None
     number = -1
     awaited = failures = interruptions = 0
-    acquired: list[bytes]
+    hold: Hold | None = None  # On the published values that its task names.
     _value: Any = _NOT_UNPACKED
-    _has_blocked_a_thread = _being_cancelled = False
+    _is_watched = _has_blocked_a_thread = _being_cancelled = False
 
     def __init__(self, broker: CallOwner, options: CallOptions) -> None:
-        self._waiters, self._done_callbacks = [], []  # type: ignore[var-annotated]
         self.broker = broker
         self.options = options
 
@@ -159,7 +174,7 @@ class Call(Future[Any]):
     def set_packed_result(self, packed: bytes) -> None:
         """As `set_result`, which spends most of its time on waiters that are seldom there."""
         with _LOCK:
-            if not (self._waiters or self._done_callbacks):
+            if not self._is_watched:
                 self._result, self._state = packed, "FINISHED"
                 if self._has_blocked_a_thread:
                     self._condition.notify_all()

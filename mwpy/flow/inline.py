@@ -32,8 +32,6 @@ def is_inline(secret: bytes | None) -> bool:
 class InlineNamespaces:
     """As `Namespaces`, but it sets nothing. The script waits for each call instead."""
 
-    resets = 0
-
     def __init__(self) -> None:
         self.finder: Any = SimpleNamespace(loaded={})
         self.classes: dict[ClassKey, type] = {}

@@ -42,6 +42,7 @@ class Preparer:
 
     def __init__(self, secret: bytes, cache: ResultCache | None, *, is_inline: bool) -> None:
         self.remembers, self._is_inline = cache is not None, is_inline
+        self._is_simple = not (self.remembers or is_inline)
         self._has_first_format = cache is not None and cache.first_format_date is not None
         self._buffers, self._seeds = Buffers(), generators.Seeds()
         self._snapshots = Snapshots(secret, self._buffers, fingerprints=self.remembers)
@@ -76,6 +77,8 @@ class Preparer:
             if is_plain and head and (known.watch is None or head.snapshot.holds()):
                 call.arguments = pickle.dumps((args, kwargs), PLAIN_PROTOCOL)
                 call.head, call.homes = head, head.snapshot.homes
+                if self._is_simple and not head.snapshot.may_draw:
+                    return
                 references: Sequence[Any] = ()
             else:
                 references = self._pack(call, known, args, kwargs, is_plain)
@@ -109,7 +112,7 @@ class Preparer:
         )
         sent = again.pack((args, kwargs)) if again else arguments
         call.arguments = sent if sent.parts else sent.data
-        call.head, call.homes = Head(joined, snapshot), snapshot.homes
+        call.head, call.homes = Head(snapshot, (snapshot.packed, joined)), snapshot.homes
         drawn = {**function.generators, **arguments.generators, **snapshot.packed.generators}
         call.drawn = list(drawn.values())
         if is_plain:

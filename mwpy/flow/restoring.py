@@ -77,7 +77,6 @@ class Namespaces:
 
     def __init__(self) -> None:
         self.finder = TextFinder()
-        self.resets = 0
         self._module_versions: dict[str, bytes] = {}
         self._forget()
 
@@ -136,7 +135,6 @@ class Namespaces:
             place.settled.clear()
         self._place(vars(sys.modules["__main__"])).reset()
         self._forget()
-        self.resets += 1
         loaded.constants = None
         return True
 

@@ -10,12 +10,14 @@ import warnings
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
+from mwpy.common import posix
 from mwpy.flow.stack import module_being_imported
 from mwpy.shipping.bundle import FRAMEWORK_FOLDER
 from mwpy.shipping.user_code import added_import_paths
 
 _DECIMAL = "prec", "rounding", "Emin", "Emax", "capitals", "clamp", "traps"
 _NONCE_BYTES = 16
+_working_directory = posix.working_directory_reader()
 _RAW_ENVIRONMENT: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
 
 
@@ -50,6 +52,7 @@ class Surroundings:
     def __init__(self, libraries: Collection[str] = ()) -> None:
         self.folder, self.environment = os.getcwd(), dict(os.environ)
         self._raw_environment = dict(_RAW_ENVIRONMENT)
+        self._raw_folder = os.fsencode(self.folder)
         self._path, self._recursion_limit = list(sys.path), sys.getrecursionlimit()
         tops = {name.partition(".")[0] for name in libraries} & sys.modules.keys()
         self.settings = _read_settings(sorted(_SETTINGS.keys() & tops))
@@ -57,7 +60,7 @@ class Surroundings:
     def holds(self) -> bool:
         return (
             self._raw_environment == _RAW_ENVIRONMENT
-            and self.folder == os.getcwd()
+            and self._raw_folder == _working_directory()
             and self._path == sys.path
             and self._recursion_limit == sys.getrecursionlimit()
             and (not self.settings or self.settings == _read_settings(self.settings))

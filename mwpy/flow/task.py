@@ -9,8 +9,8 @@ MARK_BYTES = 16  # A packed result starts with the run's secret, or from a borro
 NO_MARK = bytes(MARK_BYTES)
 PLAIN_PROTOCOL = 4  # Of a pickle of plain values, by which it is known to need no context.
 
-# A `Packed` is its data; its data and a list of its parts; or its published name and its digest.
-Payload = bytes | list[Any]
+# A `Packed` is its data; its data and a list of its parts; or, as text, its name and its digest.
+Payload = bytes | list[Any] | str
 
 
 class Ending(enum.IntEnum):

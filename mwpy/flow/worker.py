@@ -53,16 +53,16 @@ class CallWorker(Worker):
         self._surroundings = WorkersSurroundings(secret, self._is_inline)
         self._namespaces = inline.InlineNamespaces() if self._is_inline else Namespaces()
         self._earlier = EarlierReads(self._namespaces.finder, self._namespaces.settled_values)
-        self._published: dict[str, tuple[bytes, Received]] = {}
+        self._published: dict[str, tuple[str, Received]] = {}
         self._payload: Payload | None = None  # Of the last call's snapshot.
         self._function: tuple[Payload, Any, Watch | None] | None = None
-        self._initialized_at = -1  # The count of the namespaces' resets.
+        self._is_initialized = False
         self._seeded: set[str] = set()  # The global generators that the initializer has seeded.
         self._reseeded: set[str] = set()  # Those that the last call may have.
         self._children_usage = posix.usage_of_ended_children()
 
     def execute_task(self, task: CallTask) -> None:
-        started = time.monotonic()
+        started = 0.0 if self._is_local else time.monotonic()
         try:
             task.outcome = self._try(*task.work[2:])
         except Evicted:
@@ -104,6 +104,9 @@ class CallWorker(Worker):
         if seeds or self._reseeded:
             self._seed(seeds)
         if remembering is None and not loaded.layout.keeps_what_it_reads:
+            is_ready = not (drawn or results or loaded.layout.mutables) and self._is_initialized
+            if is_ready and self._namespaces.is_in_place(loaded):
+                return self._call(loaded.context, function, arguments, timeout)
             context = self._enter(loaded, drawn, results, remembers=False)
             return self._call(context, function, arguments, timeout)
         words, expected, is_declared = remembering or ([], None, False)
@@ -151,7 +154,7 @@ class CallWorker(Worker):
         self._payload = None
         self._loaded = self._namespaces.open(self._receive(payload))
         if self._namespaces.drop_outdated(self._loaded):
-            self._published, self._function = {}, None
+            self._published, self._function, self._is_initialized = {}, None, False
             self._earlier = EarlierReads(self._namespaces.finder, self._namespaces.settled_values)
         self._payload = payload
 
@@ -183,11 +186,11 @@ class CallWorker(Worker):
                 context = self._namespaces.enter(loaded, inputs)
             self._surroundings.return_to_folder()
             self._surroundings.keep_output()  # As the imports have left it.
-        if self._initialized_at != self._namespaces.resets:
+        if not self._is_initialized:
             if loaded.initializer.data:
                 with self._recorded(self._earlier.of_initializer if remembers else None):
                     self._initialize(loaded, context)
-            self._initialized_at = self._namespaces.resets
+            self._is_initialized = True
         for key, packed in results:
             inputs[key] = context.load_result(packed)
         return context
@@ -232,14 +235,14 @@ class CallWorker(Worker):
     def _receive(self, payload: Payload) -> Received:
         if isinstance(payload, bytes):
             return Received(payload)
-        name, digest = payload
-        if isinstance(name, bytes):
-            return Received(name, [*map(self._receive, digest)])
-        if name not in self._published or self._published[name][0] != digest:
-            present_digest, data, parts = self.published[name]
-            if present_digest != digest:  # Only a late copy of a finished call can meet this.
+        if isinstance(payload, list):
+            return Received(payload[0], [*map(self._receive, payload[1])])
+        name = payload.partition(" ")[0]
+        if name not in self._published or self._published[name][0] != payload:
+            present, data, parts = self.published[name]
+            if present != payload:  # Only a late copy of a finished call can meet this.
                 raise Evicted
-            self._published[name] = digest, Received(data, [*map(self._receive, parts)])
+            self._published[name] = payload, Received(data, [*map(self._receive, parts)])
         return self._published[name][1]
 
     def _raised(self, error: BaseException) -> list[Any]:
