@@ -255,7 +255,7 @@ class WorkerState:
 
     def _on_welcome(self, welcome: messages.Welcome, now: float) -> None:
         if self._welcome and welcome.init_digest != self._welcome.init_digest:
-            self._fail("the master now has other init data", now)
+            self._fail("the master now has other init data; start this worker again", now)
             return
         self._welcome, self.welcomed = welcome, True
         self._fetch_init()

@@ -272,7 +272,9 @@ class Blame:
                 self._confirmed += weight if alike else _UNLIKE_FOR_POOL
                 self._symptoms.update([runs[0].symptom] if alike else ())
                 for run in runs:
-                    run.standing.confirmed += weight * (run.standing.check == id_)
+                    # If it has never succeeded, its own words may be those of a fault of its own.
+                    if run.standing.check == id_ and (alike or run.standing.succeeded):
+                        run.standing.confirmed += weight
             self._held.deliver(id_)
 
     def _pause_or_resume(self, standing: Standing, unstruck: int, not_failing: int) -> None:
@@ -314,7 +316,8 @@ class Blame:
     def _has_its_own_symptom(self, standing: Standing, runs: Iterable[FailedRun]) -> bool:
         """Then checks of other workers' failures say nothing about this one's."""
         shown = {run.symptom for run in runs}
-        is_apart = bool(self._symptoms) and len(shown) == 1 and not shown <= self._symptoms
+        is_unproven = bool(self._symptoms) or not standing.succeeded
+        is_apart = is_unproven and len(shown) == 1 and not shown <= self._symptoms
         return is_apart and standing.confirmed < _ENOUGH
 
     def _awaits_check(self, standing: Standing) -> bool:

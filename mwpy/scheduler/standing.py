@@ -13,6 +13,7 @@ _STRIKES = 3
 _MAX_PATIENCE = 192
 _PROBE_SECONDS = 10.0, 600.0  # For a worker that is set aside: at first, and at most.
 _PARTICULARS = re.compile(r"[\d/]")  # In a word that is a number, a path or a host's name.
+_CODES = re.compile(r"(?:code|signal|status|Errno) (-?\d+)")  # These numbers do tell causes apart.
 
 
 @dataclass(slots=True, eq=False)
@@ -27,7 +28,8 @@ class FailedRun:
     symptom: str = field(init=False)  # What two machines' reasons share if they have one cause.
 
     def __post_init__(self) -> None:
-        self.symptom = " ".join(filterfalse(_PARTICULARS.search, self.reason.split()))
+        words = filterfalse(_PARTICULARS.search, self.reason.split())
+        self.symptom = " ".join([*words, *_CODES.findall(self.reason)])
 
 
 @dataclass(slots=True, eq=False)

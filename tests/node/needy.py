@@ -14,6 +14,8 @@ class Job(mwpy.DataTask):
 class Needer(mwpy.Worker):
     def unpack_worker_init_data(self, data):
         self.how = data
+        while "LATE" in os.environ and not Path("failed").exists():
+            time.sleep(0.01)
 
     def execute_task(self, task):
         if "LICENCE" in os.environ:

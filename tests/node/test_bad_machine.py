@@ -36,7 +36,6 @@ def test_a_worker_on_which_all_fails_is_set_aside_and_costs_no_task(shell, how):
 def test_a_bad_worker_that_is_first_to_join_costs_no_task(shell):
     Path("go").touch()
     master = shell.run(NEEDY, "marked", "--workers", 0)
+    shell.worker(env=os.environ | {"LICENCE": "yes", "LATE": "yes"})
     shell.worker()
-    wait_until(Path("failed").exists)
-    shell.worker(env=os.environ | {"LICENCE": "yes"})
     assert master.outcome()["result"] == 0

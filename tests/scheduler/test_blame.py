@@ -65,7 +65,9 @@ class World(Rig):
         if not fails:
             worker.finish(self._task_seconds)
         elif self._marked:
-            worker.mark_failed("no library" if worker.name in self.bad else f"bad row {task}")
+            worker.mark_failed(
+                "exited with code 127" if worker.name in self.bad else "exited with code 1"
+            )
         else:
             worker.fail()
         return True
@@ -83,7 +85,7 @@ def test_bad_workers_beside_a_good_one_cost_no_task(marked, machines, cores):
     assert world.set_aside == names
     assert len(world.said) == machines
     assert "on box" in world.said[0]
-    assert world.said[0].endswith("no library" if marked else "boom")
+    assert world.said[0].endswith("code 127" if marked else "boom")
 
 
 def test_a_bad_worker_costs_no_try():
@@ -209,6 +211,15 @@ def test_a_stretch_of_bad_tasks_sets_nobody_aside(marked, first):
     world.finish()
     assert (world.failed, world.said) == (world.bad_tasks, [])
     assert world.extra_runs <= 25
+
+
+@pytest.mark.parametrize("first", [0, 5])
+def test_a_stretch_of_bad_tasks_does_not_excuse_a_bad_worker(first):
+    world = World(bad_tasks=range(first, first + 60))
+    world.join("good"), world.join_bad("bad", cores=2)
+    world.rows(80)
+    world.finish()
+    assert world.failed == world.bad_tasks
 
 
 def test_a_task_that_only_a_bad_worker_can_run_fails_there():
