@@ -57,6 +57,7 @@ class Sweep(mwpy.Master):
             self.job = Job(self.given, command, self.results.holds)
             self.in_place = {at: digest for at, (_, digest) in self.job.files_in_place().items()}
             if not self.resumed:
+                self.job.check_leftovers()
                 self.table = self._read_table()
                 self.rows = Rows(self, self.table.columns)
                 self._check(self.table.columns, self.job.settle(self.table.columns))
@@ -83,6 +84,8 @@ class Sweep(mwpy.Master):
         folder = self.results.empty_folder(task.number) if self.given.output else None
         if isinstance(task.outcome, str):
             outcome = Outcome("error", stderr=task.outcome)
+        elif "returncode" not in task.outcome:
+            outcome = Outcome("error", **task.outcome)
         else:
             ran = ProgramResult(**task.outcome)
             if folder:
@@ -138,6 +141,8 @@ class Sweep(mwpy.Master):
         columns = read.columns if read else rows.columns
         complaints = job.settle(columns)
         earlier = self.renew_worker_init_data()
+        if job.keep_sending(earlier):
+            self.renew_worker_init_data()
         if self.format < _FORMAT:
             is_refilled, self.tolerated = earlier_runs.review_braces(earlier)
         else:

@@ -20,6 +20,7 @@ from mwpy_apps.sweep.placeholders import Complaint, Placeholders
 _ABSOLUTE_PATH = re.compile(r"""(>\s*["']?)?(?<![\w.}/:])(/[^\s'"=;,|&<>(){}]+)""")
 _SYSTEM = "/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/", "/usr/lib", "/etc/", "/proc/", "/sys/"
 _OUTPUT = re.compile(r"(?i)(?<![a-z])(out|output|log|results?)(?![a-z])")
+_SCRIPT = re.compile(r"(?i).*\.((ba|z|c)?sh|py|r|pl|rb|jl|m|js|lua|tcl|awk|sed|jar|exe)")
 _LARGE_BYTES = 2**28
 
 
@@ -40,11 +41,25 @@ class Job:
     def __init__(
         self, given: argparse.Namespace, command: list[str], is_written: Callable[[Path], bool]
     ) -> None:
-        """A word of the command that names a file here is an input too."""
+        """A word of the command that names a file here is an input too, unless it is an output."""
         self._given, self._command, self._is_written = given, command, is_written
         paths = [Path(each) for each in given.template]
         self._templates = {_name_there(path): table.read_text(path) for path in paths}
         named = [Path(word) for word in command if os.path.isfile(word) and _is_local(Path(word))]
+        read = [figure.source for figure in given.column]
+        written = [*given.output, *(each for each in read if each not in ("stdout", "stderr"))]
+        program = Program(command, outputs=written)
+        asked = [*map(Path, given.input), *paths]
+        # A file that a trial has left would pass for the result of a row that writes none.
+        self._outputs = set(program.outputs) - {*map(_name_there, asked), str(Path(command[0]))}
+        self._withheld: set[str] = set()
+        self._doubtful = [
+            path
+            for path in named
+            if program.declares(str(path))
+            and str(path) not in self._outputs
+            and not (_is_program(path) or any(map(path.is_relative_to, asked)))
+        ]
         tops = {_name_there(path): path for path in [*map(Path, given.input), *named, *paths]}
         self.named = list(tops.values())
         self.sources: dict[str, Path] = {}  # By its name beside the program.
@@ -52,8 +67,6 @@ class Job:
         self._executable: list[str] = []
         for there, top in tops.items():
             self._read(there, top)
-        read = [figure.source for figure in given.column]
-        Program(command, outputs=[*given.output, *read])
         self.texts = texts_of(command, self._templates, [*given.output, *read])
         self.placeholders = Placeholders(self.texts)
 
@@ -62,11 +75,35 @@ class Job:
         may_hold_the_run = top.is_dir() and not self._is_written(top)
         for name, content in files.items():
             path = top / Path(name).relative_to(there)
-            if not (may_hold_the_run and self._is_written(path)):
+            if name in self._outputs:
+                self._withheld.add(name)
+            elif not (may_hold_the_run and self._is_written(path)):
                 self.sources[name], self._files[name] = path, content
         self._executable += [name for name in executable if name in self._files]
         if sum(map(len, self._files.values())) > MAX_FILES_BYTES:
             raise ValueError(f"the inputs are over 400 MiB, the limit, at {top}")
+
+    def check_leftovers(self) -> None:
+        """For a new run. An output's pattern or folder may cover an input as well."""
+        if self._doubtful:
+            path = self._doubtful[0]
+            raise ValueError(
+                f"{path} is here already, and would be kept as an output of every row; "
+                f"give --input {path} if the program reads it, or else remove it"
+            )
+        for name in sorted(self._withheld):
+            way = f"give --input {name} if the program reads it"
+            print(f"{name} is an output, so the file here is not sent; {way}", file=sys.stderr)
+
+    def keep_sending(self, earlier: Mapping[str, Any]) -> bool:
+        """Take over the outputs that an earlier release sent, since the program may read them."""
+        names = sorted(self._withheld & earlier["files"].keys())
+        for name in names:
+            self._files[name] = earlier["files"][name]
+            self._executable += [name] * (name in earlier["executable"])
+            cause = f"{name} is sent as when the run began"
+            print(f"{cause}, and is the output of any row that writes none", file=sys.stderr)
+        return bool(names)
 
     def settle(self, columns: Sequence[str]) -> list[Complaint]:
         forms, complaints = self.placeholders.settle(columns)
@@ -115,10 +152,15 @@ class Job:
         for word in self._command[1:]:
             found = [("", word)] if word.startswith("/") else _ABSOLUTE_PATH.findall(word)
             paths += [
-                "" if is_redirection or _OUTPUT.search(os.path.basename(path)) else path
+                "" if is_redirection or _looks_written(Path(path)) else path
                 for is_redirection, path in found
             ]
-        digests = {at: (path, self._digest(path)) for at, path in enumerate(paths)}
+        places = dict(enumerate(paths))
+        # Any word may be the program that env, mpirun or a shell starts.
+        for at, word in enumerate(re.findall(r"""[^\s'"`;|&<>()]+""", " ".join(self._command))):
+            if at and "/" not in word and word not in self._files:
+                places[-at] = shutil.which(word) or ""
+        digests = {at: (path, self._digest(path)) for at, path in places.items() if path}
         return {at: each for at, each in digests.items() if each[1]}
 
     def _digest(self, name: str) -> str:
@@ -133,6 +175,20 @@ class Job:
                 with open(path, "rb") as file:
                     return hashlib.file_digest(file, "sha256").hexdigest() if facts.st_size else ""
         return ""
+
+
+def _is_program(path: Path) -> bool:
+    with contextlib.suppress(OSError):
+        if path.is_file():
+            # Not by its mode, since on some file systems every file is executable.
+            with open(path, "rb") as file:
+                starts = b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"
+                return bool(_SCRIPT.fullmatch(path.name)) or file.read(4).startswith(starts)
+    return False
+
+
+def _looks_written(path: Path) -> bool:
+    return bool(_OUTPUT.search(path.name)) and not _is_program(path)
 
 
 def _is_local(path: Path) -> bool:

@@ -105,6 +105,12 @@ def _use_decimal_points(table: Table, column: int, used: bool, chosen: bool) -> 
     cells = {row[column] for row in table.rows if not row[column].isdecimal()}
     amounts = {cell: found for cell in cells if (found := amount(cell)) and not found.unit}
     lists = not chosen and any(_LIST.fullmatch(cell) for cell in cells - amounts.keys())
+    # A single column has no separator to go by, but only 800 beside 1.200 suggests thousands.
+    has_points = table.separator == "," or (
+        not table.separator
+        and table.mark != COMMA
+        and not any(re.fullmatch(r"[-+]?[1-9]\d\d?", row[column]) for row in table.rows)
+    )
     for row, line in zip(table.rows, table.lines, strict=True):
         cell = row[column]
         if used and _FORMATTED.fullmatch(cell):
@@ -117,7 +123,7 @@ def _use_decimal_points(table: Table, column: int, used: bool, chosen: bool) -> 
             if lists:
                 continue
             settled = table.separator == ";" and found.read(table.mark) == found.with_comma
-        elif POINT not in cell or table.mark == POINT or (table.separator == "," and not chosen):
+        elif POINT not in cell or table.mark == POINT or (has_points and not chosen):
             continue
         else:
             settled = table.mark == COMMA and table.separator == ";"

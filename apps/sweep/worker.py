@@ -22,7 +22,7 @@ class Row(mwpy.DataTask):
     number: int
     values: list[str]  # For the job's names.
     tries: int = 0
-    # A result's fields; why it has none; or None after an eviction.
+    # A result's fields; why it has none, alone or at the end of the streams; None if evicted.
     outcome: dict[str, Any] | str | None = mwpy.result_field(None)
     figures: dict[str, str] | None = mwpy.result_field(None)
 
@@ -34,21 +34,23 @@ class Runner(mwpy.Worker):
         self.job = data
 
     def execute_task(self, task: Row) -> None:
+        said: dict[str, str] = {}
         try:
-            self._run(task)
+            self._run(task, said)
         except Evicted:
             task.outcome = None
         except (OSError, ValueError) as error:
-            task.outcome = str(error)
-            self.mark_failed(task.outcome)
+            said["stderr"] = f"{said.get('stderr', '').rstrip()}\n{error}"
+            task.outcome = _ends(said)
+            self.mark_failed(str(error))
 
-    def _run(self, task: Row) -> None:
+    def _run(self, task: Row, said: dict[str, str]) -> None:
         job = self.job
         values = dict(zip(job["names"], task.values, strict=True))
         files = job["files"] | {name: fill(form, values) for name, form in job["templates"].items()}
         command, outputs = ([fill(form, values) for form in job[k]] for k in ("command", "outputs"))
         program = Program(command, outputs=outputs, timeout=job["timeout"])
-        with program.ran(files, job["executable"]) as (result, scratch):
+        with program.ran(files, job["executable"], streams=said) as (result, scratch):
             streams, task.figures = {"stdout": scratch.stdout, "stderr": scratch.stderr}, {}
             for word, form in job["figures"].items():
                 figure, name = Figure.parse(word), checked_name(fill(form, values))
@@ -56,9 +58,13 @@ class Runner(mwpy.Worker):
                 if not file.is_relative_to(scratch.folder.parent):
                     raise ValueError(f"the output {name} is a link out of its folder")
                 task.figures[word] = figure.in_file(file)[:CELL_CHARACTERS]
-        ends = {name: getattr(result, name).strip()[-CELL_CHARACTERS:] for name in streams}
+        ends = _ends(said)
         task.outcome = dataclasses.asdict(result) | ends
         if result.returncode:
             last_line = ends["stderr"].rpartition("\n")[2][:200]
             failure = f"{command[0]} exited with code {result.returncode}"
             self.mark_failed(f"{failure}: {last_line}" if last_line else failure)
+
+
+def _ends(streams: dict[str, str]) -> dict[str, str]:
+    return {name: text.strip()[-CELL_CHARACTERS:] for name, text in streams.items()}

@@ -155,14 +155,21 @@ class Program:
         files: Mapping[str, str | bytes] | None = None,
         executable: Collection[str] = (),
         stdin: str | bytes = b"",
+        *,
+        streams: dict[str, str] | None = None,
     ) -> Iterator[tuple[ProgramResult, Scratch]]:
-        """As `run`, but all that the program wrote can be read until the block ends."""
+        """As `run`, but all that the program wrote can be read until the block ends.
+
+        `streams` gets "stdout" and "stderr" even if a time-out or a missing output then raises.
+        """
         for tries in range(1, _TRIES + 1):
             with _scratch(files or {}, executable, stdin) as scratch:
                 ending = self._execute(scratch)
                 if ending.was_killed and tries < _TRIES:
                     continue
                 stdout, stderr = _end_of(scratch.stdout), _end_of(scratch.stderr)
+                if streams is not None:
+                    streams.update(stdout=stdout, stderr=stderr)
                 if ending.code is None:
                     late = TimeoutError(f"{self.command[0]} took over {self.timeout:g} s")
                     late.add_note(stderr[-2000:])

@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 import mwpy
+from mwpy.flow import Program
 from tests.apps.sweep.sweeps import column, resume, sweep
 from tests.resuming.project import contents, edit, write
 from tests.support.processes import wait_until
@@ -89,6 +90,26 @@ def test_changed_inputs_must_be_accepted(tmp_path, change):
     assert contents("run") == before
     for accepts, ran in (True, ["b"]), (False, []):
         assert (resume(accept_changes=accepts).result["failed"], calls()) == (0, ran)
+
+
+@pytest.mark.parametrize("start", ["env A=1 get_results", "sh HERE/get_results"])
+def test_a_change_is_seen_in_a_program_that_another_starts(monkeypatch, tmp_path, start):
+    write("bin/get_results", "#!/bin/sh\necho 1\n")
+    os.chmod("bin/get_results", 0o755)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
+    sweep("n\na\n", "--", *start.replace("HERE", str(tmp_path / "bin")).split(), "{n}")
+    edit("bin/get_results", "1", "2")
+    with pytest.raises(mwpy.UsageError, match="get_results"):
+        resume("n\na\nb\n")
+
+
+def test_a_run_that_began_by_sending_an_output_goes_on_so(monkeypatch):
+    write("state", "old")
+    with monkeypatch.context() as patch:
+        patch.setattr("mwpy_apps.sweep.job.Program", lambda command, outputs: Program(command))
+        sweep("n\n1\n", "--output", "state", "--", "head", "-{n}", "state")
+    resume("n\n1\n2\n")
+    assert column("stdout") == ["old", "old"]
 
 
 def test_a_program_under_which_no_row_succeeded_may_simply_be_mended():

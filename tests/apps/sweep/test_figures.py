@@ -20,6 +20,22 @@ from tests.apps.sweep.sweeps import column, resume, sweep
         ("energy", "\u221242\n", "-42"),
         ("cost", "cost: 1,234.5", "1,234.5"),
         ("wall_time", "Wall time is 12:30:05", "12:30:05"),
+        ("loss", "loss = 1.0\nloss = NA", "NA"),
+        ("loss", '{"loss": 1}\n{"loss": null}', "null"),
+        ("loss", "loss: 1\nloss: diverged", "diverged"),
+        ("loss", "loss=1\nloss=\n", ""),
+        ("loss", "loss=1\nmode=fast loss=tensor(2.5) val-loss=3 val/loss=4", "2.5"),
+        ("loss", "train/loss=1 val/loss=2", "ambiguous: train/loss, val/loss"),
+        ("energy", "Energy = -1.5eV\nkinetic energy = 3\nthe energy is low", "-1.5"),
+        ("energy", "total energy = 1\ntotal energy = \x1b[32m2\x1b[0m", "2"),
+        ("e=energy", "energy = 7\nenergy2 = 5", "7"),
+        ("x", "x = -1.#INF", "-inf"),
+        ("x", "x = 1.0Q-3", "1.0E-3"),
+        ("x", "x = 1.5 d2 = 4", "1.5"),
+        *(
+            ("x", f"x = {whole} at last", whole)
+            for whole in ("1m30.5s", "1 h 5 min", "1.2(5)e-3", "2\u00d710^-3", "1+2j", "1_000")
+        ),
         ("T", "T=300 t=5", "300"),
         ("e=^Total E", "Total E = 3 eV\nSub Total E = 4", "3"),
         (r"state=state: (\w+)$", "state: early\r\nstate: converged\r\n", "converged"),

@@ -7,6 +7,7 @@ import mwpy
 from mwpy.cli.main import main
 from mwpy_apps.sweep.hooks import Sweep
 from mwpy_apps.sweep.table import read_parameters
+from tests.apps.sweep.sweeps import column, sweep
 
 CLEAN = "rate,case name\n0.5,a\n-1.25,b c\n"
 
@@ -72,6 +73,7 @@ def test_a_bad_or_ambiguous_table_is_explained(text, complaint):
         ("rate,x\n800,a\n1.200,b\n1.100.200,c\n", ["800", "1.200", "1.100.200"]),
         ("rate;x\n64,32;a\n64,32,16;b\n", ["64,32", "64,32,16"]),
         ("rate;x\n192.168.100.200;0,5\n01.02.2024;1\n", ["192.168.100.200", "01.02.2024"]),
+        ("rate\n1\n1.125\n2.250\n", ["1", "1.125", "2.250"]),
         ("rate\n007\n$5.00\n4G\n1e-3\n", ["007", "$5.00", "4G", "1e-3"]),
     ],
 )
@@ -183,3 +185,25 @@ def test_bad_input_is_refused_before_any_worker_starts(capsys, words, complaint)
     assert main(["run", "sweep", "p.csv", *words]) == 2
     assert complaint in capsys.readouterr().err
     assert Path("p.csv").read_text() == CLEAN
+
+
+@pytest.mark.parametrize("more", [[], ["--input", "."]])
+def test_a_leftover_output_is_no_row_s_result(more):
+    Path("out").write_text("e = 999")
+    sweep("n\n1\n", *more, "--column", "e@out", "--", "true", "{n}", "out")
+    assert column("e") == [""]
+
+
+def test_a_file_that_may_be_input_or_leftover_is_refused_unless_it_is_declared():
+    Path("a.dat").write_text("mine")
+    words = "--output", "*.dat", "--", "true", "{n}", "a.dat"
+    with pytest.raises(mwpy.UsageError, match=r"give --input a\.dat"):
+        sweep("n\n1\n", *words)
+    sweep("n\n1\n", "--input", "a.dat", *words)
+    assert Path("run/rows/1/a.dat").read_text() == "mine"
+
+
+def test_a_row_with_an_error_keeps_its_streams():
+    sweep("n\n1\n", "--output", "out", "--", "sh", "-c", "echo step {n}; echo bad mesh >&2")
+    assert (column("status"), column("stdout")) == (["error"], ["step 1"])
+    assert column("stderr") == ["bad mesh\nsh did not write out"]
