@@ -1,4 +1,4 @@
-"""Whether a name in braces belongs to the language around it: a shell, awk, Python, C or LaTeX."""
+"""Whether a name in braces belongs to the language around it: a shell, Python, R, C and more."""
 
 import bisect
 import enum
@@ -7,6 +7,8 @@ import re
 from collections.abc import Sequence
 from pathlib import PurePath
 from typing import NamedTuple
+
+from mwpy_apps.sweep.variables import Variables
 
 NAME = re.compile(r"[^\W\d]\w*([ -]\w+)*")
 _LOOK_BACK = 300
@@ -20,13 +22,22 @@ _FORMAT_STRING = re.compile(
     r"(?P<prefix>(?<![\w\\%./-])(?:[rR]?[fF]|[fF][rR])\\?|\w!\()?"
     r"(?P<quote>\"{3}|'{3}|[\"'])"
     r"(?=(?P<rest>(?:(?<=\"{3})|(?<='{3}))(?s:.)*?(?P=quote)|.{0,2000}?(?P=quote))"
-    r"(?P<call>\s*\.format(?:_map)?\()?)"
+    # Python joins adjacent strings before it formats them.
+    r"(?P<call>(?:\s*(?:\\\n\s*)?[rR]?(?:\"[^\"\n]*\"|'[^'\n]*')){0,50}\s*(?:\)\s*)?"
+    r"\.format(?:_map)?\()?)"
 )
+_LINE_OF_ITS_OWN = re.compile(r"""[ \t]*[\w.]+ *= *("[^"\n]+"|'[^'\n]+')[ \t]*\n""")
 _LATEX_COMMAND = re.compile(r"\\([A-Za-z]+)\*?(\[[^\[\]]*\]|\{([^{}]|\{[^{}]*\})*\})*\Z")
 _TAKES_A_NAME = re.compile(r"begin|end|documentclass|usepackage|label|(eq|page|auto|c)?ref|cite\w*")
 _TAKES_WORDS = re.compile(
     r"(text|math)(bf|it|rm|sf|tt|sc)?|emph|(sub)*section|chapter|paragraph|caption|title|author"
 )
+_TAKES_A_NUMBER = re.compile(r"num|SI|qty|ang|numprint")
+_R_BLOCK = re.compile(
+    r"(?:(\bfunction|\\|\bfor|\bif|\bwhile) *(\((?:[^()]|\([^()]*\))*\))|\belse|\brepeat"
+    r"|\b(?:try|tryCatch|local)\(|%do(?:par)?%)\s*\Z"
+)
+_R_WORD = re.compile(r"next|break|NULL|NA(_\w+_)?|NaN|Inf|TRUE|FALSE")
 _DECLARATION = re.compile(
     r"(?:#define|\b(?:int|long|float|double|char|auto|bool|\w+_t))(?=[ *]+(\w+))"
 )
@@ -39,6 +50,7 @@ class Claim(enum.IntEnum):
     NONE = enum.auto()  # It must be a column.
     SLIGHT = enum.auto()  # A column, or a misspelling of one, is meant as a column.
     WEAK = enum.auto()  # A column is meant as a column.
+    ODD = enum.auto()  # As EVEN, but any other name is a mistake.
     EVEN = enum.auto()  # With a column's name, either may be meant.
     STRONG = enum.auto()  # It is in doubt only if that column would otherwise go unused.
     CERTAIN = enum.auto()
@@ -73,6 +85,23 @@ class Language:
         is_script = bool(text.file) or bool(re.search(r" -\w*c$", words))
         self._is_shell = bool(re.search(_SHELL, f"{readers} {words if is_script else ''}"))
         self._is_awk = bool(re.search(_AWK, f"{readers} {words}"))
+        # The program that reads this text, where the text is not a shell's.
+        own = "" if self._is_shell else f"{readers} {words if text.file else ''}"
+        if not text.file and not self._is_shell and re.search(r" -[ce]$", words):
+            own = words
+        self._is_r = bool(re.search(r"^\.[rR] |\bRscript\b|(^| )R ", own))
+        self._is_python = not self._is_r and bool(re.search(r"^\.py |\bpython", own))
+        # A file that a script is merely given, or a word after it, is not in its language.
+        if text.file and suffix.lower() not in ("", ".py", ".r"):
+            self._is_r = self._is_python = False
+        self._is_alone = self._is_r or self._is_python
+        if not self._is_alone:
+            self._is_python = bool(re.search(r"\bpython[\d.]* +(-c|- |<<)", text.content))
+            self._is_r = not self._is_python and bool(
+                re.search(r"\bR(script)? .*(-e|<<)|```\{r", text.content)
+            )
+        self._has_format = ".format" in text.content
+        self._is_perl = bool(re.search(r"\.p[lm] |\bperl\b", f"{readers} {words} {text.content}"))
         self._is_latex = suffix == ".tex" or bool(
             re.search(r"\\(begin|documentclass)\b", text.content)
         )
@@ -94,7 +123,9 @@ class Language:
         return max(
             self._of_statement(name, start, line),
             self._of_python(name, start, line),
+            self._of_r(name, start, before),
             self._of_latex(before),
+            self._of_label(start, line, after),
             self._of_c(name, start, line),
             Claim.SLIGHT if self._is_marked(name, start, line, after) else Claim.NONE,
         )
@@ -108,7 +139,8 @@ class Language:
         )
         assignment = rf"{word}[ \t]*[:+?]?=(?![ \t\"'\\]*\$\{{{word}\}})"
         reading = rf"read([ \t]+[-\w]+)*[ \t]+{word}\b|for(each)?[ \t]+{word}[ \t]+in\b"
-        if self._has(rf"{opening}({assignment}|{reading})", self._whole):
+        lammps = rf"variable[ \t]+{word}[ \t]+\w+[ \t](?![ \t]*\$\{{{word}\}})"
+        if self._has(rf"{opening}({assignment}|{reading}|{lammps})|^-var\n+{word}$", self._whole):
             return Claim.CERTAIN
         is_expanded = line.count("'") % 2 == 0 and not line.endswith("\\$")
         return Claim.STRONG if name.isupper() or (self._is_shell and is_expanded) else Claim.EVEN
@@ -124,20 +156,45 @@ class Language:
         return Claim.SLIGHT if " " in name else Claim.NONE
 
     def _of_python(self, name: str, start: int, line: str) -> Claim:
-        word = re.escape(name)
-        is_quoted = start in self._format_strings or re.search(r"[\"']", line)
-        if is_quoted and self._has(rf"\.format\((.*,)?\s*{word}\s*=", self._text):
-            return Claim.CERTAIN if start in self._format_strings else Claim.WEAK
-        if start not in self._format_strings:
+        if self._is_r or not (self._is_python or self._format_spans or self._has_format):
             return Claim.NONE
-        binding = (
-            rf"(?<![\w.-]){word}\s*(,[\w\s,]*|:[\w .\[\]]*)?=(?!=)|\b(as|import) {word}\b"
-            rf"|\b(for|lambda)\b[\w ,()]*\b{word}\b[\w ,()]*(\bin\b|:)|\bdef \w+\([^)]*\b{word}\b"
-        )
-        if self._has(binding, self._code):
+        script = self._variables
+        if start in self._format_strings:
+            # After `a = "..."`, a string on the next line may begin another statement.
+            if _LINE_OF_ITS_OWN.match(self._text, start - len(line)):
+                return Claim.EVEN
+            if name in script.bound or name in script.keywords:
+                return Claim.CERTAIN
+            if name in script.mentioned or script.has_unseen or "**" in script.keywords:
+                return Claim.EVEN
+            is_known = script.bound.issuperset(re.findall(r"[^\W\d]\w*", name))  # As in {k-1}.
+            return Claim.WEAK if is_known or name.startswith("__") else Claim.NONE
+        is_quoted = start in self._strings or (not self._is_alone and re.search(r"[\"']", line))
+        if is_quoted and script.indirect_keywords & {name, "**"}:
+            return Claim.EVEN
+        return Claim.WEAK if self._is_python and re.search(r" for .+ in ", name) else Claim.NONE
+
+    def _of_r(self, name: str, start: int, before: str) -> Claim:
+        if not self._is_r:
+            return Claim.NONE
+        script = self._variables
+        is_known = name in script.bound or name in script.mentioned
+        if start in self._glue_calls and (start in self._strings or not self._is_alone):
+            if name in script.bound:
+                return Claim.CERTAIN
+            is_open = script.has_unseen or self._has(r"glue_data|\bmutate\(", self._text)
+            return Claim.EVEN if is_known or is_open else Claim.NONE
+        if start in self._strings and self._is_alone:
+            is_glued = self._has(r"glue\w*\(\s*\w|\bcli_\w+\(|\blog_[a-z]+\(", self._text)
+            return Claim.EVEN if is_glued and is_known else Claim.NONE
+        if not (head := _R_BLOCK.search(before)):
+            return Claim.NONE
+        if head[1] in ("function", "\\", "for") and re.search(rf"[(,]\s*{name}\b", head[2]):
             return Claim.CERTAIN
-        is_known = self._has(rf"(?<![\w{{]){word}\b|\.format(_map\(|\(\*\*)", self._code)
-        return Claim.WEAK if is_known or name.startswith("__") else Claim.NONE
+        words = set(re.findall(r"[^\W\d]\w*", name))
+        if _R_WORD.fullmatch(name) or (name not in words and words <= script.bound):  # As {x-1}.
+            return Claim.WEAK
+        return Claim.EVEN if is_known else Claim.NONE
 
     def _of_latex(self, before: str) -> Claim:
         if "\\" in before and (command := _LATEX_COMMAND.search(before)):
@@ -145,11 +202,24 @@ class Language:
                 return Claim.CERTAIN if not command[2] else Claim.EVEN
             if _TAKES_WORDS.fullmatch(command[1]):
                 return Claim.STRONG if not command[2] else Claim.EVEN
+            if _TAKES_A_NUMBER.fullmatch(command[1]) and not (command[2] or "").endswith("}"):
+                return Claim.ODD
             if self._is_latex or not re.match(r"[ntr]|.$", command[1]):  # Not printf's \n or \t.
                 return Claim.EVEN
         if self._is_latex and before.endswith(("^", "_")):
             return Claim.EVEN
         return Claim.WEAK if self._is_latex and before.endswith(("}", "]")) else Claim.NONE
+
+    def _of_label(self, start: int, line: str, after: str) -> Claim:
+        """A subscript or a power in a plot's label, as in "$k_{B} T$"."""
+        if not line.endswith(("^", "_")) or self._is_shell:
+            return Claim.NONE
+        quoted = re.split(r"[\"']", line)
+        if len(quoted) > 1 and quoted[-1].count("$") % 2 and re.match(r"[^\"'\n]*\$", after):
+            # There, Python would take the braces for its own, and LaTeX would never see them.
+            return Claim.NONE if start in self._format_strings else Claim.EVEN
+        is_gnuplot = len(quoted) > 1 and re.match(r"\s*(set \w*(label|title)|s?plot)\b", line)
+        return Claim.SLIGHT if is_gnuplot and line.endswith("^") else Claim.NONE
 
     def _of_c(self, name: str, start: int, line: str) -> Claim:
         if re.search(r"\w \**\w+(\[\w*\])+\s*=\s*$", line):
@@ -164,9 +234,12 @@ class Language:
 
     def _is_marked(self, name: str, start: int, line: str, after: str) -> bool:
         """As padding, curl, Perl, regular expressions, plot labels and sed mark their braces."""
+        has_blocks = self._is_awk or self._is_perl or self._is_c or start in self._awk_commands
         return bool(
-            self._text[start + 1].isspace()
-            or re.search(r"(%|(?<!\w)[@#]|\$\w*[^\W_]|->|\\[pPNxukg]|\^|\bexec )$", line)
+            (self._text[start + 1].isspace() and (has_blocks or " " in name))
+            or (self._is_perl and re.search(r"(\$\w*[^\W_]|->)$", line))
+            or (line.endswith("^") and self._has(r"\bgit\b", self._text))
+            or re.search(r"(%|(?<!\w)[@#]|\\[pPNxukg]|\bexec )$", line)
             or (re.search(r"\$[^$\s]*_$", line) and re.match(r"[^$\s]*\$", after))
             or (
                 re.fullmatch(r"[dpqnNDPgGhHx]", name)
@@ -199,7 +272,20 @@ class Language:
         return _Spans(self._format_spans)
 
     @functools.cached_property
-    def _code(self) -> str:
-        """The text without its format strings."""
-        edges = [0, *(edge for span in self._format_spans for edge in span), len(self._text)]
-        return "\n".join(self._text[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True))
+    def _variables(self) -> Variables:
+        text = self._text
+        if not self._is_alone:  # What a format string holds is no code.
+            pieces, done = [], 0
+            for start, end in self._format_spans:
+                pieces += [text[done:start], " " * (end - 1 - start)]
+                done = end - 1
+            text = "".join([*pieces, text[done:]])
+        return Variables(text, is_r=self._is_r, is_alone=self._is_alone)
+
+    @functools.cached_property
+    def _strings(self) -> _Spans:
+        return _Spans(self._variables.strings)
+
+    @functools.cached_property
+    def _glue_calls(self) -> _Spans:
+        return _Spans(self._variables.glue_calls)

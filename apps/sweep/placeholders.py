@@ -68,7 +68,7 @@ class Placeholders:
                     form[-1] += text.content[done:inside]
                     done = inside + len(_LITERAL)
                 elif not places[each.name]:
-                    complaints += _if_unknown(text, each, columns)
+                    complaints += _if_unknown(text, each, columns, used)
                 elif not _stays(each, columns, is_used=places[each.name][0] in used):
                     form[-1] += text.content[done : each.start]
                     form += [each.name, ""]
@@ -106,15 +106,21 @@ def _place(text: Text, braces: _Braces) -> str:
     return f"{text.file}, line {line}"
 
 
-def _if_unknown(text: Text, braces: _Braces, columns: Sequence[str]) -> list[Complaint]:
+def _if_unknown(
+    text: Text, braces: _Braces, columns: Sequence[str], used: set[int]
+) -> list[Complaint]:
     name = braces.name
-    if braces.claim > Claim.SLIGHT:
+    if (
+        braces.claim is Claim.EVEN
+    ):  # It may well be the program's own, unless a column is left over.
+        columns = [column for at, column in enumerate(columns) if at not in used]
+    elif braces.claim not in (Claim.NONE, Claim.SLIGHT, Claim.ODD):
         return []
     is_plain = bool(NAME.fullmatch(name))
     # `{rate++}` is code, but `{mass (gk)}` may be meant for a column that has such signs too.
     keys = {key(each): each for each in columns if is_plain or _signs(each) == _signs(name)}
     near = difflib.get_close_matches(key(name), keys, n=1, cutoff=0.75)
-    if not near and not (is_plain and braces.claim is Claim.NONE):
+    if not near and not (is_plain and braces.claim in (Claim.NONE, Claim.ODD)):
         return []
     hint = f"did you mean {{{keys[near[0]]}}}?" if near else f"the table has {', '.join(columns)}."
     way = f"If the program is to get {{{name}}} with its braces, write {{{_LITERAL}{name}}}"
