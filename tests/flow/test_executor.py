@@ -147,6 +147,7 @@ def test_a_killed_process_costs_its_call_nothing(pool, gate):
 
 
 @pytest.mark.parametrize("delay", [0, 0.01])
+@pytest.mark.slow
 def test_a_call_that_an_eviction_cuts_short_runs_again(shell, delay):
     def simulate():
         script = "echo first; [ -e started ] || { echo $$ >started; exec sleep 60; }; echo second"
@@ -187,6 +188,7 @@ def test_a_callback_may_wait_for_a_lock_or_a_future(pool):
     assert told.result(60) == 2
 
 
+@pytest.mark.slow
 def test_a_killed_script_leaves_no_temporary_file(shell):
     words = ["sh", "-c", f"echo >{Path('on').absolute()}; sleep 60"]
     script = f"import mwpy; mwpy.Executor(1).run({words}).result()"

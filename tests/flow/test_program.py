@@ -81,6 +81,7 @@ def test_a_time_out_ends_the_whole_group(pool, tmp_path):
 
 
 @pytest.mark.parametrize("how", ["evicted", "killed", "the whole job is signalled"])
+@pytest.mark.slow
 def test_a_lost_worker_ends_the_whole_group_and_the_program_runs_again(shell, tmp_path, how):
     pool = mwpy.Executor(0)
     try:

@@ -5,6 +5,8 @@ import sqlite3
 import sys
 from pathlib import Path
 
+import pytest
+
 SCRIPT = """
 import functools, glob, importlib, os, pathlib, random, socket, sqlite3, subprocess, sys, tempfile
 import importlib.metadata, mwpy, numpy, runpy
@@ -104,6 +106,7 @@ def write_inputs(number):
     sqlite3.connect("db").execute(f"pragma user_version = {number}").connection.close()
 
 
+@pytest.mark.slow
 def test_each_way_of_reading(shell):
     def run(number):
         variables = {"RATE": str(number), "PATH": f"{Path('bin').absolute()}:{os.environ['PATH']}"}

@@ -267,6 +267,7 @@ def test_a_cache_is_emptied_when_its_file_changes(pool, module):
         assert pool.submit(lambda: loader.load()).result() == text
 
 
+@pytest.mark.slow
 def test_a_library_s_draws_follow_from_the_script_s_seed():
     def draws(seed):
         np.random.seed(seed)

@@ -11,9 +11,8 @@ from tests.node.needy import NEEDY
 from tests.support.processes import wait_until
 
 
-@pytest.mark.parametrize(
-    "how", ["marked", *(pytest.param(each, marks=pytest.mark.slow) for each in ("raise", "crash"))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("how", ["marked", "raise", "crash"])
 def test_a_worker_on_which_all_fails_is_set_aside_and_costs_no_task(shell, how):
     master = shell.run(NEEDY, how, "--workers", 0, "--task-tries", 1)
     shell.worker("--name", "good", env=os.environ | {"LICENCE": "yes"})

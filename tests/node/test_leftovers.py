@@ -46,6 +46,7 @@ def test_a_clean_end_leaves_only_the_file_that_a_task_returned(shell, temporary,
 
 
 @pytest.mark.parametrize("killed", ["child", "supervisor", "group"])
+@pytest.mark.slow
 def test_a_kill_leaves_nothing(shell, temporary, strays, killed):
     shell.run(LIMITED, "litter", "wait", "--workers", 0, "--task-tries", 1)
     worker = shell.worker(start_new_session=True)

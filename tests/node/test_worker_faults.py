@@ -27,6 +27,7 @@ def test_a_task_evicted_ten_times_still_finishes(shell):
     assert outcome["stats"]["tasks_rescheduled"] == outcome["stats"]["workers_evicted"] == 10
 
 
+@pytest.mark.slow
 def test_a_task_whose_workers_are_killed_keeps_its_tries(shell):
     master = shell.run(SCRIPTED, "wait", "--workers", 1, "--task-tries", 1)
     for death in range(1, 5):
