@@ -45,6 +45,7 @@ def submit(shell, queue):
 
 
 @pytest.mark.parametrize("change", ["settings", "transport", "moved", "deleted"])
+@pytest.mark.slow
 def test_jobs_that_could_never_serve_the_next_master_are_replaced(shell, queue, change):
     submit(shell, queue).kill()
     old = queue()

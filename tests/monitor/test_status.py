@@ -133,6 +133,7 @@ def test_the_summary_gives_the_answer_and_then_the_cost(capfd):
     assert cost.startswith("mwpy: 2 tasks on up to 1 worker,")
 
 
+@pytest.mark.slow
 def test_the_live_view_shows_text_and_outlives_its_terminal(shell, status, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     ours, theirs = pty.openpty()

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import psutil
+import pytest
 
 from tests.resuming.project import HELD, SQUARES, SUM, Project, wait_for, write
 from tests.support.processes import wait_until
@@ -33,6 +34,7 @@ def held_master(shell):
     return master
 
 
+@pytest.mark.slow
 def test_another_machine_sees_copies_scales_and_stops_a_live_run(shell):
     master = held_master(shell)
     second = elsewhere(shell, "resume", "run")

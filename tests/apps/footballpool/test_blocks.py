@@ -192,6 +192,7 @@ def test_every_set_of_words_in_normal_form_meets_the_lps_bounds(shape):
 HARD_ROOT = np.uint8([[0, 1, 12, 32, 52, 71, 72]])  # It has symmetry, and outlasts the folded LP.
 
 
+@pytest.mark.slow
 def test_a_search_that_is_unloaded_again_and_again_adds_up_to_a_proof():
     search, checker, top = BlockSearch(SIX), Checker(3, 6, 1), Case(67, 7, HARD_ROOT)
     cases, balance, letters = [top], 0, set()

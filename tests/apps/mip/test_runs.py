@@ -75,7 +75,9 @@ def test_a_random_model_agrees_with_highs(seed, way):
 
 
 @pytest.mark.parametrize(
-    "way", ["exact", "race", pytest.param("tree", marks=pytest.mark.slow)], indirect=True
+    "way",
+    ["exact", *(pytest.param(each, marks=pytest.mark.slow) for each in ("race", "tree"))],
+    indirect=True,
 )
 def test_open_bounds_and_badly_scaled_rows_get_the_right_status(way):
     statuses = set()

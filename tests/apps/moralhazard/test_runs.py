@@ -120,6 +120,7 @@ def test_each_table_is_published_once_and_the_regimes_run_side_by_side():
 
 
 @pytest.mark.parametrize(("method", "passes"), [("structured", 2), ("lp", 1)])
+@pytest.mark.slow
 def test_faults_change_nothing(method, passes):
     def answer(result):
         tables = result["converged"].values()

@@ -94,7 +94,8 @@ class Doomed(Stochastic):
 """
 
 
-@pytest.mark.parametrize("periods", [2, pytest.param(3, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("periods", [2, 3])
+@pytest.mark.slow
 def test_cuts_and_bounds_survive_a_killed_worker_and_a_killed_master(shell, periods):
     Path("doomed.py").write_text(DOOMED)
     model = slow_to_solve(periods)
