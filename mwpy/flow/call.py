@@ -192,6 +192,13 @@ class Call(Future[Any]):
         if self._done_callbacks and not self._being_cancelled:
             self.broker.callbacks.put(self)
 
+    def _get_snapshot(self) -> tuple[bool, bool, Any, BaseException | None]:
+        """From Python 3.15 asyncio asks this, and Future's own would give the packed result."""
+        if not (is_done := self.done()) or self.cancelled():
+            return is_done, is_done, None, None
+        error = self.exception()
+        return True, False, self.result() if error is None else None, error
+
     def _await(self, timeout: float | None) -> None:
         with self._condition:
             self._has_blocked_a_thread = True

@@ -27,6 +27,7 @@ from mwpy.flow.parts import Fingerprint, Shared
 from mwpy.flow.program import Program
 from mwpy.flow.reach import READS_ARGUMENTS, Owner, Reach
 from mwpy.flow.watch import ABSENT, LOCKS, content_of, is_only_a_wrapper, wrapped_function
+from mwpy.shipping.annotations import is_forward_reference
 from mwpy.shipping.digest import files_digest
 from mwpy.shipping.user_code import SCRIPT_NAMES, is_builtin
 from mwpy.shipping.value_digest import code_digest
@@ -208,6 +209,8 @@ class _Describer(cloudpickle.Pickler):  # type: ignore[misc]
             version = "" if ownership.is_users(scope) else library_version(scope)
             values = item.__defaults__, item.__kwdefaults__, self._contents(item), vars(item)
             return [_name(scope), _name(item.__name__), version, item.__code__, *values]
+        if is_forward_reference(item):
+            return [_name(item.__forward_arg__)]
         if kind is functools.cached_property:
             return [item.func]
         if issubclass(kind, type) or (callable(item) and ownership.home_of(item)):

@@ -8,6 +8,7 @@ import threading
 from typing import Any
 
 from mwpy.flow import unpacking
+from mwpy.shipping.annotations import is_forward_reference
 
 
 def reduce_library_object(item: Any) -> Any:
@@ -16,6 +17,8 @@ def reduce_library_object(item: Any) -> Any:
         return unpacking.named, ("os", "environ")
     if item is dataclasses.MISSING:  # Fields are compared with it by identity.
         return unpacking.named, ("dataclasses", "MISSING")
+    if is_forward_reference(item):
+        return str, (item.__forward_arg__,)
     if kind is functools.cached_property:
         return unpacking.cached_property, (item.func, item.attrname)
     if kind is threading.local:

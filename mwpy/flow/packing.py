@@ -25,6 +25,7 @@ from mwpy.flow.library_objects import is_dispatcher, is_mapped_file, reduce_libr
 from mwpy.flow.parts import Buffers, Packed, Shared
 from mwpy.flow.unpacking import ClassKey, ScopeKey
 from mwpy.flow.watch import ABSENT, LOCKS, Watch, content_of, wrapped_function
+from mwpy.shipping.annotations import annotations_of
 from mwpy.shipping.array_views import ArrayViews, view_of
 from mwpy.shipping.user_code import is_builtin
 
@@ -114,8 +115,8 @@ class Packer(cloudpickle.Pickler):  # type: ignore[misc]
             return reduced
         add_root(self.roots, "code", function.__code__, function.__globals__)
         attributes = {name: getattr(function, name) for name in _COPIED}
-        if sys.version_info < (3, 14) and function.__annotations__:
-            attributes["__annotations__"] = function.__annotations__
+        if annotations := annotations_of(function):
+            attributes["__annotations__"] = annotations
         cells = enumerate(map(content_of, function.__closure__ or ()))
         state = attributes, vars(function), {at: each for at, each in cells if each is not ABSENT}
         made = function.__code__, scope_key(function.__globals__), function.__closure__

@@ -19,6 +19,7 @@ from mwpy.flow.packing import Root, Roots, VariablePacker, class_key, is_made_by
 from mwpy.flow.parts import Buffers, Packed
 from mwpy.flow.unpacking import ClassKey
 from mwpy.flow.watch import PLAIN, Watch, functions_in, values_in, wrapped_function
+from mwpy.shipping.annotations import LAZY_MEMBERS, with_plain_annotations
 
 # ("scope", ScopeKey), ("class", ClassKey), or ("in", Owner, name) for the value of a variable,
 # with an index after that for an item of the value.
@@ -232,8 +233,9 @@ class Reach:
             assert home is not None
             self._need(vars(home))
             self.members["class", key] = list(members)
+            members = {name: each for name, each in members.items() if name not in LAZY_MEMBERS}
         else:
-            members = self._add_skeleton(kind)
+            members = with_plain_annotations(kind, self._add_skeleton(kind))
         self.classes[key] = kind
         self.described.append([key[:2], type(kind), kind.__bases__])
         if isinstance(kind, enum.EnumType):
@@ -244,7 +246,7 @@ class Reach:
                 self._add_fields(("in", ("class", key), name), vars(each), own)
         self.watch.size(vars(kind))
         for name, value in members.items():
-            if name not in _NEVER_SENT and name in vars(kind):
+            if name not in _NEVER_SENT and (name in vars(kind) or name == "__annotations__"):
                 self.watch.item(vars(kind), name)
                 self._add_member(kind, Variable(("class", key), name, value), is_imported)
 

@@ -19,6 +19,7 @@ from types import (
 from typing import Any, NamedTuple
 
 from mwpy.resuming import generators
+from mwpy.shipping.annotations import LAZY_MEMBERS
 from mwpy.shipping.user_code import SCRIPT_NAMES, UserCode
 from mwpy.task import DataTask, work_fields
 
@@ -129,7 +130,7 @@ class Reach:
         if issubclass(owner, DataTask):
             work_fields(owner)  # Its first use makes it a dataclass, which is no change of state.
         for name, member in vars(owner).items():
-            if name in self._skip or name.startswith(("_abc_", "_mwpy", "_field")):
+            if name in self._skip or name.startswith(("_abc_", "_mwpy", "_field", *LAZY_MEMBERS)):
                 continue
             if _is_code(member) or hasattr(type(member), "__get__"):
                 self._waiting.append(member)

@@ -4,10 +4,13 @@ Stored pickles name `external`, `own_class` and `cached`. To move one, see `stor
 cloudpickle is imported only where code is copied, since a worker's Python need not have it.
 """
 
+import ast
+import copyreg
 import dataclasses
 import enum
 import functools
 import io
+import itertools
 import linecache
 import marshal
 import pickle
@@ -16,6 +19,7 @@ from collections.abc import Callable, Mapping
 from types import CodeType, FunctionType
 from typing import Any, BinaryIO
 
+from mwpy.shipping.annotations import annotations_of, is_forward_reference, with_plain_annotations
 from mwpy.shipping.user_code import SCRIPT_NAMES, is_builtin, is_importable
 from mwpy.store.migration import MOVED
 
@@ -28,6 +32,17 @@ class Code(enum.Enum):
     # By value, but the reader takes its own class of each name, where it has one. A copy would
     # overwrite that class's methods, or in a later run be another class.
     READERS_CLASSES = enum.auto()
+
+
+def _reduce_count(count: "itertools.count[Any]") -> Any:
+    try:
+        return itertools.count, ast.literal_eval(f"({repr(count).removeprefix('count(')[:-1]},)")
+    except (ValueError, SyntaxError):
+        raise TypeError(f"cannot pickle {count!r}") from None
+
+
+if sys.version_info >= (3, 14):  # It pickles no counter, and programs number things with them.
+    copyreg.pickle(itertools.count, _reduce_count)
 
 
 def dumps(
@@ -142,7 +157,23 @@ class _Pickler(pickle.Pickler):
         copied = isinstance(item, FunctionType | type) and travels_by_value(item.__module__)
         if copied and self._code is Code.READERS_CLASSES and isinstance(item, type):
             return own_class, (item.__module__, item.__qualname__, dumps(item))
-        return super().reducer_override(item)
+        return self._reduce_annotated(item)
+
+    def _reduce_annotated(self, item: Any) -> Any:
+        if sys.version_info < (3, 14):
+            return super().reducer_override(item)
+        if is_forward_reference(item):
+            return str, (item.__forward_arg__,)
+        if isinstance(item, FunctionType):
+            try:
+                return super().reducer_override(item)
+            except NameError:  # cloudpickle has read its annotations.
+                item.__annotations__ = annotations_of(item)
+        reduced = super().reducer_override(item)
+        if isinstance(item, type) and reduced is not NotImplemented and len(reduced) > 2:
+            make, arguments, (members, slots), *rest = reduced
+            return make, arguments, (with_plain_annotations(item, members), slots), *rest
+        return reduced
 
 
 class _Unpickler(pickle.Unpickler):
