@@ -31,6 +31,8 @@ _PART_OF_A_NAME = re.compile(r"(?:(.*)/)?(?:[^\w/].*|_.*|.*[*{%].*|)(\.[A-Za-z]\
 _PASSING_ON = {"os", "_collections_abc", "collections.abc", __name__}
 _ASKS_PRESENCE = {"exists", "isfile", "isdir", "is_file", "is_dir", "resolve", "samefile"}
 _ASKS_PRESENCE |= {"islink", "lexists", "is_symlink", "realpath", "_joinrealpath", "_exists"}
+_ASKS_PRESENCE |= {"select_exists"}
+_GLOBBER: Any = getattr(glob, "_StringGlobber", None)  # In Python 3.13 it keeps its own `lstat`.
 _Environ: Any = type(os.environ)
 
 _observer: "Observer | None" = None
@@ -62,13 +64,13 @@ class Observer:
         global _observer
         _listen()
         originals = os.stat, os.lstat, os.access
-        os.stat, os.lstat, os.access = map(_observed, originals)
+        _set_lookups(*map(_observed, originals))
         os.environ.__class__, _observer = _ObservedEnviron, self
         try:
             yield
         finally:
             os.environ.__class__, _observer = _Environ, None
-            os.stat, os.lstat, os.access = originals
+            _set_lookups(*originals)
             self._conclude()
 
     def mention(self, words: Collection[str], folders: Iterable[str]) -> None:
@@ -358,6 +360,12 @@ def _observed(function: Callable[..., Any]) -> Any:
     for able in os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks:
         able.update([observed] if function in able else ())
     return observed
+
+
+def _set_lookups(stat: Any, lstat: Any, access: Any) -> None:
+    os.stat, os.lstat, os.access = stat, lstat, access
+    if hasattr(_GLOBBER, "lstat"):
+        _GLOBBER.lstat = staticmethod(lstat)
 
 
 def _link_in(path: Path, folder: str, made: set[str]) -> str | None:
