@@ -295,11 +295,9 @@ class Observer:
 class _ObservedEnviron(_Environ):  # type: ignore[misc]
     def __getitem__(self, name: str) -> Any:
         asker = _asker()
-        if (
-            _observer is not None
-            and isinstance(name, str)
-            and asker.f_lasti != _copying.get(id(asker))
-        ):
+        # Python 3.12 counts a loop's step one code unit later once it has specialized it.
+        is_copying = asker.f_lasti - _copying.get(id(asker), -4) in (0, 2)
+        if _observer is not None and isinstance(name, str) and not is_copying:
             _observer.on("_on_variable", name, _is_users(asker))
         return super().__getitem__(name)
 

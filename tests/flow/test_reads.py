@@ -59,7 +59,7 @@ CALLS = {
     "Path's size": lambda: pathlib.Path("size").stat().st_size,
     "Path's info": lambda: getattr(path := pathlib.Path("absent"), "info", path).exists(),
     "Path's pattern": lambda: sorted(map(str, pathlib.Path("folder").rglob("*"))),
-    "Path's plain pattern": lambda: list(map(str, pathlib.Path().glob("absent"))),
+    "Path's plain pattern": lambda: list(map(str, pathlib.Path("folder").glob("2"))),
     "Path's folder": lambda: sorted(map(str, pathlib.Path("folder").iterdir())),
     "library": lambda: by_a_library("model.lp"),
     "computed name": lambda name="model": by_a_library(f"{name}.lp"),
