@@ -2,13 +2,14 @@
 
 import functools
 import hashlib
-import importlib
 import itertools
 import pickle
 import random
 import sys
 from collections.abc import Collection, Iterator
 from typing import Any
+
+from mwpy.shipping import global_generators
 
 GLOBAL = "random", "numpy.random"  # The modules whose functions share a generator.
 _WORDS = 2**32
@@ -21,14 +22,6 @@ def is_generator(item: object) -> bool:
     if (module := sys.modules.get("numpy.random")) is None:
         return False
     return issubclass(type(item), (module.BitGenerator, module.RandomState, module.SeedSequence))
-
-
-def global_generator(module_name: str) -> Any:
-    return importlib.import_module(module_name).random.__self__
-
-
-def global_name(item: object) -> str | None:
-    return next((n for n in GLOBAL if n in sys.modules and item is global_generator(n)), None)
 
 
 def global_states() -> dict[str, Any]:
@@ -49,7 +42,7 @@ class Seeds:
         """Each is a name, a digest of its generator's state, and a seed."""
         seeds = []
         for name in filter(sys.modules.__contains__, GLOBAL):
-            generator = global_generator(name)
+            generator = global_generators.generator(name)
             if id(generator) not in named and _is_seeded(generator):
                 state = state_of(name)
                 if name not in self._last or self._last[name][0] != state:
@@ -63,20 +56,20 @@ class Seeds:
 def state_of(name: str) -> Any:
     if name == "random":
         return random.getstate()
-    state = global_generator(name).get_state(legacy=False)["state"]
+    state = global_generators.generator(name).get_state(legacy=False)["state"]
     return [each.tobytes() if hasattr(each, "tobytes") else each for each in state.values()]
 
 
 def seed(name: str, digest: str, number: int) -> None:
     content = hashlib.sha256(f"{digest} {number}".encode()).digest()
-    global_generator(name).seed(
+    global_generators.generator(name).seed(
         content if name == "random" else memoryview(content).cast("I").tolist()
     )
 
 
 def state(generator: Any) -> list[Any]:
     """That of a global one which was never seeded would keep a call from being remembered."""
-    name = global_name(generator)
+    name = global_generators.name_of(generator)
     return [name, None if name and not _is_seeded(generator) else pickle.dumps(generator)]
 
 
@@ -111,7 +104,7 @@ def restore(name: str | None, pickled: bytes | None) -> Any:
     copy = pickle.loads(pickled) if pickled else None
     if name is None:
         return copy
-    generator = global_generator(name)
+    generator = global_generators.generator(name)
     if copy is None:
         generator.seed()  # An earlier call may have seeded it.
     elif name == "random":

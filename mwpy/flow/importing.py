@@ -3,7 +3,6 @@
 import contextlib
 import importlib.machinery
 import importlib.util
-import linecache
 import sys
 from collections.abc import Mapping, Sequence
 from os import F_OK, X_OK, access  # As it is before any call is observed.
@@ -12,6 +11,7 @@ from types import CodeType, ModuleType
 from mwpy.flow import unpacking
 from mwpy.flow.module_sources import ModuleText
 from mwpy.flow.ownership import is_users
+from mwpy.shipping.pickling import show_in_tracebacks
 
 
 class TextFinder:
@@ -90,8 +90,3 @@ def forget_module(name: str) -> None:
     package, _, last = name.rpartition(".")
     if sys.modules.pop(name, None) is not None:
         getattr(sys.modules.get(package), "__dict__", {}).pop(last, None)
-
-
-def show_in_tracebacks(file: str, text: str) -> None:
-    # With no modification time, linecache never looks for the file.
-    linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file

@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 
 from cloudpickle.cloudpickle import _dynamic_class_reduce
 
-from mwpy.flow import generators, ownership, unpacking
+from mwpy.flow import ownership, unpacking
 from mwpy.flow.code_names import Names, names_in
 from mwpy.flow.module_sources import ModuleSources
 from mwpy.flow.packing import Root, Roots, VariablePacker, class_key, is_made_by_import, scope_key
 from mwpy.flow.parts import Buffers, Packed
 from mwpy.flow.unpacking import ClassKey
 from mwpy.flow.watch import PLAIN, Watch, functions_in, values_in, wrapped_function
+from mwpy.shipping import global_generators
 from mwpy.shipping.annotations import LAZY_MEMBERS, with_plain_annotations
 
 # ("scope", ScopeKey), ("class", ClassKey), or ("in", Owner, name) for the value of a variable,
@@ -195,7 +196,7 @@ class Reach:
                 self.submodules.update({item.__name__} & sys.modules.keys())
         if isinstance(item, ModuleType):
             self._waiting.append(("module", item))
-        elif callable(item) and generators.global_name(owner := getattr(item, "__self__", None)):
+        elif callable(item) and global_generators.name_of(owner := getattr(item, "__self__", None)):
             self.generators[id(owner)] = owner
 
     def _visit_attributes(self) -> None:

@@ -14,7 +14,7 @@ from typing import Any
 
 from mwpy.flow import unpacking
 from mwpy.flow.contents import Contents
-from mwpy.flow.importing import TextFinder, forget_module, show_in_tracebacks
+from mwpy.flow.importing import TextFinder, forget_module
 from mwpy.flow.packing import VariablePacker
 from mwpy.flow.parts import Buffers
 from mwpy.flow.reach import Owner
@@ -22,6 +22,7 @@ from mwpy.flow.snapshot import Layout, Texts
 from mwpy.flow.unpacking import ClassKey, Context, Received, ScopeKey
 from mwpy.flow.unsent import ValueNotSent
 from mwpy.flow.watch import ABSENT, Watch
+from mwpy.shipping.pickling import show_in_tracebacks
 
 _KEPT = 32
 _WATCHED_BYTES = 2**12  # Smaller values are loaded again sooner than they are compared.

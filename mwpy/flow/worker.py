@@ -25,6 +25,7 @@ from mwpy.flow.surroundings import WorkersSurroundings, scheduler_job
 from mwpy.flow.task import NO_MARK, PLAIN_PROTOCOL, CallTask, Ending, Evicted, Payload
 from mwpy.flow.unpacking import Context, Received
 from mwpy.flow.watch import Watch
+from mwpy.shipping import global_generators
 from mwpy.worker import Worker
 
 _SIGNAL_SECONDS = 0.05  # A scheduler signals the processes of a job one after another.
@@ -162,7 +163,7 @@ class CallWorker(Worker):
         """A call must not draw what follows from an earlier call's state."""
         given = {name for name, _, _ in seeds} - self._seeded
         for name in self._reseeded - given:
-            generators.global_generator(name).seed()
+            global_generators.generator(name).seed()
         for name, digest, number in seeds:
             if name in given:
                 generators.seed(name, digest, number)
@@ -174,7 +175,7 @@ class CallWorker(Worker):
             if self._is_inline:
                 inputs[key] = inline.generators[key]
             elif name in self._seeded:
-                inputs[key] = generators.global_generator(name)
+                inputs[key] = global_generators.generator(name)
             else:
                 inputs[key] = generators.restore(name, pickled)
                 self._reseeded.update([name] if name else ())

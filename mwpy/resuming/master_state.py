@@ -11,9 +11,8 @@ from typing import Any
 
 from mwpy.errors import AppError, CodecError, DamageError, StoreError, UsageError
 from mwpy.protocol import codec
-from mwpy.resuming import generators
 from mwpy.resuming.variables import Variables
-from mwpy.shipping import pickling
+from mwpy.shipping import global_generators, pickling
 from mwpy.shipping.array_views import ArrayViews, view_of
 from mwpy.shipping.pickling import Code
 from mwpy.shipping.user_code import UserCode
@@ -57,7 +56,7 @@ class MasterState:
 
     @contextlib.contextmanager
     def around_get_userinfo(self) -> Iterator[None]:
-        loaded, self._first_states = set(sys.modules), generators.states()
+        loaded, self._first_states = set(sys.modules), global_generators.states()
         yield
         self.modules_imported = sys.modules.keys() - loaded
         if self.variables:
@@ -65,7 +64,7 @@ class MasterState:
 
     def rewind(self, labels: Collection[str]) -> None:
         """Put these variables and global generators back as `get_userinfo` found them."""
-        generators.restore({k: v for k, v in self._first_states.items() if k in labels})
+        global_generators.restore({k: v for k, v in self._first_states.items() if k in labels})
         if self.variables:
             self.variables.reset(labels)
 
@@ -95,7 +94,7 @@ class MasterState:
         values = self.values()
         if self.variables:
             modules = self.variables.modules_of(self.variables.saved)
-            values[_OURS] = {"modules": modules, "random": generators.states()}
+            values[_OURS] = {"modules": modules, "random": global_generators.states()}
         self._pickle(values)
         if self._views.missed_some():
             self._pickle(values)
@@ -126,7 +125,7 @@ class MasterState:
         vars(self._master).update({k: v for k, v in values.items() if k not in left_out})
         if packed is not None:
             type(self._master).read_master_state(self._master, *packed)
-        generators.restore(ours["random"])
+        global_generators.restore(ours["random"])
 
     def _attributes(self) -> dict[str, Any]:
         items = () if self._packs else vars(self._master).items()
@@ -135,11 +134,11 @@ class MasterState:
     def _key_of(self, item: Any) -> Any:
         if item is self._master:
             return "master"
-        return generators.name_of(item) or self._views.key_of(item)
+        return global_generators.name_of(item) or self._views.key_of(item)
 
     def _resolve(self, key: Any = "master") -> Any:
         if isinstance(key, str):
-            return self._master if key == "master" else generators.generator(key)
+            return self._master if key == "master" else global_generators.generator(key)
         return view_of(*key)
 
     def _pickle(self, values: dict[str, Any]) -> None:

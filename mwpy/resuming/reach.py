@@ -18,7 +18,7 @@ from types import (
 )
 from typing import Any, NamedTuple
 
-from mwpy.resuming import generators
+from mwpy.shipping import global_generators
 from mwpy.shipping.annotations import LAZY_MEMBERS
 from mwpy.shipping.user_code import SCRIPT_NAMES, UserCode
 from mwpy.task import DataTask, work_fields
@@ -197,7 +197,7 @@ def _is_code(value: Any) -> bool:
     if isinstance(value, MethodType | BuiltinMethodType | MethodWrapperType):
         owner = value.__self__  # Such a method holds its object's state, as `rng.random` does.
         is_plain = isinstance(owner, type | ModuleType | None) or owner is os.environ
-        return is_plain or bool(generators.name_of(owner))
+        return is_plain or bool(global_generators.name_of(owner))
     if isinstance(value, type | ModuleType | functools.partial) or inspect.isroutine(value):
         return True
     is_wrapper = callable(value) and bool(_wrapped_by(value))

@@ -17,9 +17,9 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from mwpy.common.interpreter import python_command
-from mwpy.resuming import generators
 from mwpy.resuming.moves import Moves
 from mwpy.resuming.reach import Reach
+from mwpy.shipping import global_generators
 from mwpy.shipping.app import App
 from mwpy.shipping.sources import is_main_guard
 from mwpy.shipping.user_code import UserCode
@@ -46,7 +46,7 @@ class StartValues:
     def __init__(self, reach: Reach, app: App) -> None:
         self._reach, self._app = reach, app
         self.digests = _digests(reach, Moves())
-        self.generators = {k: value_digest(v) for k, v in generators.states().items()}
+        self.generators = {k: value_digest(v) for k, v in global_generators.states().items()}
         names = _set_by_script(reach) if self.digests else set()
         self.set_by_script = {k for k in self.digests if reach.variables[k].name in names}
 

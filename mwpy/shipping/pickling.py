@@ -4,13 +4,10 @@ Stored pickles name `external`, `own_class` and `cached`. To move one, see `stor
 cloudpickle is imported only where code is copied, since a worker's Python need not have it.
 """
 
-import ast
-import copyreg
 import dataclasses
 import enum
 import functools
 import io
-import itertools
 import linecache
 import marshal
 import pickle
@@ -29,20 +26,6 @@ class Code(enum.Enum):
 
     BY_NAME = enum.auto()  # As with plain pickle. The reader must have them.
     BY_VALUE = enum.auto()
-    # By value, but the reader takes its own class of each name, where it has one. A copy would
-    # overwrite that class's methods, or in a later run be another class.
-    READERS_CLASSES = enum.auto()
-
-
-def _reduce_count(count: "itertools.count[Any]") -> Any:
-    try:
-        return itertools.count, ast.literal_eval(f"({repr(count).removeprefix('count(')[:-1]},)")
-    except (ValueError, SyntaxError):
-        raise TypeError(f"cannot pickle {count!r}") from None
-
-
-if sys.version_info >= (3, 14):  # It pickles no counter, and programs number things with them.
-    copyreg.pickle(itertools.count, _reduce_count)
 
 
 def dumps(
@@ -77,11 +60,15 @@ def loads(
     resolve: Callable[..., Any] | None = None,
 ) -> Any:
     for name, text in sources.items() if sources else ():
-        # With no modification time, linecache never looks for the file.
-        linecache.cache[name] = len(text), None, text.splitlines(keepends=True), name
+        show_in_tracebacks(name, text)
     if resolve is None and b"mwpy" not in pickled:  # Nothing to translate, and this is quicker.
         return pickle.loads(pickled)
     return load(io.BytesIO(pickled), resolve)
+
+
+def show_in_tracebacks(file: str, text: str) -> None:
+    # With no modification time, linecache never looks for the file.
+    linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file
 
 
 @functools.cache
@@ -115,6 +102,7 @@ def external(*_key: object) -> None:
 
 
 def own_class(module: str, qualname: str, copy: tuple[bytes, dict[str, str]]) -> Any:
+    """Results of format 1 name it: the reader's own class of that name, or else the copy."""
     return find_class(getattr(sys.modules.get(module), "__dict__", {}), qualname) or loads(*copy)
 
 
@@ -154,9 +142,8 @@ class _Pickler(pickle.Pickler):
             travels_by_value(item.__module__) or "<locals>" in item.__wrapped__.__qualname__
         ):  # It would be pickled by its name.
             return cached, (item.__wrapped__, item.cache_parameters())
-        copied = isinstance(item, FunctionType | type) and travels_by_value(item.__module__)
-        if copied and self._code is Code.READERS_CLASSES and isinstance(item, type):
-            return own_class, (item.__module__, item.__qualname__, dumps(item))
+        if isinstance(item, FunctionType | type):
+            travels_by_value(item.__module__)  # It tells cloudpickle.
         return self._reduce_annotated(item)
 
     def _reduce_annotated(self, item: Any) -> Any:
