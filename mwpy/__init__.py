@@ -5,20 +5,21 @@ Subclass `Task` (or `DataTask`), `Worker` and `Master`, and pass the master's cl
 `mwpy.Executor` runs plain functions and programs.
 """
 
+import importlib
 from typing import TYPE_CHECKING
 
-from mwpy.controlling import backup, scale, stop
 from mwpy.errors import TaskError, UsageError
 from mwpy.master import Master
 from mwpy.outcome import Outcome
-from mwpy.running import resume, run
 from mwpy.shipping.library import Library
 from mwpy.task import DataTask, Task, result_field
 from mwpy.version import VERSION as __version__
 from mwpy.worker import Worker
 
 if TYPE_CHECKING:
+    from mwpy.controlling import backup, scale, stop
     from mwpy.flow import Executor, joblib_backend
+    from mwpy.running import resume, run
 
 __all__ = [
     "DataTask",
@@ -40,10 +41,19 @@ __all__ = [
     "stop",
 ]
 
+# These are loaded on first use, so that a worker starts without them.
+_MODULES = {
+    **dict.fromkeys(["backup", "scale", "stop"], "controlling"),
+    **dict.fromkeys(["Executor", "joblib_backend"], "flow"),
+    **dict.fromkeys(["resume", "run"], "running"),
+}
+
 
 def __getattr__(name: str) -> object:
-    if name in ("Executor", "joblib_backend"):  # Loaded on first use: most workers need neither.
-        from mwpy import flow
-
-        return getattr(flow, name)
+    if name in _MODULES:
+        return getattr(importlib.import_module(f"mwpy.{_MODULES[name]}"), name)
     raise AttributeError(f"module 'mwpy' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_MODULES]

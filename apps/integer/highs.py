@@ -12,6 +12,8 @@ from mwpy_apps.common.rational_lp import Basis, basis_of
 from mwpy_apps.integer.model import ABSOLUTE_GAP, FEASIBILITY_TOLERANCE, Floats, Model, starts_of
 
 Status, Kind = highspy.HighsModelStatus, highspy.HighsVarType
+LARGEST_ENTRY, WIDEST_SPREAD = 5e4, 2e4  # In a row.
+TIGHTENING = 10.0  # Of the tolerance past those. It is then as tight as that of HiGHS's LPs.
 _DEFAULTS = {
     "output_flag": False,
     "threads": 1,
@@ -25,9 +27,17 @@ _LEAST_ENTRIES_TO_PROPOSE = 60  # With fewer, exact pivots are as quick as a cal
 _DROPPED_ENTRY, _LEAST_ENTRY = 1e-9, 1e-12  # What HiGHS drops by default, and at the least.
 
 
+def has_large_entries(model: Model) -> bool:
+    """Beside such an entry HiGHS's usual tolerance on an integer could be worth a part of a unit."""
+    smallest, largest = model.entry_sizes
+    return bool((largest > np.minimum(LARGEST_ENTRY, WIDEST_SPREAD * smallest)).any())
+
+
 def new_highs(model: Model | None = None, options: Mapping[str, Any] | None = None) -> Any:
     """It does not get the offset, which its tolerances on the objective would grow with."""
     highs = highspy.Highs()
+    if model is not None and has_large_entries(model):
+        highs.setOptionValue("mip_feasibility_tolerance", FEASIBILITY_TOLERANCE / TIGHTENING)
     for name, value in {**_DEFAULTS, **(options or {})}.items():
         highs.setOptionValue(name, value)
     if model is not None:

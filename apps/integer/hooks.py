@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from mwpy import UsageError
 from mwpy.search import SearchMaster
 from mwpy_apps.common.arguments import AppParser
-from mwpy_apps.integer import trust
+from mwpy_apps.integer import highs, trust
 from mwpy_apps.integer.model import Floats, Model
 from mwpy_apps.integer.reader import BadInstance, Instance
 
@@ -111,7 +111,7 @@ class ProgramMaster(SearchMaster):
         """That release believed HiGHS on every model, and misread some files."""
         before, model = self.renew_worker_init_data()["kernel"], self.instance.model
         is_same = Model(**before.get("model", before)).digest() == model.digest()
-        return is_same and trust.is_believed(model)
+        return is_same and trust.is_believed(model) and not highs.has_large_entries(model)
 
 
 def check_output(path: Path, model_path: Path) -> None:

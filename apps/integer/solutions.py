@@ -24,8 +24,16 @@ class Polisher:
         # A larger LP is the whole model, which the racer solves exactly from HiGHS's basis.
         self._exact = ExactModel(model) if self._is_small or model.integer.any() else None
         self._max_work = _WORK_IF_BELIEVED if trust.is_believed(model) else _MAX_WORK
+        self._last: tuple[Floats, Found | None] = np.zeros(0), None
 
     def __call__(self, x: Floats) -> Found | None:
+        """HiGHS gives its best point twice: when it finds it, and at its end."""
+        last = self._last
+        if not np.array_equal(x, last[0]):
+            last = self._last = x.copy(), self._polished(x)
+        return last[1]
+
+    def _polished(self, x: Floats) -> Found | None:
         if not np.isfinite(x).all():
             return None
         found, miss = self._completed(x), (x - np.rint(x)) * self._model.integer

@@ -13,7 +13,7 @@ from mwpy_apps.integer.exact_search import is_small
 from mwpy_apps.integer.model import Floats, Found, Indices, Model
 from mwpy_apps.integer.tightening import tightened
 
-_SMALLEST_ENTRY, _LARGEST_ENTRY, _WIDEST_SPREAD = 5e-5, 5e4, 2e4
+_SMALLEST_ENTRY = 5e-5
 _SMALLEST_COST, _LARGEST_COST, _WIDEST_COST_SPREAD = 1e-5, 1e7, 1e8
 _SMALLEST_SIDE, _LARGEST_SIDE = 1e-5, 1e6
 _LARGEST_INTEGER, _LARGEST_VALUE = 1e5, 1e8
@@ -84,9 +84,10 @@ def discredits(model: Model, found: Found, bound: float) -> bool:
 
 def _with_scaled_rows(model: Model) -> Model:
     """By the power of two that is nearest to 1 and brings a row within the limits, if any does."""
-    smallest, largest = model.entry_sizes
+    smallest, largest = model.entry_sizes[0], _largest_entries(model)
     sides = np.abs(np.nan_to_num([model.row_lower, model.row_upper], posinf=0, neginf=0))
-    excess = np.maximum(largest / _LARGEST_ENTRY, sides.max(axis=0) / _LARGEST_SIDE)
+    excess = np.maximum(largest / highs.LARGEST_ENTRY, sides.max(axis=0) / _LARGEST_SIDE)
+    excess[excess == 0] = 1  # An empty row.
     down, up = np.floor(-np.log2(excess)), np.ceil(np.log2(_SMALLEST_ENTRY / smallest))
     scales = np.exp2(np.where(down < 0, down, up.clip(min=0)))
     return model.changed(
@@ -118,13 +119,22 @@ def rows_to_rescale(model: Model) -> list[int]:
 
 def _row_excess(model: Model) -> Floats:
     """By what factor each row's numbers are past the limits."""
-    smallest, largest = model.entry_sizes
+    smallest, largest = model.entry_sizes[0], _largest_entries(model)
     spreads = [
         _SMALLEST_ENTRY / smallest,
-        largest / _LARGEST_ENTRY,
-        largest / smallest / _WIDEST_SPREAD,
+        largest / highs.LARGEST_ENTRY,
+        largest / smallest / highs.WIDEST_SPREAD,
     ]
     return np.asarray(np.max([*spreads, *_excess(np.abs([model.row_lower, model.row_upper]))], 0))
+
+
+def _largest_entries(model: Model) -> Floats:
+    """Of each row. An integer column's count for less, since HiGHS is then held to a tolerance on
+    integers that is tighter by as much."""
+    sizes = np.abs(model.values) / np.where(model.integer[model.columns], highs.TIGHTENING, 1)
+    largest = np.zeros(model.height)
+    np.maximum.at(largest, model.rows, sizes)
+    return largest
 
 
 def _excess(sides: Floats) -> Floats:

@@ -21,6 +21,7 @@ _FIRST_REST, _LONGEST_REST = 8.0, 64.0
 _NEIGHBOURHOOD_NODES, _LEAST_NEIGHBOURHOOD_SECONDS = 200, 0.04
 _LONGEST_NEIGHBOURHOOD_SECONDS = 0.5
 _PLUNGE_SECONDS, _PLUNGE_NODES, _MAX_WAITING = 0.1, 30, 2000
+_IDLE_SPLITS, _NODES_AN_IDLE_SPLIT, _SPLITS_AN_ORBIT = 300, 1000, 30
 _MOST_SEARCH_SHARE, _LEAST_SEARCH_SHARE, _SEARCH_DECAY = 0.5, 0.03, 0.85
 
 
@@ -47,6 +48,7 @@ class BranchAndCut:
         self._dive_seconds = self._plunge_seconds = 0.0
         if len(prepared.get("symmetries", ())):
             self._group = orbits.Group(prepared["symmetries"])
+            self._idle_splits = 0  # Those in which no orbit was bounded, less what the others earn.
             self.tree.takes_over = self._branch_on_orbit
 
     def is_for(self, prepared: dict[str, Any]) -> bool:
@@ -89,10 +91,16 @@ class BranchAndCut:
             self._plunge_seconds = 0.0
 
     def _branch_on_orbit(self, box: Box) -> bool:
+        """A node costs far more here than in the dive, so this must be seen to pay."""
+        if self._idle_splits > _IDLE_SPLITS + self.tree.nodes / _NODES_AN_IDLE_SPLIT:
+            return False
         if not len(elements := self._group.stabilizer(box)):
             return False
         if halves := self.tree.split(box):
-            self.tree.waiting += reversed(orbits.branches(*halves, elements))
+            branches = orbits.branches(*halves, elements)
+            pays = len(branches) < 2 or not np.array_equal(branches[1].upper, halves[0].upper)
+            self._idle_splits += -_SPLITS_AN_ORBIT if pays else 1
+            self.tree.waiting += reversed(branches)
         return True
 
     def _search_neighbourhood(self) -> None:

@@ -3,6 +3,7 @@
 import argparse
 import math
 import queue
+import socket
 import sys
 import time
 from collections import Counter
@@ -28,7 +29,6 @@ from mwpy_apps.mip.start import BadStart, completed
 
 _MAIN_LOST_SECONDS = 30.0
 _PUBLISH_SECONDS = 1.0
-_HEAD_START_SECONDS = 3.0  # It ends sooner if a worker has taken up the race.
 
 
 class MipWorker(SearchWorker):
@@ -56,6 +56,7 @@ class MixedInteger(ProgramMaster):
         "main_rests",
         "start_taken",
         "first_nodes",
+        "core_is_left",
     )
     transient: ClassVar[Any] = *ProgramMaster.transient, "_head_start", "_heard"
     presolves = True
@@ -106,6 +107,8 @@ class MixedInteger(ProgramMaster):
         self.main_ended_at: float | None = None  # The best objective when it did.
         self.start_taken = ""  # The name of the last file that was read for --start.
         self.first_nodes = 0  # Of the head start.
+        self.wants_racers = False  # More than the main one, for workers that have nothing to do.
+        self.core_is_left = False  # To the head start, by the worker that would race.
         self._head_start: head_start.HeadStart | None = None
         self._heard = queue.SimpleQueue[tuple[Progress, dict[str, Any]]]()
         self.published_objective = math.inf
@@ -116,6 +119,7 @@ class MixedInteger(ProgramMaster):
 
     def act_on_resume(self) -> None:
         self.take_start()
+        self._pass_on_race()
 
     def take_start(self) -> None:
         """Each resume reads the file again, and goes on without one that has served already."""
@@ -135,8 +139,9 @@ class MixedInteger(ProgramMaster):
 
     def root_nodes(self) -> list[Node]:
         self._begin_head_start()
-        racers = 1 if self.is_small else 0 if self.options.race == 0 else race.RACERS
-        return [nodes.root(), *map(nodes.start, range(racers))]
+        races = self.is_small or self.options.race != 0
+        self.wants_racers = races and not self.is_small
+        return [nodes.root(), *[nodes.start(nodes.MAIN)] * races]
 
     def pack_kernel_data(self) -> Any:
         seconds = math.inf if self.options.race is None else self.options.race
@@ -155,34 +160,31 @@ class MixedInteger(ProgramMaster):
 
     def act_on_report(self, report: Any) -> None:
         super().act_on_report(report)
-        self._take_bound(report)
-        if nodes.MAIN_ENDED in report:
-            self.main_ended_at = self.best_objective()
+        self._take_report(report)
+        if nodes.LEAVES_CORE in report:
+            self._take_core(is_new=report[nodes.LEAVES_CORE])
+        if "main" in report and self._head_start:  # A worker elsewhere has taken up the race.
+            self._pass_on_race()
         if nodes.PREPARED in report:
             self.publish(nodes.PREPARED, report[nodes.PREPARED])
+            self.wants_racers = False
+        if self.wants_racers and self.pool_size > 2:
+            self.wants_racers = False
+            for racer in range(1, race.RACERS):
+                self.add_nodes([nodes.start(racer)])
         if nodes.PSEUDOCOSTS in report:
             self.pseudocosts = self.pseudocosts + report[nodes.PSEUDOCOSTS]
             if time.monotonic() >= self.published_at + _PUBLISH_SECONDS:
                 self.publish(nodes.PSEUDOCOSTS, self.pseudocosts)
                 self.published_at = time.monotonic()
-        for solver, effort in self.efforts.items():
-            self.efforts[solver] = effort + report.get(solver, 0)
-        if "main" in report:
-            self.main_bound = max(self.main_bound, report["bound"])
-            self._end_head_start()
-        if "main" in report or nodes.PREPARED in report or self.main_rests:
-            self.main_heard_at = time.monotonic()
 
     def act_on_completed_task(self, task: Any) -> None:
         super().act_on_completed_task(task)
-        if -math.inf < self.best_objective() < self.published_objective:
-            self.published_objective = self.best_objective()
-            x = self.point_of(SearchMaster.result(self)["solution"])
-            self.publish(nodes.INCUMBENT, [self.published_objective, x])
+        self._publish_incumbent()
         if self.best_bound == math.inf:  # Only the race is left.
             if not (self.is_small and self.undecided_bound() < self.best_objective()):
                 self.stop()
-        elif (self.options.race is None or self.is_small) and self.instance.model.integer.any():
+        else:
             self._steer_main_racer()
 
     def result(self) -> dict[str, Any]:
@@ -222,21 +224,25 @@ class MixedInteger(ProgramMaster):
         counted = [node for node in task.nodes if nodes.kind(node) != nodes.WATCH]
         return super().task_bound(type(task)(counted)) if counted else math.inf
 
+    def _publish_incumbent(self) -> None:
+        if -math.inf < self.best_objective() < self.published_objective:
+            self.published_objective = self.best_objective()
+            x = self.point_of(SearchMaster.result(self)["solution"])
+            self.publish(nodes.INCUMBENT, [self.published_objective, x])
+
     def _begin_head_start(self) -> None:
         """It goes on while the pool starts. If it settles the model before that, none does."""
-        seconds = min(
-            _HEAD_START_SECONDS, math.inf if self.options.race is None else self.options.race
-        )
+        seconds = math.inf if self.options.race is None else self.options.race
         if not (seconds and self.seconds_before_pool and head_start.suits(self.instance.model)):
             return
         deadline = time.monotonic() + self.seconds_before_pool
+        if head_start.may_stay(self.instance.model):
+            self.publish(nodes.RACING_HOST, socket.gethostname())
         self._head_start = head_start.HeadStart(self.instance.model, self.best_objective())
         self._head_start.begin(seconds, self.presolves, self._hear)
         while self._head_start and time.monotonic() < deadline:
-            has_ended = self._head_start.ended.wait(0.005)
+            self._head_start.ended.wait(0.005)
             self._take_heard()
-            if has_ended:
-                break
 
     def _hear(self, progress: Progress, report: dict[str, Any]) -> None:
         """In the head start's thread."""
@@ -250,9 +256,16 @@ class MixedInteger(ProgramMaster):
             self.first_nodes += progress.nodes
             for found in progress.solutions:
                 self.act_on_notice(found)
-            self._take_bound(report)
+            self._publish_incumbent()
+            self._take_report(report)
             if self.first_nodes >= self.node_limit:
                 self.stop(resumable=True)
+            if nodes.MAIN_ENDED in report:
+                self.core_is_left = False
+            if report.keys() & {nodes.MAIN_ENDED, nodes.LEFT_MASTER}:
+                self._pass_on_race()
+            elif self._head_start and self.core_is_left:
+                self._steer_main_racer()
             if self._head_start:
                 self._head_start.cutoff = self.best_objective()
 
@@ -261,13 +274,39 @@ class MixedInteger(ProgramMaster):
             self._head_start.cancel()
         self._head_start = None
 
-    def _take_bound(self, report: dict[str, Any]) -> None:
+    def _take_core(self, *, is_new: bool) -> None:
+        if self._head_start:
+            self.core_is_left = True
+            self._head_start.take_core()
+        elif is_new and self.main_ended_at is None:  # It came too late.
+            self.add_nodes([nodes.start(nodes.MAIN)])
+
+    def _pass_on_race(self) -> None:
+        """From the master to a worker."""
+        self._end_head_start()
+        self.publish(nodes.RACING_HOST, None)
+        if self.core_is_left:
+            self.core_is_left = False
+            self.add_nodes([nodes.start(nodes.MAIN)])
+
+    def _take_report(self, report: dict[str, Any]) -> None:
+        """A worker's, or the head start's."""
         self.offer_bound(report.get("bound", -math.inf))
         if nodes.GAVE_UP in report:  # The tree could do no better, and might never end.
             self.leave_undecided(report["bound"])
             self.stop()
+        if nodes.MAIN_ENDED in report:
+            self.main_ended_at = self.best_objective()
+        for solver, effort in self.efforts.items():
+            self.efforts[solver] = effort + report.get(solver, 0)
+        if "main" in report:
+            self.main_bound = max(self.main_bound, report["bound"])
+        if "main" in report or nodes.PREPARED in report or self.main_rests:
+            self.main_heard_at = time.monotonic()
 
     def _steer_main_racer(self) -> None:
+        if not ((self.options.race is None or self.is_small) and self.instance.model.integer.any()):
+            return
         rests = main_racer.should_rest(
             main_racer.Standing(self.main_bound, *self.efforts["main"].tolist()),
             main_racer.Standing(self.best_bound, *self.efforts["tree"].tolist()),
@@ -278,6 +317,9 @@ class MixedInteger(ProgramMaster):
         if rests != self.main_rests:
             self.main_rests = rests
             self.publish(nodes.MAIN_RESTS, rests)
+        if self._head_start:
+            self._head_start.set_resting(rests and self.core_is_left)
+            return
         # It was lost with its worker, or it ended and a better solution may take it further.
         is_silent = time.monotonic() > self.main_heard_at + _MAIN_LOST_SECONDS
         if is_silent and self.main_ended_at != self.best_objective():

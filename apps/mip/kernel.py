@@ -2,6 +2,7 @@
 
 import functools
 import math
+import socket
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -25,10 +26,12 @@ if TYPE_CHECKING:
 
 _SHORT_RACE_SECONDS = 1.0
 _ROOT_RACER = race.RACERS + 1
+_HOST = socket.gethostname()
 
 
 class MipKernel:
     """While its racer runs, a worker does nothing else, and hands its nodes back untouched.
+    The same goes for one that leaves its core to the main racer in a master on the same machine.
 
     A model with a ray is searched without its objective, since any solution makes it unbounded.
     """
@@ -52,6 +55,7 @@ class MipKernel:
         self._race_seconds = math.inf if self._is_small else race_seconds  # It is HiGHS's time.
         self._racer: race.Racer | None = None
         self._entered: int | None = None  # The last racer's number.
+        self._leaves_core = self._has_prepared = False
         self._had_no_limit = False  # Whether a racer here has had all the time that it wanted.
         self._search: BranchAndCut | None = None
         self._tree: Tree | None = None  # Once it holds this task's nodes.
@@ -63,13 +67,21 @@ class MipKernel:
         self._report, self._tree = {}, None
         self._pending = [node for node in given if nodes.kind(node) in (nodes.ROOT, nodes.BOX)]
         starts = [node.data[1] for node in given if nodes.kind(node) == nodes.START]
-        is_early = self._entered is None and nodes.PREPARED not in self._published()
+        is_prepared = self._has_prepared or nodes.PREPARED in self._published()
+        is_early = self._entered is None and not is_prepared
         if starts and self._racer is None and (is_early or nodes.MAIN in starts):
             racer = min(starts)
-            limit = math.inf if racer == nodes.MAIN else _SHORT_RACE_SECONDS
-            self._enter_race(racer, min(limit, self._race_seconds))
+            if racer == nodes.MAIN and self._published().get(nodes.RACING_HOST) == _HOST:
+                self._entered, self._leaves_core = racer, True
+                self._report[nodes.LEAVES_CORE] = True
+            else:
+                limit = math.inf if racer == nodes.MAIN else _SHORT_RACE_SECONDS
+                self._enter_race(racer, min(limit, self._race_seconds))
 
     def advance(self, seconds: float, cutoff: float) -> Progress:
+        if self._leaves_core and self._racing:
+            time.sleep(seconds)
+            return Progress(0, False, urgent=self._report.get(nodes.LEAVES_CORE, False))
         if self._racer is not None:
             if self._racing:
                 return self._watch(self._racer, seconds, cutoff)
@@ -102,6 +114,8 @@ class MipKernel:
         return left
 
     def report(self) -> dict[str, Any]:
+        if self._leaves_core:
+            self._report.setdefault(nodes.LEAVES_CORE, False)  # It is true the first time.
         if self._tree:
             self._report[nodes.PSEUDOCOSTS] = self._tree.pseudocosts - self._pseudocosts_before
             if self._tree.undecided < math.inf:
@@ -110,11 +124,14 @@ class MipKernel:
 
     @property
     def _racing(self) -> bool:
-        rests = self._entered == nodes.MAIN and self._published().get(nodes.MAIN_RESTS)
-        return self._racer is not None and not rests
+        published = self._published()
+        if self._entered == nodes.MAIN and published.get(nodes.MAIN_RESTS):
+            return False
+        return self._racer is not None or bool(self._leaves_core and published.get(nodes.RACING_HOST))
 
     def _enter_race(self, racer: int, seconds: float) -> None:
         self._had_no_limit |= seconds == math.inf
+        self._leaves_core = False
         options = race.settings(self._model, racer)
         if not self._presolves:
             options["presolve"] = "off"
@@ -144,7 +161,7 @@ class MipKernel:
 
         root = Root(self._presolve(is_worth_probing(self._model)), self._accept, cutoff)
         self._report[nodes.PREPARED] = root.prepare()
-        self._pending = [nodes.whole_box()]
+        self._pending, self._has_prepared = [nodes.whole_box()], True
         # A box means nothing until the master has published this root. Behind a relay the task
         # would otherwise go on in steps, each of which looks for it there.
         return Progress(root.nodes, False, self._wrapped(root.found), urgent=True)

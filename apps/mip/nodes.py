@@ -7,7 +7,9 @@ from mwpy.search import Node
 START, WATCH, ROOT, BOX = "start", "watch", "root", "box"
 PREPARED, PSEUDOCOSTS, MAIN_RESTS = "prepared", "pseudocosts", "main rests"  # What is published.
 INCUMBENT = "incumbent"  # Published too, for the searches near it.
+RACING_HOST = "racing host"  # Published while the main racer is in the master.
 MAIN_ENDED, GAVE_UP = "main ended", "gave up"  # What is reported.
+LEAVES_CORE, LEFT_MASTER = "leaves core", "left master"  # Reported too, of such a racer.
 MAIN = 0
 
 

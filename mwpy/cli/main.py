@@ -1,45 +1,35 @@
 """The `mwpy` command."""
 
 import argparse
+import gc
+import importlib
 import sys
 from collections.abc import Callable
 
-from mwpy.cli.boinc import boinc_command
-from mwpy.cli.control import backup_command, scale_command, stop_command
-from mwpy.cli.doctor import doctor_command
-from mwpy.cli.grid import condor_command, slurm_command
-from mwpy.cli.new import new_command
-from mwpy.cli.pool import pool_command
-from mwpy.cli.relay import relay_command
-from mwpy.cli.report import report_command
-from mwpy.cli.run import resume_command, run_command
-from mwpy.cli.simulate import simulate_command
-from mwpy.cli.status import status_command
-from mwpy.cli.verify import verify_command
-from mwpy.cli.worker import worker_command
 from mwpy.common.printing import say
 from mwpy.common.tracebacks import user_traceback
 from mwpy.errors import UsageError
 from mwpy.version import VERSION
 
-_COMMANDS: dict[str, tuple[Callable[[list[str]], int], str]] = {
-    "run": (run_command, "run an app"),
-    "resume": (resume_command, "go on after a stop or a crash"),
-    "worker": (worker_command, "add a worker to a run"),
-    "pool": (pool_command, "keep workers between runs"),
-    "relay": (relay_command, "serve workers in the master's place"),
-    "status": (status_command, "show how a run stands"),
-    "report": (report_command, "draw a run as an HTML page"),
-    "stop": (stop_command, "checkpoint and stop a run"),
-    "scale": (scale_command, "change how many workers a live run keeps"),
-    "backup": (backup_command, "copy a run, live or not"),
-    "new": (new_command, "write a working solver to edit, with its test"),
-    "doctor": (doctor_command, "try a cluster with one job, and say what would mend it"),
-    "condor": (condor_command, "print HTCondor submit files, or submit glide-ins"),
-    "slurm": (slurm_command, "print a Slurm batch script"),
-    "boinc": (boinc_command, "install mwpy on a BOINC project's server"),
-    "verify": (verify_command, "check a run's certificate"),
-    "simulate": (simulate_command, "run the scheduler on a virtual pool"),
+# Each has the function NAME_command in that module, which is loaded only for it.
+_COMMANDS = {
+    "run": ("run", "run an app"),
+    "resume": ("run", "go on after a stop or a crash"),
+    "worker": ("worker", "add a worker to a run"),
+    "pool": ("pool", "keep workers between runs"),
+    "relay": ("relay", "serve workers in the master's place"),
+    "status": ("status", "show how a run stands"),
+    "report": ("report", "draw a run as an HTML page"),
+    "stop": ("control", "checkpoint and stop a run"),
+    "scale": ("control", "change how many workers a live run keeps"),
+    "backup": ("control", "copy a run, live or not"),
+    "new": ("new", "write a working solver to edit, with its test"),
+    "doctor": ("doctor", "try a cluster with one job, and say what would mend it"),
+    "condor": ("grid", "print HTCondor submit files, or submit glide-ins"),
+    "slurm": ("grid", "print a Slurm batch script"),
+    "boinc": ("boinc", "install mwpy on a BOINC project's server"),
+    "verify": ("verify", "check a run's certificate"),
+    "simulate": ("simulate", "run the scheduler on a virtual pool"),
 }
 
 
@@ -57,7 +47,11 @@ def main(argv: list[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"mwpy {VERSION}")
     parser.add_argument("command", choices=_COMMANDS, metavar="COMMAND", help=argparse.SUPPRESS)
-    command, _ = _COMMANDS[parser.parse_args(words[:1]).command]
+    name = parser.parse_args(words[:1]).command
+    module = importlib.import_module(f"mwpy.cli.{_COMMANDS[name][0]}")
+    if argv is None:  # What is loaded so far stays for good, so no collection need look at it.
+        gc.freeze()
+    command: Callable[[list[str]], int] = getattr(module, f"{name}_command")
     try:
         return command(words[1:])
     except UsageError as error:

@@ -20,7 +20,6 @@ from mwpy.node.connection import FIRST_CONTACT_SECONDS, MASTER_TIMEOUT_SECONDS
 from mwpy.node.idleness import Idleness, work_when_idle
 from mwpy.node.slot import describe_slot
 from mwpy.protocol.messages import Attribute
-from mwpy.server.options import MAX_LOCAL_WORKERS
 
 
 def worker_command(words: list[str]) -> int:
@@ -101,8 +100,8 @@ def _work(given: argparse.Namespace) -> int:
     slot = describe_slot(os.environ)
     slot_cores = int(slot.pop("cores", 1))
     cores = slot_cores if given.cores is None else given.cores
-    if not 1 <= cores <= MAX_LOCAL_WORKERS:
-        raise UsageError(f"--cores must be 1 to {MAX_LOCAL_WORKERS}, not {cores}")
+    if not 1 <= cores <= limits.MAX_LOCAL_WORKERS:
+        raise UsageError(f"--cores must be 1 to {limits.MAX_LOCAL_WORKERS}, not {cores}")
     positive = given.master_timeout is None or given.master_timeout > 0
     if not (positive and 0 <= given.grace < math.inf):
         raise UsageError("--master-timeout and --grace must be positive numbers of seconds")

@@ -14,6 +14,7 @@ import psutil
 
 from mwpy.common import system
 
+MAX_LOCAL_WORKERS = 4096
 RESERVED_VARIABLE = "MWPY_RESERVED"  # Lists the variables that a reservation has set in a child.
 USUAL_THREAD_COUNTS = [f"{name}_NUM_THREADS" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")]
 # HTCondor sets these to the slot's cores, and a site may add to them. It sets OMP_THREAD_LIMIT

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 
 from mwpy.errors import UsageError
 from mwpy.outcome import Outcome
-from mwpy.running import run
 from mwpy.search import problem_hooks
 
 
@@ -94,6 +93,8 @@ def solve(
         incumbent: A solution to start from.
         options: Those of `mwpy.run`, such as `workers`, `time_limit` and `condor`.
     """
+    from mwpy.running import run  # A worker has no use for it.
+
     if not isinstance(problem, Problem):
         raise UsageError(
             f"solve takes an instance of a Problem, as in MyProblem(), not {problem!r}"

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mwpy.common.files import read_json
+from mwpy.common.limits import MAX_LOCAL_WORKERS
 from mwpy.errors import AppError, UsageError
 from mwpy.launchers.allocation import AllocationLauncher
 from mwpy.launchers.batch import BatchLauncher
@@ -31,7 +32,7 @@ from mwpy.scheduler import BY_HAND, STARTING, Outlook
 from mwpy.server.borrowing import Borrower, check_pool, leave_pool
 from mwpy.server.capacity import this_machine
 from mwpy.server.driver import Driver
-from mwpy.server.options import MAX_LOCAL_WORKERS, Options, saved_options
+from mwpy.server.options import Options, saved_options
 from mwpy.server.relaying import Relaying
 from mwpy.shipping.app import App
 from mwpy.shipping.bundle import gather_contents

@@ -19,7 +19,6 @@ from mwpy.scheduler import Policy
 from mwpy.store.run_directory import RunDirectory
 from mwpy.transports.addresses import every_interface, split_address
 
-MAX_LOCAL_WORKERS = 4096
 MAX_JOBS = 100_000
 _MIN_MEMORY_BYTES = 2**20
 _BASE_MEMORY_BYTES = 100 * 2**20  # The interpreter and its libraries.
@@ -53,8 +52,8 @@ class Options:
         if self.transport not in transports.NAMES:
             known = ", ".join(transports.NAMES)
             raise UsageError(f"the transport is one of {known}, not {self.transport!r}")
-        if self.workers is not None and self.workers not in range(MAX_LOCAL_WORKERS + 1):
-            raise UsageError(f"workers must be 0 to {MAX_LOCAL_WORKERS}, not {self.workers!r}")
+        if self.workers is not None and self.workers not in range(limits.MAX_LOCAL_WORKERS + 1):
+            raise UsageError(f"workers must be 0 to {limits.MAX_LOCAL_WORKERS}, not {self.workers!r}")
         object.__setattr__(self, "workers", None if self.workers is None else int(self.workers))
         if not isinstance(self.task_tries, int) or self.task_tries < 1:
             raise UsageError(f"task tries must be 1 or more, not {self.task_tries!r}")

@@ -13,7 +13,7 @@ from mwpy.search.tolerances import Pruning
 from mwpy.search.worker import Subtrees
 from mwpy_apps.integer import highs, hooks
 from mwpy_apps.mip import hooks as mip_hooks
-from mwpy_apps.mip import main_racer, nodes, race
+from mwpy_apps.mip import head_start, main_racer, nodes, race
 from mwpy_apps.mip.hooks import MipWorker, MixedInteger
 from tests.apps.integer.mishaps import Unlucky, survive
 from tests.apps.integer.samples import (
@@ -169,7 +169,7 @@ def test_each_kind_of_model_gets_its_status(tmp_path, case, way):
 
 
 def test_the_master_settles_an_easy_model_with_no_worker(monkeypatch):
-    monkeypatch.setattr(mip_hooks, "_HEAD_START_SECONDS", math.inf)
+    monkeypatch.setattr(head_start, "SECONDS", math.inf)
     monkeypatch.setattr(MixedInteger, "seconds_before_pool", 1e-9)
     model = market_split(0, 1, 15)
     outcome = mwpy.run(MixedInteger, [write("a.mps", model)], workers=0, progress=False)
