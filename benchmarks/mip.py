@@ -108,9 +108,11 @@ def measure(solver: str, packed: Path, given: argparse.Namespace, *more: str) ->
 
 
 def warm_up(folder: Path) -> None:
-    """Only the first run on a machine compiles the tree, and it is not timed."""
+    """Only the first runs on a machine compile, and they are not timed. These models need the
+    sparse LP, the dense one, and the cuts for a model on which HiGHS is not believed."""
     terms = argparse.Namespace(cores=1, time_limit=600, gap=0.0)
-    measure("mwpy", folder / "stein27.gz", terms, "--race", "0")
+    for name in "stein27", "mod008", "harp2":
+        measure("mwpy", folder / f"{name}.gz", terms, "--race", "0", "--gap", "0.01")
 
 
 def children_cpu_seconds() -> float:

@@ -44,7 +44,6 @@ class MasterContext(Protocol):
 
     run_dir: Path
     resumed: bool
-    stop_reason: str
 
     def add_task(
         self,
@@ -67,6 +66,8 @@ class MasterContext(Protocol):
     def renew_worker_init_data(self) -> Any: ...
     def stop(self, resumable: bool) -> None: ...
     def keep_open(self) -> None: ...
+    @property
+    def stop_reason(self) -> str: ...
     def call_soon(self, callback: Callable[[], object]) -> None: ...
     def pool_size(self) -> int: ...
     def queue_length(self) -> int: ...
@@ -369,8 +370,9 @@ class Master(ABC):
 
     @ShadowableProperty
     def stop_reason(self) -> str:
-        """For `result`: why the run is ending. It is "finished", "time_limit", "signal",
-        "request" (`mwpy stop`), "app" (a resumable `stop`) or "error", and empty until then.
+        """Why the run is ending, for `result` or a long hook. It is "finished", "time_limit",
+        "signal", "request" (`mwpy stop`), "app" (a resumable `stop`) or "error", and empty until
+        then.
         """
         return self._mwpy.stop_reason
 

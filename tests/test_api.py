@@ -67,6 +67,21 @@ def test_the_ten_hooks_are_the_only_abstract_methods_and_everything_is_documente
                 assert inspect.getdoc(member), name
 
 
+def test_a_long_hook_can_see_that_a_stop_is_due():
+    class Patient(Squares):
+        def setup_initial_tasks(self):
+            wait_until(lambda: self.stop_reason == "time_limit")
+            return super().setup_initial_tasks()
+
+    assert mwpy.run(Patient, [1], transport="inline", time_limit=0.05).status == "stopped"
+
+
+def test_a_worker_starts_without_the_masters_code():
+    program = "import mwpy.cli.worker, mwpy.node.child, mwpy.search, sys; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"mwpy.server", "mwpy.scheduler", "mwpy.launchers"} & set(loaded)
+
+
 def test_import_loads_no_heavy_library():
     program = "import mwpy, mwpy.search, sys; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
@@ -74,7 +89,8 @@ def test_import_loads_no_heavy_library():
 
 
 def test_a_worker_needs_no_library_but_pyzmq_msgpack_and_psutil():
-    modules = "mwpy.cli.main, mwpy.node.child, mwpy.flow, mwpy.search, mwpy.transports.zeromq_link"
+    modules = "mwpy.cli.worker, mwpy.cli.relay, mwpy.node.child, mwpy.flow, mwpy.search"
+    modules += ", mwpy.transports.zeromq_link"
     program = (
         f"import sys; old = {{*sys.modules}}; import {modules}; print(*{{*sys.modules}} - old)"
     )

@@ -1,14 +1,17 @@
 """Compiling kernels with numba, with a cache that unlike machines can share."""
 
+import contextlib
 import functools
 import hashlib
 import inspect
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
 import numba
+from numba.core import event
 from numba.core.registry import cpu_target
 
 from mwpy_apps.common.kernel_cache import PortableCache
@@ -39,6 +42,29 @@ def compiled(function: Any = None, /, **options: Any) -> Any:
         return kernel
     except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
         return numba.njit(**options)(function)
+
+
+class NotCompiled(Exception):
+    """A kernel is not in the cache."""
+
+
+class _Refusal(event.Listener):  # type: ignore[misc]
+    def __init__(self) -> None:
+        self._thread = threading.current_thread()
+
+    def on_start(self, event: Any) -> None:
+        if threading.current_thread() is self._thread:
+            raise NotCompiled
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+@contextlib.contextmanager
+def without_compiling() -> Iterator[None]:
+    """In this thread, a call of a kernel that would have to be compiled raises `NotCompiled`."""
+    with event.install_listener("numba:compile", _Refusal()):
+        yield
 
 
 def _load_alone(cache: Any, signature: Any, context: Any) -> Any:

@@ -13,7 +13,7 @@ from scipy.optimize import OptimizeResult
 
 from mwpy_apps.common.linear_program import Floats, LinearProgram
 from mwpy_apps.functions import arrays, calls, highs_model, programs
-from mwpy_apps.functions.milp_hooks import HEAD_START_SECONDS, Extras, Milp
+from mwpy_apps.functions.milp_hooks import Extras, Milp
 from mwpy_apps.integer import trust
 from mwpy_apps.integer.reader import Instance
 from mwpy_apps.mip.start import BadStart, completed
@@ -126,7 +126,7 @@ def solve(
     if run_options.get("workers") != 0:
         seconds = calls.seconds_of(run_options.get("time_limit"))
         extras.head_start_seconds = min(
-            HEAD_START_SECONDS, math.inf if seconds is None else seconds
+            Milp.seconds_before_pool, math.inf if seconds is None else seconds
         )
     if callback is not None:
         if not callable(callback):

@@ -14,8 +14,6 @@ from mwpy_apps.integer import highs
 from mwpy_apps.integer.reader import Instance
 from mwpy_apps.mip.hooks import MixedInteger
 
-HEAD_START_SECONDS = 1.0  # About what a local pool takes to start.
-
 
 @dataclasses.dataclass
 class Extras:

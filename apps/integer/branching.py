@@ -78,6 +78,8 @@ def choose(
     A trial only guides: a child that it finds hopeless is still made, and then proved so.
     """
     candidates, best, fruitless = search.candidates, 0, 0
+    if search.counters[0]["rounds_up"]:
+        return _nearest_to_ceiling(answer, search, count)
     reliable, pivots, is_prepared = plain_int(RELIABLE_COUNT), plain_int(_TRIAL_PIVOTS), False
     if lp is not None:  # Its pivots are dear, so trials get a share of them.
         head = lp.head[0]
@@ -131,6 +133,17 @@ def choose(
             best, fruitless = place, 0
         if fruitless >= _TRIALS_WITHOUT_GAIN:
             break
+    return best
+
+
+@compiled(**ROUTINE)
+def _nearest_to_ceiling(answer: Answer, search: Search, count: int) -> int:
+    best, largest = 0, 0.0
+    for place in range(count):
+        value = answer.x[search.candidates[place]["variable"]]
+        if value - np.floor(value) > largest:
+            best, largest = place, value - np.floor(value)
+    search.candidates[best]["up"] = 0
     return best
 
 

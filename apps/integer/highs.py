@@ -28,7 +28,7 @@ _DROPPED_ENTRY, _LEAST_ENTRY = 1e-9, 1e-12  # What HiGHS drops by default, and a
 
 
 def has_large_entries(model: Model) -> bool:
-    """Beside such an entry HiGHS's usual tolerance on an integer could be worth a part of a unit."""
+    """Beside such an entry, HiGHS's usual tolerance on an integer is a large part of a unit."""
     smallest, largest = model.entry_sizes
     return bool((largest > np.minimum(LARGEST_ENTRY, WIDEST_SPREAD * smallest)).any())
 

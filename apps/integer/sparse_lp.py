@@ -19,6 +19,10 @@ _OPTIONS = {
 }
 _STATUSES = {Status.kOptimal: OPTIMAL, Status.kObjectiveBound: OVER_LIMIT}
 _TRIAL_PIVOTS = 40
+_TOLERANCES, _LEAST_TOLERANCE = (
+    ("primal_feasibility_tolerance", "dual_feasibility_tolerance"),
+    1e-10,
+)
 
 
 class SparseLp:
@@ -56,6 +60,16 @@ class SparseLp:
     @property
     def basis(self) -> Basis | None:
         return basis_of(self._highs)
+
+    def sharpest_basis(self) -> Basis | None:
+        """Of the last LP, solved on to the least tolerances that HiGHS takes."""
+        usual = {name: self._highs.getOptionValue(name)[1] for name in _TOLERANCES}
+        for name in usual:
+            self._highs.setOptionValue(name, _LEAST_TOLERANCE)
+        self._run(math.inf, self._max_pivots)
+        for name, value in usual.items():
+            self._highs.setOptionValue(name, value)
+        return self.basis
 
     def forget_basis(self) -> None:
         self._highs.clearSolver()

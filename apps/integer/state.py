@@ -141,7 +141,7 @@ _OPEN_NODE = [
     ("distance", "f8"),  # From the parent's x to the new bound; 0 when there is nothing to learn.
 ]
 _CANDIDATE = [("variable", "u4"), ("down", "f8"), ("up", "f8"), ("score", "f8")]
-_COUNTERS = [("open", "i8"), ("nodes", "i8"), ("work", "i8"), ("in_lp", "i8")]
+_COUNTERS = [("open", "i8"), ("nodes", "i8"), ("work", "i8"), ("in_lp", "i8"), ("rounds_up", "i8")]
 
 
 class Search(NamedTuple):

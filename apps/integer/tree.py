@@ -1,8 +1,8 @@
 """Branch-and-bound on a model's LPs: the compiled dive, and all that it leaves to Python.
 
-A node is closed only on a proof. If the dense tableau gives none, HiGHS's simplex tries, and then
-the simplex method in exact arithmetic. If that is too much work the node is split, and with nothing
-left to split it stays undecided.
+A node is closed only on a proof. If the dive's LP gives none, HiGHS's simplex tries, then its basis
+with refined multipliers, and then the simplex method in exact arithmetic. If that is too much work
+the node is split, and with nothing left to split it stays undecided.
 """
 
 import math
@@ -17,6 +17,7 @@ from mwpy_apps.integer.box import Box
 from mwpy_apps.integer.branching import INTEGRALITY_TOLERANCE
 from mwpy_apps.integer.exact import ExactModel, as_floats, float_below
 from mwpy_apps.integer.model import EXACT_INTEGERS, Floats, Found, Model
+from mwpy_apps.integer.refinement import Refiner
 from mwpy_apps.integer.simplex import OPTIMAL, UNSOLVED
 from mwpy_apps.integer.sparse_lp import SparseLp
 from mwpy_apps.integer.tightening import implied_bounds
@@ -24,10 +25,12 @@ from mwpy_apps.integer.tightening import implied_bounds
 MAX_DENSE_CELLS = 400_000
 MAX_REVISED_ROWS = 20_000
 _WORK_A_CALL = 10_000_000  # A few milliseconds.
-_FAILURES_FORGIVEN = 50
+_FAILURES_FORGIVEN, _ENTRIES_FORGIVEN = 50, 100_000  # In all the LPs that have failed.
 _SPARSE_RELIABLE_COUNT = 2
 _SPARSE_TRIALS = 8
 _RESCUE_SECONDS = 0.5
+_ENTRIES_TO_REFINE = 1000  # With fewer, the exact simplex is as quick.
+_LEAST_LEAK, _NARROW, _TIE = 1e-12, 1000, 1e-7
 _EXACT_WORK_BEFORE_SPLITTING = 500_000
 
 
@@ -53,6 +56,7 @@ class Tree:
         self.undecided = math.inf  # The least bound of the nodes that it gave up since `load`.
         self.takes_over: Callable[[Box], bool] = lambda box: False
         """A caller's own way with a waiting node. It returns whether it has seen to it."""
+        self.at_step: Callable[[], object] = bool  # It may raise, to end a long LP.
         self._accept, self._believed, self._exact = accept, believed, ExactModel(model)
         self._implied_by: float | None = None  # The cutoff behind the program's implied bounds.
         self._found: list[Found] = []
@@ -68,7 +72,8 @@ class Tree:
         self._lower = self._domain.lower[: model.width]
         self._upper = self._domain.upper[: model.width]
         self._sparse_lp: SparseLp | None = None
-        self._lp_failures = 0
+        self._refiner: Refiner | None = None
+        self._lp_failures, self._proves = 0, True
 
     @property
     def has_own_lp(self) -> bool:
@@ -115,8 +120,13 @@ class Tree:
         if other._search.counts.sum() > self._search.counts.sum():
             self.pseudocosts = other.pseudocosts
 
-    def load(self, boxes: Iterable[Box]) -> None:
-        """Replace the open nodes. The first is searched first."""
+    def load(self, boxes: Iterable[Box], *, proves: bool = True, rounds_up: bool = False) -> None:
+        """Replace the open nodes. The first is searched first.
+
+        A search that `proves` nothing drops the nodes on which floating point fails.
+        Branching that `rounds_up` the largest fraction soon comes to a solution, but seldom ends.
+        """
+        self._proves, self._counters["rounds_up"] = proves, rounds_up
         self._counters["open"], self.waiting = 0, list(boxes)[::-1]
         self.undecided = math.inf
 
@@ -219,18 +229,22 @@ class Tree:
 
     def _step(self, max_work: int, *, may_branch: bool) -> int:
         """Dive, and see to the node that it stops at."""
+        self.at_step()
         event = self._dive(max_work, UNSOLVED, may_branch)
-        if event == dive.INTEGRAL and self._closes_on_solution():
+        if event == dive.INTEGRAL and self._settles_integral():
             return event
         if event == dive.NEEDS_LP or (event == dive.INTEGRAL and self.has_own_lp):
             event = self._solve_in_highs(may_branch)
-            if event == dive.INTEGRAL and self._closes_on_solution():
+            if event == dive.INTEGRAL and self._settles_integral():
                 return event
         if event in (dive.NEEDS_LP, dive.INTEGRAL):
-            self._rescue(self._take_top())
+            box = self._take_top()
+            if self._proves:
+                self._rescue(box)
         elif event == dive.FULL:  # A dive this long is lost, so the best bound is next.
             self.take_best_next()
-        if self.has_own_lp and self._lp_failures > _FAILURES_FORGIVEN + self.nodes / 5:
+        forgiven = min(_FAILURES_FORGIVEN, 2 + _ENTRIES_FORGIVEN // (1 + len(self.model.values)))
+        if self.has_own_lp and self._lp_failures > forgiven + self.nodes / 5:
             self._tableaus, self._revised = state.make_tableaus(0, 0), None
         return event
 
@@ -245,11 +259,30 @@ class Tree:
     def _limit(self) -> float:
         return float(self.model.limit(self.cutoff) - self.model.offset)
 
+    def _settles_integral(self) -> bool:
+        """A point that only ties with the cutoff is not worth completing until it has no leak."""
+        estimate = self._search.stack[self._counters["open"] - 1]["estimate"]
+        if estimate > self._limit() - _TIE * abs(estimate) and self._splits_on_leak():
+            return True
+        return self._closes_on_solution() or self._splits_on_leak()
+
     def _closes_on_solution(self) -> bool:
         self.offer(self._answer.x)
         closed = bool(self._search.stack[self._counters["open"] - 1]["bound"] > self._limit())
         self._counters["open"] -= closed
         return closed
+
+    def _splits_on_leak(self) -> bool:
+        """The LP may owe its value to an integer column that is only nearly whole."""
+        x = self._answer.x.clip(self._lower, self._upper)
+        misses = np.abs(x - np.rint(x)) * (
+            self._program.integer & (self._upper <= self._lower + _NARROW)
+        )
+        if not misses.max() > _LEAST_LEAK:
+            return False
+        column = int(misses.argmax())
+        self.waiting += self._take_top().halves(column, np.floor(x[column]))
+        return True
 
     def _solve_in_highs(self, may_branch: bool) -> int:
         self._lp_failures += self.has_own_lp
@@ -285,6 +318,8 @@ class Tree:
         """See to a node on which floating point has failed."""
         x = np.nan_to_num(self._answer.x).clip(box.lower, box.upper)
         free = self._program.integer & (box.lower < box.upper) & (np.abs(x) < EXACT_INTEGERS)
+        if not self.is_open(self._refined_bound(box)):
+            return
         if self._believed and self.hand_to_highs(box, _RESCUE_SECONDS):
             return
         try:
@@ -295,6 +330,15 @@ class Tree:
                 self.waiting += box.halves(column, min(np.floor(x[column]), box.upper[column] - 1))
             else:
                 self.undecided = min(self.undecided, box.bound)
+
+    def _refined_bound(self, box: Box) -> float:
+        """From HiGHS's last basis, on the solutions up to the cutoff."""
+        is_due = self.cutoff < math.inf and len(self.model.values) >= _ENTRIES_TO_REFINE
+        if not (is_due and self._sparse_lp and (basis := self._sparse_lp.sharpest_basis())):
+            return -math.inf
+        self._refiner = self._refiner or Refiner(self.model)
+        bounds = implied_bounds(self.model.within(box.lower, box.upper), self.cutoff)
+        return self._refiner.bound(basis, *bounds)
 
     def _solve_exactly(self, box: Box, max_work: int) -> None:
         exact, basis = self._exact, self._sparse_lp.basis if self._sparse_lp else None

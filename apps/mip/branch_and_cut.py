@@ -19,7 +19,7 @@ _SUBPROBLEM_SECONDS = 1.0
 _LONGEST_PATIENCE, _SHORTEST_PATIENCE = 0.5, 0.02
 _FIRST_REST, _LONGEST_REST = 8.0, 64.0
 _NEIGHBOURHOOD_NODES, _LEAST_NEIGHBOURHOOD_SECONDS = 200, 0.04
-_LONGEST_NEIGHBOURHOOD_SECONDS = 0.5
+_LONGEST_NEIGHBOURHOOD_SECONDS, _DIVE_STRETCH = 0.5, 2
 _PLUNGE_SECONDS, _PLUNGE_NODES, _MAX_WAITING = 0.1, 30, 2000
 _IDLE_SPLITS, _NODES_AN_IDLE_SPLIT, _SPLITS_AN_ORBIT = 300, 1000, 30
 _MOST_SEARCH_SHARE, _LEAST_SEARCH_SHARE, _SEARCH_DECAY = 0.5, 0.03, 0.85
@@ -37,14 +37,16 @@ class BranchAndCut:
         self, prepared: dict[str, Any], presolve: Presolve, accept: Callable[[Floats], Found | None]
     ) -> None:
         model, believed = Model(**prepared["model"]), trust.is_believed(presolve.original)
-        self.tree = new_tree(model, self._restore, believed=believed)
-        self._neighbourhoods = Neighbourhoods(new_tree(model, self._restore, believed=believed))
+        terms = {"believed": believed, "own_lp": prepared.get("own_lp", True)}
+        self.tree = new_tree(model, self._restore, **terms)
+        self._neighbourhoods = Neighbourhoods(new_tree(model, self._restore, **terms))
         self._prepared = prepared
         self._presolve, self._accept = presolve, accept
         self._patience, self._rest, self._resting = _LONGEST_PATIENCE, _FIRST_REST, _FIRST_REST
         self._subproblem, self._spent = self.tree.begun, 0.0
         self._guide: tuple[float, Floats | None] = math.inf, None
         self._search_share, self._search_credit = _MOST_SEARCH_SHARE / 2, 0.0
+        self._dived_in: Box | None = None
         self._dive_seconds = self._plunge_seconds = 0.0
         if len(prepared.get("symmetries", ())):
             self._group = orbits.Group(prepared["symmetries"])
@@ -111,7 +113,11 @@ class BranchAndCut:
             return
         near.cutoff = tree.cutoff
         near.learn_from(tree)
-        self._neighbourhoods.search(tree.last_point, self._guide[1], seconds)
+        if tree.cutoff == math.inf and tree.begun is not self._dived_in and tree.begun:
+            self._dived_in = tree.begun
+            self._neighbourhoods.dive(tree.begun, _DIVE_STRETCH * seconds)
+        else:
+            self._neighbourhoods.search(tree.last_point, self._guide[1], seconds)
         self._search_credit -= time.monotonic() - started
         self._search_share = max(_SEARCH_DECAY * self._search_share, _LEAST_SEARCH_SHARE)
         for found in near.take_solutions():

@@ -6,7 +6,7 @@ of them. `probing` adds implied bounds.
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,9 @@ _MOST_COSINE = 0.9
 _FEW_ENTRIES, _DENSEST = 50, 0.1
 
 
-def strengthened(model: Model, cutoff: float, seconds: float) -> tuple[Model, float]:
+def strengthened(
+    model: Model, cutoff: float, seconds: float, is_cancelled: Callable[[], bool] = bool
+) -> tuple[Model, float]:
     """The model with the cuts that bind, and its LP's value or else -inf.
 
     The value only guides. The cuts keep every solution up to the cutoff. They need implied bounds
@@ -49,7 +51,7 @@ def strengthened(model: Model, cutoff: float, seconds: float) -> tuple[Model, fl
             lately = values[-1] - values[-1 - _ROUNDS_TO_STALL]
             if lately <= _STALL_SHARE * (values[-1] - values[1]):
                 break
-        if not len(model.values) or time.monotonic() > deadline:
+        if not len(model.values) or time.monotonic() > deadline or is_cancelled():
             break
         is_plain = (np.arange(current.height) < model.height) | (np.diff(current.starts) == 2)
         plain = current.keeping_rows(is_plain)

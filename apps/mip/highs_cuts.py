@@ -27,7 +27,12 @@ _PATIENCE_SECONDS, _MAX_SECONDS = 0.3, 30.0
 _SAFETY = 1e-9
 
 
-def with_highs_cuts(model: Model, wanted_bound: float, offer: Callable[[Floats], float]) -> Model:
+def with_highs_cuts(
+    model: Model,
+    wanted_bound: float,
+    offer: Callable[[Floats], float],
+    is_cancelled: Callable[[], bool] = bool,
+) -> Model:
     """HiGHS is stopped, and gives no cuts, if its bound is slow to reach the wanted one.
 
     Its cuts may remove what is no better than its own best point. So they count only if `offer`,
@@ -63,7 +68,8 @@ def with_highs_cuts(model: Model, wanted_bound: float, offer: Callable[[Floats],
         if bound > -math.inf and not first_bound_at:
             first_bound_at.append(now)
         is_late = bool(first_bound_at) and now > first_bound_at[0] + _PATIENCE_SECONDS
-        event.interrupt((is_late and bound < wanted_bound) or now > started + _MAX_SECONDS)
+        is_over = now > started + _MAX_SECONDS or is_cancelled()
+        event.interrupt((is_late and bound < wanted_bound) or is_over)
 
     def subscribe(solver: Any) -> None:
         solver.cbMipGetCutPool.subscribe(at_pool)

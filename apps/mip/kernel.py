@@ -42,13 +42,14 @@ class MipKernel:
         race_seconds: float,
         published: Callable[[], Mapping[str, Any]],
         presolves: bool = True,
+        is_cancelled: Callable[[], bool] = bool,
     ) -> None:
         highs.release_threads()
         self._ray = find_ray(model)
         if self._ray is not None:
             model = model.changed(cost=np.zeros(model.width))
         self._model, self._published = model, published
-        self._presolves = presolves
+        self._presolves, self._is_cancelled = presolves, is_cancelled
         self._presolve = functools.cache(functools.partial(Presolve, model, presolves))
         self._polish = Polisher(model)
         self._is_small = is_small(model)
@@ -90,6 +91,9 @@ class MipKernel:
             self._enter_race(_ROOT_RACER, math.inf)  # The tree could not yield in a long LP.
             return Progress(0, False)
         if self._pending and nodes.kind(self._pending[0]) == nodes.ROOT:
+            if self._published().get(nodes.MASTER_HAS_ROOT):
+                time.sleep(seconds)
+                return Progress(0, False, urgent=True)
             return self._prepare(cutoff)
         if self._pending:
             self._load_tree()
@@ -127,7 +131,9 @@ class MipKernel:
         published = self._published()
         if self._entered == nodes.MAIN and published.get(nodes.MAIN_RESTS):
             return False
-        return self._racer is not None or bool(self._leaves_core and published.get(nodes.RACING_HOST))
+        return self._racer is not None or bool(
+            self._leaves_core and published.get(nodes.RACING_HOST)
+        )
 
     def _enter_race(self, racer: int, seconds: float) -> None:
         self._had_no_limit |= seconds == math.inf
@@ -159,7 +165,8 @@ class MipKernel:
     def _prepare(self, cutoff: float) -> Progress:
         from mwpy_apps.mip.root import Root  # A race needs no numba.
 
-        root = Root(self._presolve(is_worth_probing(self._model)), self._accept, cutoff)
+        presolve = self._presolve(is_worth_probing(self._model))
+        root = Root(presolve, self._accept, cutoff, self._is_cancelled)
         self._report[nodes.PREPARED] = root.prepare()
         self._pending, self._has_prepared = [nodes.whole_box()], True
         # A box means nothing until the master has published this root. Behind a relay the task

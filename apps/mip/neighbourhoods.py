@@ -44,12 +44,19 @@ class Neighbourhoods:
             upper = np.maximum(upper, np.ceil(x - INTEGRALITY_TOLERANCE))
         free = self._linked(share, centre) | ~model.integer
         lower, upper = np.where(free, model.lower, lower), np.where(free, model.upper, upper)
-        tree.load([Box(-math.inf, 0, lower, upper)])
+        tree.load([Box(-math.inf, 0, lower, upper)], proves=False)
         deadline = time.monotonic() + seconds
         while not tree.finished and time.monotonic() < deadline:
             tree.advance(_STEP_SECONDS)
         share = max(_GROWTH * share, 0.05) if tree.finished else share / _GROWTH
         self._free_shares[kind] = min(share, 1.0)
+
+    def dive(self, box: Box, seconds: float) -> None:
+        """Round up, one column at a time, until there is a solution."""
+        tree, cutoff, deadline = self.tree, self.tree.cutoff, time.monotonic() + seconds
+        tree.load([box], proves=False, rounds_up=True)
+        while not tree.finished and tree.cutoff == cutoff and time.monotonic() < deadline:
+            tree.advance(_STEP_SECONDS)
 
     def _linked(self, share: float, centre: Floats) -> NDArray[np.bool_]:
         """That share of the integer columns, by whole rows. Short rows come first more often."""

@@ -8,8 +8,10 @@ START, WATCH, ROOT, BOX = "start", "watch", "root", "box"
 PREPARED, PSEUDOCOSTS, MAIN_RESTS = "prepared", "pseudocosts", "main rests"  # What is published.
 INCUMBENT = "incumbent"  # Published too, for the searches near it.
 RACING_HOST = "racing host"  # Published while the main racer is in the master.
+MASTER_HAS_ROOT = "master has root"  # Published until it has handed over its work on that.
 MAIN_ENDED, GAVE_UP = "main ended", "gave up"  # What is reported.
 LEAVES_CORE, LEFT_MASTER = "leaves core", "left master"  # Reported too, of such a racer.
+HANDED_OVER = "handed over"
 MAIN = 0
 
 

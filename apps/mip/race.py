@@ -38,12 +38,19 @@ _SECONDS_TO_END = 2.0
 _WORK_ON_AN_LP = 300_000  # A second. The tree spends more, if nothing else settles it.
 RACERS = 8
 _racers: "weakref.WeakSet[Racer]" = weakref.WeakSet()
+_threads: dict[threading.Thread, Callable[[], None]] = {}  # Each with what cancels it.
 
 
 def settings(model: Model, racer: int) -> dict[str, Any]:
     """Racer 0, the main racer, has HiGHS's defaults."""
     variants = _VARIANTS if model.kinds.any() else _LP_VARIANTS
     return {"random_seed": racer, **variants[racer % len(variants)]}
+
+
+def _with_margin(model: Model, x: Floats) -> float:
+    """The most that a solution may cost if HiGHS's point is not to have leaned on a tolerance."""
+    objective = float(model.cost @ x + model.offset)
+    return objective + model.gap_tolerance(objective)
 
 
 def cancel_all() -> None:
@@ -53,12 +60,30 @@ def cancel_all() -> None:
             racer.cancel()
 
 
+def start_thread(work: Callable[[], None], cancel: Callable[[], None]) -> None:
+    """For work that may be in HiGHS when the process ends."""
+
+    def run() -> None:
+        try:
+            work()
+        finally:
+            _threads.pop(thread, None)
+
+    thread = threading.Thread(target=run, name="racer", daemon=True)
+    _threads[thread] = cancel
+    thread.start()
+
+
 @atexit.register
 def _end_all() -> None:
     """A process should not end under a running HiGHS, nor wait for one that is stuck."""
-    for racer in list(_racers):
-        racer.cancel()
-    wait([racer.ending for racer in list(_racers)], _SECONDS_TO_END)
+    deadline = time.monotonic() + _SECONDS_TO_END
+    while _threads and time.monotonic() < deadline:
+        for thread, cancel in _threads.copy().items():
+            cancel()
+            if not thread.is_alive():  # It was the parent's, in a fork.
+                _threads.pop(thread, None)
+        time.sleep(0.002)
 
 
 class Racer:
@@ -88,7 +113,7 @@ class Racer:
         self.ending: Future[None] = Future()
         self.owner = threading.current_thread()
         _racers.add(self)
-        threading.Thread(target=self._race, name="racer", daemon=True).start()
+        start_thread(self._race, self.cancel)
 
     def watch(self, seconds: float, cutoff: float = math.inf) -> list[Found]:
         """Let it run, wait for this long at most, and return the new solutions."""
@@ -112,6 +137,7 @@ class Racer:
 
     def cancel(self) -> None:
         self._cancelled = True
+        self._awake.set()
 
     def _race(self) -> None:
         try:
@@ -133,11 +159,15 @@ class Racer:
         if believed is None:
             part = trust.for_proposals(model, cutoff)
             nodes = _NODES_BEFORE_LATTICE if search else _NODES_FOR_PROPOSALS
-            options = _STRICT | {"mip_max_nodes": nodes}
-            self._offer(self._solve(part, options, self._await_belief).x)
-            cutoff = self._cutoff
-            believed = trust.believable(model, cutoff)
-        if believed is not None:
+            for tolerances in {}, _STRICT:  # The usual ones are the faster, where they will do.
+                x = self._solve(part, tolerances | {"mip_max_nodes": nodes}, self._await_belief).x
+                self._keep(found := None if x is None else self._accept(x))
+                cutoff = self._cutoff
+                believed = trust.believable(model, cutoff)
+                is_sound = x is not None and found and found[0] <= _with_margin(part, x)
+                if is_sound or believed is not None or self._cancelled:
+                    break
+        if believed is not None and not self._cancelled:
             self._prove(believed, cutoff)
         if search and self.bound < self._cutoff:
             self._search_exactly(search)
@@ -230,5 +260,5 @@ class Racer:
         """It waits here while it rests."""
         while not self._cancelled:
             if self._awake.wait(0.1):
-                return True
+                return not self._cancelled
         return False

@@ -20,7 +20,7 @@ from mwpy_apps.mip.presolve import Presolve
 from mwpy_apps.mip.symmetry import find_generators
 
 _CUT_SECONDS, _SYMMETRY_SECONDS = 3.0, 0.3
-_SEARCH_SECONDS, _SEARCHES = 0.03, 6
+_SEARCH_SECONDS, _LONGEST_SEARCH_SECONDS, _SEARCHES = 0.03, 0.2, 6
 _SHARE_OF_THE_LP = 0.2  # A search has this much of the first LP's time, if that is more.
 _CELLS_AN_ENTRY, _FEW_CELLS = 5, 2000
 _LITTLE_PRESOLVED = 0.8  # Of the rows and columns are left.
@@ -29,8 +29,12 @@ _WORTHWHILE_SHARE = 0.1  # Of the gap. Every row slows every node.
 _SHARE_FOR_TWICE_THE_ENTRIES = 0.15
 
 
-def new_tree(model: Model, accept: Callable[[Floats], Found | None], *, believed: bool) -> Tree:
+def new_tree(
+    model: Model, accept: Callable[[Floats], Found | None], *, believed: bool, own_lp: bool = True
+) -> Tree:
     """A tableau is the faster only if the matrix is tiny, or has few zeros."""
+    if not own_lp:
+        return Tree(model, accept, believed=believed, max_dense_cells=0, max_revised_rows=0)
     cells = min(max(_CELLS_AN_ENTRY * len(model.values), _FEW_CELLS), MAX_DENSE_CELLS)
     return Tree(model, accept, believed=believed, max_dense_cells=cells)
 
@@ -47,12 +51,22 @@ def _source(presolve: Presolve, *, believed: bool) -> tuple[Model, Indices]:
     return model, generators
 
 
+class Cancelled(Exception):
+    """The root is no longer wanted."""
+
+
 class Root:
     """Every step keeps the solutions below `cutoff`, which falls as it finds some."""
 
     def __init__(
-        self, presolve: Presolve, accept: Callable[[Floats], Found | None], cutoff: float
+        self,
+        presolve: Presolve,
+        accept: Callable[[Floats], Found | None],
+        cutoff: float,
+        is_cancelled: Callable[[], bool] = bool,
     ) -> None:
+        self._is_cancelled = is_cancelled
+        self._end_if_cancelled()
         self.cutoff, self.found = cutoff, list[Found]()
         self.nodes = 0
         self._presolve, self._accept = presolve, accept
@@ -60,6 +74,7 @@ class Root:
         self._source, self._generators = _source(presolve, believed=self._believed)
         self._digest = self._source.digest()
         self._guide: Floats | None = None
+        self._own_lp = True  # Until it has failed too often.
 
     def prepare(self) -> dict[str, Any]:
         """What every worker needs for the tree. It has the `columns` of the model that `presolved`
@@ -84,6 +99,7 @@ class Root:
             "columns": np.flatnonzero(kept),
             "symmetries": (np.cumsum(kept, dtype=np.int32) - 1)[generators[:, kept]],
             "width": model.width,
+            "own_lp": self._own_lp,
             "origins": self._presolve.origins(self._source)[kept],
         }
 
@@ -92,10 +108,10 @@ class Root:
         gap = min(self.cutoff - plain_bound, _WIDEST_GAP * abs(plain_bound) or math.inf)
         believed = plain if self._believed else trust.believable(plain, self.cutoff)
         if believed is None:
-            model, _ = strengthened(plain, self.cutoff, _CUT_SECONDS)
+            model, _ = strengthened(plain, self.cutoff, _CUT_SECONDS, self._is_cancelled)
         else:
             wanted = plain_bound + _WORTHWHILE_SHARE * gap if gap < math.inf else plain_bound
-            cuts = with_highs_cuts(believed, wanted, self._offer)
+            cuts = with_highs_cuts(believed, wanted, self._offer, self._is_cancelled)
             model = plain.with_rows_of(cuts, np.arange(cuts.height) >= believed.height)
         if model.height == plain.height:
             return plain
@@ -119,9 +135,12 @@ class Root:
         if not (relaxed := tree.relax(Box.whole(tree.model))):
             return None
         seconds = max(_SEARCH_SECONDS, _SHARE_OF_THE_LP * (time.monotonic() - started))
+        if self._guide is None:
+            neighbourhoods.dive(Box.whole(tree.model), _SEARCHES * seconds)
         for _ in range(_SEARCHES):
-            neighbourhoods.search(relaxed[1], self._guide, seconds)
+            neighbourhoods.search(relaxed[1], self._guide, min(seconds, _LONGEST_SEARCH_SECONDS))
         self.nodes += tree.nodes
+        self._own_lp &= tree.has_own_lp
         tree.load([])
         return tree.relax(Box.whole(tree.model))
 
@@ -134,11 +153,16 @@ class Root:
         return model if self._believed else tightened(model, self.cutoff)
 
     def _tree(self, model: Model) -> Tree:
-        tree = new_tree(model, self._restore, believed=self._believed)
-        tree.cutoff = self.cutoff
+        tree = new_tree(model, self._restore, believed=self._believed, own_lp=self._own_lp)
+        tree.cutoff, tree.at_step = self.cutoff, self._end_if_cancelled
         return tree
 
+    def _end_if_cancelled(self) -> None:
+        if self._is_cancelled():
+            raise Cancelled
+
     def _offer(self, x: Floats) -> float:
+        self._end_if_cancelled()
         self._restore(x)
         return self.cutoff
 

@@ -1,6 +1,7 @@
 """`mwpy run` and `mwpy resume`."""
 
 import argparse
+import atexit
 
 from mwpy.cli.arguments import add_run_options, option_actions, split_arguments
 from mwpy.cli.output import run_and_print
@@ -10,6 +11,7 @@ from mwpy.outcome import Outcome
 from mwpy.resuming.arguments import app_parser
 from mwpy.running import has_begun, master_of, repeat, resume, run
 from mwpy.shipping.app import find_master_class
+from mwpy.shipping.user_code import hasten_exit
 
 _EXIT_CODES = "Exit codes: 0 finished, 1 failed, 2 bad input or usage, 3 stopped."
 
@@ -32,6 +34,7 @@ def run_command(words: list[str]) -> int:
     def start() -> Outcome:
         # In here, so that with --json even what an app prints on import is kept off the output.
         master_class = master_of(find_master_class(rest[0]))
+        atexit.register(hasten_exit, master_class)
         about = {"prog": f"mwpy run {rest[0]}", "description": vars(master_class).get("__doc__")}
         apps_own = app_parser(master_class, **about)
         ours, (_, *argv) = split_arguments(words, parser, option_actions(apps_own))

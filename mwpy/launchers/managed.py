@@ -156,7 +156,7 @@ class ManagedLauncher:
             waited_seconds = time.monotonic() - started
             if waited_seconds >= seconds:
                 return
-            time.sleep(max(0.005, waited_seconds / 4))
+            time.sleep(max(0.005, waited_seconds / (4 if self.launcher.rules.batch else 20)))
 
     def _take_over(self, jobs: Sequence[Job]) -> bool:
         if self._record is None:

@@ -1,5 +1,6 @@
 """The child process: it loads the app, and runs what its supervisor sends."""
 
+import atexit
 import contextlib
 import faulthandler
 import io
@@ -27,6 +28,7 @@ from mwpy.protocol.wire import decode_message, message_pieces
 from mwpy.shipping import library
 from mwpy.shipping.app import App, code_digests
 from mwpy.shipping.code_copy import CodeCopy
+from mwpy.shipping.user_code import hasten_exit
 
 LENGTH = struct.Struct("<Q")
 _REPORT_SECONDS = 0.25
@@ -76,6 +78,7 @@ class Child:
             keys = filter(library.is_library, code["files"])
             self._for_life.enter_context(library.pinned({key: copy.read(key) for key in keys}))
         master_class = app.load(nearby, copy)
+        atexit.register(hasten_exit, master_class)
         self._runner = BatchRunner(master_class, self._cells, self._send, self._catch_up)
         own = copy.digests(code["files"], app.script) | library.load_pinned() if copy else {}
         self._send(messages.Loaded(code_digests(app, master_class) | own))

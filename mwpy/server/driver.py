@@ -86,7 +86,7 @@ class Driver(MasterContext):
     def __post_init__(self) -> None:
         self.lifecycle = Lifecycle()
         self.events, self.changes = DriverEvents(), Changes()
-        self.resumed, self.stop_reason = False, ""
+        self.resumed, self.final_reason = False, ""
         self.first_failure = ""  # Of the tasks that were given up and no hook took.
         self.checkpointed_at: float | None = None
         self.check_capacity: Callable[[Resources], None] = lambda _: None
@@ -167,6 +167,11 @@ class Driver(MasterContext):
 
     def use(self, outlet: Outlet) -> None:
         self._outlet = outlet
+
+    @property
+    def stop_reason(self) -> str:
+        is_due = self._clock() >= self.lifecycle.stop_at
+        return self.final_reason or (self.lifecycle.stop_reason if is_due else "")
 
     @property
     def done(self) -> bool:

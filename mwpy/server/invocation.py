@@ -154,7 +154,7 @@ class Invocation:
     def _conclude(self, status: Status) -> Outcome:
         driver, result = self._driver, None
         stats = Stats(driver.scheduler.figures())
-        driver.stop_reason = self._stop_reason(status)
+        driver.final_reason = self._stop_reason(status)
         if self._error:
             driver.on_error()
             self._console.tell(self._brief_error)

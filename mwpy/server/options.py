@@ -53,7 +53,9 @@ class Options:
             known = ", ".join(transports.NAMES)
             raise UsageError(f"the transport is one of {known}, not {self.transport!r}")
         if self.workers is not None and self.workers not in range(limits.MAX_LOCAL_WORKERS + 1):
-            raise UsageError(f"workers must be 0 to {limits.MAX_LOCAL_WORKERS}, not {self.workers!r}")
+            raise UsageError(
+                f"workers must be 0 to {limits.MAX_LOCAL_WORKERS}, not {self.workers!r}"
+            )
         object.__setattr__(self, "workers", None if self.workers is None else int(self.workers))
         if not isinstance(self.task_tries, int) or self.task_tries < 1:
             raise UsageError(f"task tries must be 1 or more, not {self.task_tries!r}")

@@ -1,6 +1,7 @@
 """Which code is the user's own, and which of that a worker could import."""
 
 import functools
+import gc
 import os
 import sys
 from pathlib import Path
@@ -49,6 +50,15 @@ class UserCode(NamedTuple):
             return self.owns(module_name, file)
         is_apps = module_name in self.packages
         return is_apps or any(self.owns(module_name, each) for each in fields.get("__path__") or ())
+
+
+def hasten_exit(master_class: type) -> None:
+    """Python's last collections take a tenth of a second once numba is loaded. A bundled app does
+    without them, unless it has loaded code of the user's, whose objects may have files to flush."""
+    if "numba" in sys.modules and master_class.__module__.startswith("mwpy_apps."):
+        others = (name for name in list(sys.modules) if name != "__main__")
+        if not any(map(UserCode(frozenset()).owns_loaded, others)):
+            gc.freeze()
 
 
 @functools.lru_cache(2**14)

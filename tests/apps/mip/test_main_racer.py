@@ -29,3 +29,9 @@ def test_the_main_racer_always_has_its_head_start():
 def test_the_main_racer_finishes_its_root_unless_the_tree_has_passed_its_bound():
     assert not should_rest(Standing(90, 0, 5), Standing(90, 1e6, 5), 100)
     assert should_rest(Standing(90, 0, 5), Standing(91, 1e6, 5), 100)
+
+
+def test_a_tree_whose_bound_has_long_stood_still_leaves_the_main_racer_its_core():
+    assert should_rest(MAIN._replace(seconds=4), Standing(90, 1e6, 5, risen_at=0), 100)
+    assert not should_rest(MAIN, Standing(90, 1e6, 20, risen_at=0), 100)
+    assert should_rest(MAIN, Standing(90, 1e6, 20, risen_at=15), 100)

@@ -12,8 +12,7 @@ import mwpy
 from mwpy.search.tolerances import Pruning
 from mwpy.search.worker import Subtrees
 from mwpy_apps.integer import highs, hooks
-from mwpy_apps.mip import hooks as mip_hooks
-from mwpy_apps.mip import head_start, main_racer, nodes, race
+from mwpy_apps.mip import nodes, race
 from mwpy_apps.mip.hooks import MipWorker, MixedInteger
 from tests.apps.integer.mishaps import Unlucky, survive
 from tests.apps.integer.samples import (
@@ -28,7 +27,6 @@ from tests.apps.integer.samples import (
     random_model,
     write,
 )
-from tests.support.processes import wait_until
 
 
 @pytest.fixture
@@ -168,17 +166,6 @@ def test_each_kind_of_model_gets_its_status(tmp_path, case, way):
     assert (result["status"], result["objective"]) == (status, near(objective))
 
 
-def test_the_master_settles_an_easy_model_with_no_worker(monkeypatch):
-    monkeypatch.setattr(head_start, "SECONDS", math.inf)
-    monkeypatch.setattr(MixedInteger, "seconds_before_pool", 1e-9)
-    model = market_split(0, 1, 15)
-    outcome = mwpy.run(MixedInteger, [write("a.mps", model)], workers=0, progress=False)
-    assert (outcome.result["status"], outcome.result["objective"]) == (
-        "optimal",
-        near(least_miss(model, 15)),
-    )
-
-
 def test_the_solution_is_named_and_written(tmp_path):
     (tmp_path / "a.lp").write_text("max\n 3 a + b\nst\n 2 a + b <= 4.5\ngeneral\n a\nend")
     assert solve("a.lp", "--sol", "a.sol")["solution"] == {"a": 2, "b": 0.5}
@@ -224,34 +211,6 @@ class Restless(MipWorker):
 
 class Brief(MixedInteger):
     worker_class, node_limit = Restless, 1
-
-
-def turns_until(wanted, **hooks):
-    """Run a hard model until these solvers have reported in this order."""
-    reports = []
-
-    def act_on_report(self, report):
-        MixedInteger.act_on_report(self, report)
-        reports.extend(report.keys() & {"main", "tree"})
-        if [name for name, _ in itertools.groupby(reports)] == wanted:
-            self.stop(resumable=True)
-
-    hooks |= {"worker_class": Restless, "act_on_report": act_on_report}
-    master = type("Watched", (MixedInteger,), hooks)
-    return solve(write("a.mps", market_split(0, 6, 50)), master=master, time_limit=60)
-
-
-def test_a_lone_worker_takes_turns_at_the_race_and_the_tree(monkeypatch):
-    monkeypatch.setattr(main_racer, "HEAD_START_SECONDS", 0.01)
-    monkeypatch.setattr(main_racer, "_ROOT_SECONDS", 0.01)
-    monkeypatch.setattr(main_racer, "_SHARE_WHEN_BEHIND", 1.0)
-    assert turns_until(["main", "tree", "main", "tree"])["reason"] == "app"
-    wait_until(lambda: all(thread.name != "racer" for thread in threading.enumerate()))
-
-
-def test_a_lost_main_racer_is_started_again(monkeypatch):
-    monkeypatch.setattr(mip_hooks, "_MAIN_LOST_SECONDS", 0.1)
-    assert turns_until(["tree", "main"], root_nodes=lambda self: [nodes.root()])["reason"] == "app"
 
 
 @pytest.mark.usefixtures("_never_small")
@@ -306,6 +265,7 @@ def test_a_proof_outlives_lost_workers_and_a_killed_master(shell):
 def test_the_master_and_a_race_do_without_numba(shell, width):
     write("a.mps", market_split(0, 1, width))
     script = "import sys, mwpy; from mwpy_apps.mip.hooks import MixedInteger"
+    script += "; MixedInteger.seconds_before_pool = 0"
     script += "; mwpy.run(MixedInteger, ['a.mps'], transport='inline')"
     script += "; sys.exit('numba' in sys.modules)"
     assert shell.start(sys.executable, "-c", script).wait() == 0

@@ -1,16 +1,18 @@
 import itertools
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from mwpy_apps.integer.box import Box
+from mwpy_apps.integer.tree import Tree
 from mwpy_apps.mip import root
 from mwpy_apps.mip.branch_and_cut import BranchAndCut
 from mwpy_apps.mip.orbits import Group
 from mwpy_apps.mip.presolve import Presolve
 from mwpy_apps.mip.symmetry import find_generators, is_symmetry
-from tests.apps.integer.samples import brute_force, build, checker, near
+from tests.apps.integer.samples import brute_force, build, checker, dense, market_split, near
 
 
 def ring(seed, copies, size, upper=1):
@@ -70,3 +72,20 @@ def test_orbital_branching_keeps_the_optimum_and_saves_nodes(monkeypatch):
         assert [best for best, _ in outcomes] == near([optimum] * 2), seed
         totals += [nodes for _, nodes in outcomes]
     assert totals[0] < 0.9 * totals[1]
+
+
+def test_a_symmetry_that_never_pays_does_not_keep_nodes_from_the_dive(monkeypatch):
+    split = market_split(0, 4, 24)
+    twins = np.c_[dense(split), np.ones((split.height, 2))]  # Continuous, so never branched on.
+    upper, kinds = np.r_[split.upper, 0.25, 0.25], np.r_[split.kinds, 0, 0]
+    model = build(np.r_[split.cost, 0, 0], twins, split.row_lower, split.row_upper, 0, upper, kinds)
+    prepared = {"model": model.pack(), "presolved": model.digest()}
+    prepared["symmetries"] = np.array([[*range(32), 33, 32]])
+    assert is_symmetry(model, prepared["symmetries"][0])
+    splits = mock.create_autospec(Tree.split, side_effect=Tree.split)
+    monkeypatch.setattr(Tree, "split", splits)
+    tree = BranchAndCut(prepared, Presolve(model, enabled=False), checker(model)).tree
+    tree.load([Box.whole(tree.model)])
+    while not tree.finished:
+        tree.advance(1)
+    assert 0 < splits.call_count < tree.nodes / 10

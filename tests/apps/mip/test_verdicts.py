@@ -205,6 +205,22 @@ def test_highs_is_believed_if_a_row_only_needs_scaling():
     assert trust.is_believed(trust.believable(model, math.inf))
 
 
+@pytest.mark.parametrize(
+    ("entry", "is_integer", "believed", "tolerance"),
+    [
+        (1e4, False, True, 1e-6),
+        (1e5, False, False, 1e-7),
+        (1e5, True, True, 1e-7),
+        (1e6, True, False, 1e-7),
+    ],
+)
+def test_only_an_integer_column_may_have_a_larger_entry(entry, is_integer, believed, tolerance):
+    model = build([1] * 20, [entry, *[1] * 19], 3, np.inf, kinds=[is_integer, *[True] * 19])
+    assert trust.is_believed(model) == believed
+    given = highs.new_highs(model).getOptionValue("mip_feasibility_tolerance")[1]
+    assert given == pytest.approx(tolerance, rel=1e-9)
+
+
 def test_a_basis_bounds_a_dense_lp_with_free_columns():
     for seed in range(10):
         rng = np.random.default_rng(seed)
