@@ -168,10 +168,12 @@ class MipKernel:
         presolve = self._presolve(is_worth_probing(self._model))
         root = Root(presolve, self._accept, cutoff, self._is_cancelled)
         self._report[nodes.PREPARED] = root.prepare()
-        self._pending, self._has_prepared = [nodes.whole_box()], True
+        self._pending, self._has_prepared = [] if root.is_closed else [nodes.whole_box()], True
         # A box means nothing until the master has published this root. Behind a relay the task
         # would otherwise go on in steps, each of which looks for it there.
-        return Progress(root.nodes, False, self._wrapped(root.found), urgent=True)
+        return Progress(
+            root.nodes, root.is_closed and not self._racing, self._wrapped(root.found), urgent=True
+        )
 
     def _load_tree(self) -> None:
         from mwpy_apps.mip.branch_and_cut import BranchAndCut

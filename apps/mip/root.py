@@ -19,7 +19,7 @@ from mwpy_apps.mip.neighbourhoods import Neighbourhoods
 from mwpy_apps.mip.presolve import Presolve
 from mwpy_apps.mip.symmetry import find_generators
 
-_CUT_SECONDS, _SYMMETRY_SECONDS = 3.0, 0.3
+_CUT_SECONDS, _SYMMETRY_SECONDS, _PLAIN_SECONDS = 3.0, 0.3, 0.3
 _SEARCH_SECONDS, _LONGEST_SEARCH_SECONDS, _SEARCHES = 0.03, 0.2, 6
 _SHARE_OF_THE_LP = 0.2  # A search has this much of the first LP's time, if that is more.
 _CELLS_AN_ENTRY, _FEW_CELLS = 5, 2000
@@ -69,6 +69,7 @@ class Root:
         self._end_if_cancelled()
         self.cutoff, self.found = cutoff, list[Found]()
         self.nodes = 0
+        self.is_closed = False  # Whether it has shown that nothing is below the cutoff.
         self._presolve, self._accept = presolve, accept
         self._believed = trust.is_believed(presolve.original)
         self._source, self._generators = _source(presolve, believed=self._believed)
@@ -81,7 +82,7 @@ class Root:
         names, and the others are 0."""
         model = self._source if self._believed else tightened(self._source, self.cutoff)
         tree, generators = self._tree(model), self._generators
-        if relaxed := self._search(tree):
+        if relaxed := self._search(tree, _PLAIN_SECONDS):
             bound = float(model.cost @ relaxed[1] + model.offset)
             model = self._strengthened(model, bound, relaxed[0])
         box = orbits.symmetrized(Box.whole(model), orbits.Group(generators).elements)
@@ -129,20 +130,26 @@ class Root:
         is_worthwhile = gain > max(share * gap, model.gap_tolerance(plain_bound))
         return self._fixed(model if is_worthwhile else plain, relaxed[0])
 
-    def _search(self, tree: Tree) -> tuple[Box, Floats] | None:
-        """Look for solutions near the LP's. Return the root as they leave it, if it is open."""
+    def _search(self, tree: Tree, plain_seconds: float = 0) -> tuple[Box, Floats] | None:
+        """Look for solutions near the LP's, and for `plain_seconds` in the whole tree, which may be
+        quicker than its cuts. Return the root as they leave it, if it is open."""
         started, neighbourhoods = time.monotonic(), Neighbourhoods(tree, seed=0)
         if not (relaxed := tree.relax(Box.whole(tree.model))):
             return None
         seconds = max(_SEARCH_SECONDS, _SHARE_OF_THE_LP * (time.monotonic() - started))
         if self._guide is None:
             neighbourhoods.dive(Box.whole(tree.model), _SEARCHES * seconds)
-        for _ in range(_SEARCHES):
+        is_quick = plain_seconds and seconds == _SEARCH_SECONDS
+        for _ in range(_SEARCHES // 3 if is_quick else _SEARCHES):
             neighbourhoods.search(relaxed[1], self._guide, min(seconds, _LONGEST_SEARCH_SECONDS))
+        if is_quick:
+            tree.load([Box.whole(tree.model)])
+            tree.advance(plain_seconds)
+            self.is_closed = tree.finished and not tree.is_open(tree.undecided)
         self.nodes += tree.nodes
         self._own_lp &= tree.has_own_lp
         tree.load([])
-        return tree.relax(Box.whole(tree.model))
+        return None if self.is_closed else tree.relax(Box.whole(tree.model))
 
     def _fixed(self, model: Model, box: Box) -> Model:
         """With the bounds that propagation and the reduced costs have given."""

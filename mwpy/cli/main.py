@@ -48,9 +48,12 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"mwpy {VERSION}")
     parser.add_argument("command", choices=_COMMANDS, metavar="COMMAND", help=argparse.SUPPRESS)
     name = parser.parse_args(words[:1]).command
+    if argv is None:  # What is loaded here stays for good, so no collection need look at it.
+        gc.disable()
     module = importlib.import_module(f"mwpy.cli.{_COMMANDS[name][0]}")
-    if argv is None:  # What is loaded so far stays for good, so no collection need look at it.
+    if argv is None:
         gc.freeze()
+        gc.enable()
     command: Callable[[list[str]], int] = getattr(module, f"{name}_command")
     try:
         return command(words[1:])

@@ -122,13 +122,14 @@ def code_digests(app: App, master_class: Any) -> dict[str, str]:
     if app.pickled:  # A resume may be given an edited class, which surviving workers lack.
         digests["the class sent by value"] = short_digest(app.pickled.encode())
     files = {
-        Path(file).absolute()
+        file if os.path.isabs(file) else os.path.join(os.getcwd(), file)
         for module in list(sys.modules.values())
         if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
     }
     homes = [Path(str(module.__file__)).absolute() for module in _bundled_modules(master_class)]
     for folder in dict.fromkeys(home.parent for home in homes):
-        for file in sorted(file for file in files if file.is_relative_to(folder)):
+        prefix = os.path.join(folder, "")  # Paths are slow, and there may be thousands of modules.
+        for file in sorted(Path(file) for file in files if file.startswith(prefix)):
             name = file.relative_to(folder)
             if file.suffix == ".py" and not user_code.is_installed(name) and file.is_file():
                 digests.setdefault(name.as_posix(), file_digest(file).hex()[:16])

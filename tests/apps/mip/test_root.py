@@ -258,3 +258,19 @@ def test_tightening_keeps_just_the_solutions_up_to_the_cutoff():
         assert ((lower <= before) & (before <= upper)).all()
         changed += len(before) and (tight.values != model.values).any()
     assert changed > 10
+
+
+@pytest.mark.parametrize("seconds", [1e-9, 60])
+def test_the_plain_tree_closes_the_root_only_at_the_optimum(monkeypatch, seconds):
+    monkeypatch.setattr("mwpy_apps.mip.root._PLAIN_SECONDS", seconds)
+    monkeypatch.setattr("mwpy_apps.mip.root._SEARCHES", 0)
+    monkeypatch.setattr("mwpy_apps.mip.root._SHARE_OF_THE_LP", 0)
+    monkeypatch.setattr("mwpy_apps.integer.tree._WORK_A_CALL", 1)
+    closed = 0
+    for seed in range(12):
+        model = market_split(seed, 2, 13)
+        root = Root(Presolve(model), checker(model), math.inf)
+        root.prepare()
+        closed += root.is_closed
+        assert not root.is_closed or root.cutoff == near(by_highs(model))
+    assert closed == (12 if seconds > 1 else 0)
