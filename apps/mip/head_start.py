@@ -22,7 +22,7 @@ SECONDS = 5.0
 _SECONDS_ON_A_CORE = 30.0  # From the last word of the worker that has left it.
 _MAX_SIZE = 200_000  # Rows, columns and entries. Past it, one step may take seconds.
 _RACE_STEP_SECONDS, _TREE_STEP_SECONDS = 0.05, 0.02
-_SECONDS_BEFORE_TREE = 0.1  # The easiest models are not worth loading numba for.
+_SECONDS_BEFORE_TREE = 0.05  # The easiest models are not worth loading numba for.
 
 Listener = Callable[[Progress, dict[str, Any]], object]
 

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 HEAD_START_SECONDS = 1.0
-_ROOT_SECONDS = 10.0  # HiGHS's heuristics at the root may find what the tree does not.
+_ROOT_SECONDS = 5.0  # HiGHS's heuristics at the root may find what the tree does not.
 _SHARE_WHEN_AHEAD, _SHARE_WHEN_BEHIND = 1.5, 0.05  # Of the whole pool's time on the tree.
 _PACE_ADVANTAGE = 10.0  # HiGHS's nodes do more than the dive's, so it must be far slower to lose.
 _GAP_ADVANTAGE = 2.0  # A dive's bound lags until near its end.

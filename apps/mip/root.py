@@ -140,8 +140,9 @@ class Root:
         if self._guide is None:
             neighbourhoods.dive(Box.whole(tree.model), _SEARCHES * seconds)
         is_quick = plain_seconds and seconds == _SEARCH_SECONDS
-        for _ in range(_SEARCHES // 3 if is_quick else _SEARCHES):
-            neighbourhoods.search(relaxed[1], self._guide, min(seconds, _LONGEST_SEARCH_SECONDS))
+        for turn in range(_SEARCHES // 3 if is_quick else _SEARCHES):
+            guide = self._guide if turn else None  # A dive's solution may be a poor guide.
+            neighbourhoods.search(relaxed[1], guide, min(seconds, _LONGEST_SEARCH_SECONDS))
         if is_quick:
             tree.load([Box.whole(tree.model)])
             tree.advance(plain_seconds)

@@ -1,7 +1,7 @@
 """`mwpy run` and `mwpy resume`."""
 
 import argparse
-import atexit
+import sys
 
 from mwpy.cli.arguments import add_run_options, option_actions, split_arguments
 from mwpy.cli.output import run_and_print
@@ -30,11 +30,12 @@ def run_command(words: list[str]) -> int:
     if not rest or rest[0].startswith("-"):
         parser.parse_args(ours)
         parser.error("name the app first, as in: mwpy run footballpool --matches 4")
+    loaded: list[type] = []
 
     def start() -> Outcome:
         # In here, so that with --json even what an app prints on import is kept off the output.
         master_class = master_of(find_master_class(rest[0]))
-        atexit.register(hasten_exit, master_class)
+        loaded.append(master_class)
         about = {"prog": f"mwpy run {rest[0]}", "description": vars(master_class).get("__doc__")}
         apps_own = app_parser(master_class, **about)
         ours, (_, *argv) = split_arguments(words, parser, option_actions(apps_own))
@@ -48,7 +49,10 @@ def run_command(words: list[str]) -> int:
             return repeat(master_class, argv, **options)
         return run(master_class, argv, **options)
 
-    return run_and_print(start, in_json="--json" in ours)
+    code = run_and_print(start, in_json="--json" in ours)
+    if words == sys.argv[2:]:  # The process is this command, and no more.
+        hasten_exit(loaded[0], code)
+    return code
 
 
 def resume_command(words: list[str]) -> int:

@@ -1,6 +1,5 @@
 """The child process: it loads the app, and runs what its supervisor sends."""
 
-import atexit
 import contextlib
 import faulthandler
 import io
@@ -61,7 +60,11 @@ class Child:
             return
         threading.Thread(target=self._report_while_tasks_run, daemon=True).start()
         while True:
-            message = self._receive()
+            try:
+                message = self._receive()
+            except SystemExit:
+                hasten_exit(self._master_class, 0)
+                raise
             if isinstance(message, messages.Batch):
                 self._runner.run(message)
             elif isinstance(message, messages.Published):
@@ -78,7 +81,7 @@ class Child:
             keys = filter(library.is_library, code["files"])
             self._for_life.enter_context(library.pinned({key: copy.read(key) for key in keys}))
         master_class = app.load(nearby, copy)
-        atexit.register(hasten_exit, master_class)
+        self._master_class = master_class
         self._runner = BatchRunner(master_class, self._cells, self._send, self._catch_up)
         own = copy.digests(code["files"], app.script) | library.load_pinned() if copy else {}
         self._send(messages.Loaded(code_digests(app, master_class) | own))

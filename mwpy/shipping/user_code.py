@@ -1,7 +1,7 @@
 """Which code is the user's own, and which of that a worker could import."""
 
+import contextlib
 import functools
-import gc
 import os
 import sys
 from pathlib import Path
@@ -52,13 +52,17 @@ class UserCode(NamedTuple):
         return is_apps or any(self.owns(module_name, each) for each in fields.get("__path__") or ())
 
 
-def hasten_exit(master_class: type) -> None:
-    """Python's last collections take a tenth of a second once numba is loaded. A bundled app does
-    without them, unless it has loaded code of the user's, whose objects may have files to flush."""
+def hasten_exit(master_class: type, code: int) -> None:
+    """End the process of a bundled app now, if it has loaded numba and no code of the user's, which
+    might have files to flush. Python would take a tenth of a second, and wait for any solver that
+    is still in a thread."""
     if "numba" in sys.modules and master_class.__module__.startswith("mwpy_apps."):
         others = (name for name in list(sys.modules) if name != "__main__")
         if not any(map(UserCode(frozenset()).owns_loaded, others)):
-            gc.freeze()
+            for stream in filter(None, (sys.stdout, sys.stderr)):
+                with contextlib.suppress(OSError, ValueError):
+                    stream.flush()
+            os._exit(code)
 
 
 @functools.lru_cache(2**14)

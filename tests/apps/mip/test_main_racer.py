@@ -27,8 +27,8 @@ def test_the_main_racer_always_has_its_head_start():
 
 
 def test_the_main_racer_finishes_its_root_unless_the_tree_has_passed_its_bound():
-    assert not should_rest(Standing(90, 0, 5), Standing(90, 1e6, 5), 100)
-    assert should_rest(Standing(90, 0, 5), Standing(91, 1e6, 5), 100)
+    assert not should_rest(Standing(90, 0, 4), Standing(90, 1e6, 4), 100)
+    assert should_rest(Standing(90, 0, 4), Standing(91, 1e6, 4), 100)
 
 
 def test_a_tree_whose_bound_has_long_stood_still_leaves_the_main_racer_its_core():
