@@ -130,8 +130,11 @@ def _row_excess(model: Model) -> Floats:
 
 def _largest_entries(model: Model) -> Floats:
     """Of each row. An integer column's count for less, since HiGHS is then held to a tolerance on
-    integers that is tighter by as much."""
-    sizes = np.abs(model.values) / np.where(model.integer[model.columns], highs.TIGHTENING, 1)
+    integers that is tighter by as much. That does not help in an equation, by which presolve
+    divides."""
+    is_one_sided = np.isinf(model.row_lower) | np.isinf(model.row_upper)
+    is_eased = model.integer[model.columns] & is_one_sided[model.rows]
+    sizes = np.abs(model.values) / np.where(is_eased, highs.TIGHTENING, 1)
     largest = np.zeros(model.height)
     np.maximum.at(largest, model.rows, sizes)
     return largest

@@ -34,6 +34,7 @@ _STRICT = {
     "dual_feasibility_tolerance": 1e-9,
 }
 _NODES_BEFORE_LATTICE, _NODES_FOR_PROPOSALS = 100, 2000
+_NODES_TO_LOOK_AGAIN, _SECONDS_TO_LOOK_AGAIN = 200, 1.0
 _SECONDS_TO_END = 2.0
 _WORK_ON_AN_LP = 300_000  # A second. The tree spends more, if nothing else settles it.
 RACERS = 8
@@ -195,14 +196,26 @@ class Racer:
         # HiGHS's best point may lean on its tolerances, and then its bound is short by as much.
         for options in {}, _STRICT:
             verdict = self._solve(believed, options, note_bound)
-            found = None if verdict.x is None else self._accept(verdict.x)
+            is_refusal = verdict.status == highs.Status.kInfeasible and believed.kinds.any()
+            x = self._look_again(believed) if is_refusal else verdict.x
+            found = None if x is None else self._accept(x)
             self._keep(found)
             if found and trust.discredits(believed, found, verdict.bound):
                 self.bound = -math.inf
                 break
+            if is_refusal and (self._cancelled or time.monotonic() > self._deadline):
+                break  # The second look was cut short.
             self._raise_bound(min(verdict.bound, cutoff))
             if verdict.status != highs.Status.kOptimal or self.bound >= self._cutoff:
                 break
+
+    def _look_again(self, model: Model) -> Floats | None:
+        """For a point that disproves `infeasible`. HiGHS may lose the few points of equations with
+        large entries, but seldom both with its presolve and without."""
+        presolve = "on" if self._options.get("presolve") == "off" else "off"
+        options = {"presolve": presolve, "mip_max_nodes": _NODES_TO_LOOK_AGAIN}
+        deadline = time.monotonic() + _SECONDS_TO_LOOK_AGAIN
+        return self._solve(model, options, lambda progress: time.monotonic() > deadline).x
 
     def _raise_bound(self, bound: float) -> None:
         cutoff = self._cutoff

@@ -33,6 +33,8 @@ OPTIMA = {
     "endless-free": -12,
     "slow-optimum": 323.75,
     "slow-infeasible": -8,
+    "equations-presolve": 31.5,
+    "equations-large": -38.25,
 }
 
 
@@ -219,6 +221,10 @@ def test_only_an_integer_column_may_have_a_larger_entry(entry, is_integer, belie
     assert trust.is_believed(model) == believed
     given = highs.new_highs(model).getOptionValue("mip_feasibility_tolerance")[1]
     assert given == pytest.approx(tolerance, rel=1e-9)
+
+
+def test_an_equation_may_not_have_a_larger_entry():
+    assert not trust.is_believed(build([1] * 20, [1e5, *[1] * 19], 3, 3))
 
 
 def test_a_basis_bounds_a_dense_lp_with_free_columns():
