@@ -129,15 +129,17 @@ def _row_excess(model: Model) -> Floats:
 
 
 def _largest_entries(model: Model) -> Floats:
-    """Of each row. An integer column's count for less, since HiGHS is then held to a tolerance on
-    integers that is tighter by as much. That does not help in an equation, by which presolve
-    divides."""
+    """Of each row. A big M counts for less, since HiGHS is then held to a tolerance on integers
+    that is tighter by as much. That does not help in an equation, by which presolve divides, nor
+    where large entries may cancel."""
+    sizes, largest = np.abs(model.values), model.entry_sizes[1]
     is_one_sided = np.isinf(model.row_lower) | np.isinf(model.row_upper)
-    is_eased = model.integer[model.columns] & is_one_sided[model.rows]
-    sizes = np.abs(model.values) / np.where(is_eased, highs.TIGHTENING, 1)
-    largest = np.zeros(model.height)
-    np.maximum.at(largest, model.rows, sizes)
-    return largest
+    is_largest = sizes == largest[model.rows]
+    is_alone = model.row_sums(1.0 * is_largest) == 1
+    is_big_m = is_largest & model.integer[model.columns] & (is_one_sided & is_alone)[model.rows]
+    counted = np.zeros(model.height)
+    np.maximum.at(counted, model.rows, sizes / np.where(is_big_m, highs.TIGHTENING, 1))
+    return counted
 
 
 def _excess(sides: Floats) -> Floats:

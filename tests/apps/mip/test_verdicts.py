@@ -227,6 +227,11 @@ def test_an_equation_may_not_have_a_larger_entry():
     assert not trust.is_believed(build([1] * 20, [1e5, *[1] * 19], 3, 3))
 
 
+@pytest.mark.parametrize("other", [1e5, 99_999])
+def test_a_row_may_have_only_one_such_entry(other):
+    assert not trust.is_believed(build([1] * 20, [1e5, -other, *[1] * 18], 3, np.inf))
+
+
 def test_a_basis_bounds_a_dense_lp_with_free_columns():
     for seed in range(10):
         rng = np.random.default_rng(seed)
