@@ -111,6 +111,7 @@ def test_they_need_no_guard_and_no_file(shell, words):
 def test_a_hard_model_goes_to_workers_and_survives_its_master(shell):
     code = (
         "from mwpy_apps import milp; from tests.apps.functions.models import market_split\n"
+        "from mwpy_apps.functions.milp_hooks import Milp; Milp.seconds_before_pool = 0\n"
         "milp(**market_split(3, 25), run_dir='run', workers=1, checkpoint_interval=0.1)"
     )
     command = shell.start(sys.executable, "-c", code, env=VARIABLES)

@@ -251,7 +251,7 @@ def test_a_stopped_run_has_a_true_bound_and_resumes_in_its_own_format(monkeypatc
 
 
 class UnluckyMip(Unlucky, MixedInteger):
-    pass
+    seconds_before_pool = 0  # Or the master would settle it alone.
 
 
 @pytest.mark.slow
