@@ -4,7 +4,8 @@ python benchmarks/mip_replay.py FILE OPTIMUM [--workers N...] [--slower FACTOR..
 
 The search is given the optimum, so that its tree does not depend on the order of its nodes. It is
 recorded in steps of a few milliseconds: each step's CPU time, and the open nodes that it leaves.
-The first step is the root's preparation, which no other worker can share.
+The first step is the root's preparation, which no other worker can share. --slower stretches the
+other steps, to stand for a larger tree. No worker can share such a step either.
 """
 
 import argparse
@@ -82,8 +83,8 @@ class Replay:
     def advance(self, seconds: float, cutoff: float) -> Progress:
         spent, count = 0.0, 0
         while self._stack and spent < seconds:
-            step = self.steps[self._stack.pop()]
-            spent, count = spent + self._slower * step[0], count + 1
+            step = self.steps[number := self._stack.pop()]
+            spent, count = spent + (self._slower if number else 1) * step[0], count + 1
             self._stack += step[3]
         self._context.spend(spent)
         return Progress(count, not self._stack)
@@ -150,7 +151,8 @@ def main() -> None:
             kept.write_text(json.dumps(tree))
     Replay.steps = tree["steps"]
     for slower in given.slower:
-        work, root = slower * sum(step[0] for step in Replay.steps), slower * Replay.steps[0][0]
+        root = Replay.steps[0][0]
+        work = root + slower * sum(step[0] for step in Replay.steps[1:])
         print(f"{tree['nodes']:,} nodes, {work:,.1f} s of work, {root:.1f} s of it at the root")
         for workers in given.workers:
             seconds = replay(workers, slower)
