@@ -33,9 +33,8 @@ class Refiner:
         leanings = _LEAN * np.isinf(upper) - _LEAN * np.isinf(lower)
         with decimal.localcontext(prec=decimal.MAX_PREC):  # Sums and products are then exact.
             for aims in 0 * leanings, leanings:
-                if (
-                    bound := self._proven(self._multipliers(basis, aims), lower, upper)
-                ) > -math.inf:
+                bound = self._proven(self._multipliers(basis, aims), lower, upper)
+                if bound > -math.inf:
                     break
         return bound
 

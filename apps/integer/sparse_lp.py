@@ -19,10 +19,8 @@ _OPTIONS = {
 }
 _STATUSES = {Status.kOptimal: OPTIMAL, Status.kObjectiveBound: OVER_LIMIT}
 _TRIAL_PIVOTS = 40
-_TOLERANCES, _LEAST_TOLERANCE = (
-    ("primal_feasibility_tolerance", "dual_feasibility_tolerance"),
-    1e-10,
-)
+_TOLERANCES = "primal_feasibility_tolerance", "dual_feasibility_tolerance"
+_LEAST_TOLERANCE = 1e-10
 
 
 class SparseLp:
