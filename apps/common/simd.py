@@ -54,11 +54,20 @@ def aligned(count: int, dtype: Any) -> Array:
 
 
 def rows(count: int, dtype: Any) -> Array:
-    """Zeroed vectors, from the start of a cache line."""
-    size = count * LANES * np.dtype(dtype).itemsize
+    """Zeroed vectors, from the start of a cache line, with room after them for `to_lanes`."""
+    return _padded(count, dtype).reshape(-1, LANES)[:count]
+
+
+def rows_by_lane(count: int, dtype: Any) -> Array:
+    """Zeros for `from_lanes`: a row for each lane, of `count` entries or a few more."""
+    return _padded(count, dtype).reshape(LANES, -1)
+
+
+def _padded(count: int, dtype: Any) -> Array:
+    size = math.ceil(count / LANES) * LANES**2 * np.dtype(dtype).itemsize
     spare = np.zeros(size + 64, np.uint8)
     start = -spare.ctypes.data % 64
-    return np.asarray(spare[start : start + size].view(dtype).reshape(count, LANES))
+    return np.asarray(spare[start : start + size].view(dtype))
 
 
 class _Tile(types.Type):  # type: ignore[misc]
@@ -207,6 +216,37 @@ def _store(typing: Any, array: Any, row: Any, tile: Any) -> Any:
     return (types.none(array, row, tile), emit) if array.dtype == tile.element else None
 
 
+def _transposed(builder: Any, vectors: list[Any]) -> list[Any]:
+    """Each perfect shuffle moves one bit of an entry's row into its column."""
+    half, order = LANES // 2, ir.VectorType(_INDEX, LANES)
+    zips = [order([first + at // 2 + at % 2 * LANES for at in range(LANES)]) for first in (0, half)]
+    for _ in range(half.bit_length()):
+        pairs = zip(vectors[:half], vectors[half:], strict=True)
+        vectors = [builder.shuffle_vector(*pair, each) for pair in pairs for each in zips]
+    return vectors
+
+
+def _transpose(typing: Any, source: Any, row: Any, step: Any, target: Any, to: Any, by: Any) -> Any:
+    """Of the square whose vectors are `step` apart from `row` on, to those `by` apart from `to`."""
+    tile = _Tile(source.dtype, 1)
+
+    def places(context: Any, builder: Any, array: Any, values: Any) -> list[Any]:
+        [first] = _addresses(context, builder, types.none(array, types.intp), values, tile)
+        steps = [builder.mul(values[2], values[2].type(at)) for at in range(LANES)]
+        return [builder.gep(first, [each]) for each in steps]
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        reads = places(context, builder, source, values[:3])
+        vectors = _transposed(builder, [builder.load(each, align=_ALIGNMENT) for each in reads])
+        for vector, place in zip(
+            vectors, places(context, builder, target, values[3:]), strict=True
+        ):
+            builder.store(vector, place, align=_ALIGNMENT)
+        return context.get_dummy_value()
+
+    return types.none(source, types.intp, types.intp, target, types.intp, types.intp), emit
+
+
 def _repeated(builder: Any, value: Any, tile: _Tile) -> Any:
     first = builder.insert_element(tile.vector(None), value, _INDEX(0))
     everywhere = ir.VectorType(_INDEX, tile.lanes)(None)
@@ -321,6 +361,27 @@ minimum: _Binary = _extreme("<")
 maximum: _Binary = _extreme(">")
 scaled: _Binary = _binary(_scaled)
 """Of 16-bit tiles: their product over 2^15, rounded."""
+_transpose_square: Callable[..., None] = intrinsic(_transpose)
+
+
+@compiled(_nrt=False, no_cpython_wrapper=True)
+def _transpose_squares(source: Array, target: Array, squares: int, is_by_lane: bool) -> None:
+    for square in range(squares):
+        by_lane, by_vector = (square, squares), (square * LANES, 1)
+        read, written = (by_lane, by_vector) if is_by_lane else (by_vector, by_lane)
+        _transpose_square(source, read[0], read[1], target, written[0], written[1])
+
+
+@compiled(_nrt=False)
+def from_lanes(vectors: Array, by_lane: Array) -> None:
+    """Copy `rows` to `rows_by_lane`. All lanes together cost what three would, one at a time."""
+    _transpose_squares(vectors, by_lane, by_lane.shape[1] // LANES, False)
+
+
+@compiled(_nrt=False)
+def to_lanes(by_lane: Array, vectors: Array) -> None:
+    _transpose_squares(by_lane, vectors, by_lane.shape[1] // LANES, True)
+
 
 load_flat: Callable[[Array, Any], Any] = intrinsic(_load_flat)
 store_flat: Callable[[Array, Any, Any], None] = intrinsic(_store_flat)

@@ -16,14 +16,16 @@ import numpy as np
 from mwpy_apps.common.simd import LANES
 from mwpy_apps.footballpool import dive, steps
 from mwpy_apps.footballpool.cases import FREE, ONE, ZERO, Case
-from mwpy_apps.footballpool.engine import MAX_TABLES, Engine, Verdict
-from mwpy_apps.footballpool.normal_form import NormalForm
+from mwpy_apps.footballpool.dive import MAX_TABLES
+from mwpy_apps.footballpool.engine import Engine, Verdict
+from mwpy_apps.footballpool.normal_form import normal_form
 from mwpy_apps.footballpool.orbits import refuse_orbit
 from mwpy_apps.footballpool.space import Array, Space
 from mwpy_apps.footballpool.statements import PAIR_FORM
 
 _ROOTS_A_CASE, _MIN_TO_HALVE = 256, 8
 _GROWTH = 2.0  # A subtree's size goes roughly as exp(-_GROWTH * margin).
+_LEAST_MARGIN = -40.0  # So that a mass fits 32 bits.
 _FEW_TABLES = 100  # The hull of so few is much weaker than those for each count of cell 1.
 
 
@@ -38,7 +40,7 @@ class BlockSearch:
         *,
         keeps_proof: bool = True,
     ) -> None:
-        self._space, self._part, self._form = space, part, NormalForm(space, form)
+        self._space, self._part, self._form = space, part, normal_form(space, form)
         self._engines = [
             Engine(space, form, folded=folded, keeps_multipliers=keeps_proof)
             for folded in (True, False)
@@ -224,7 +226,7 @@ class BlockSearch:
             self._settle(case, steps.part_step(at, at + 1), [alone, rest])
             self.waiting.append(rest)
             case = alone
-        guess, is_root = math.exp(-_GROWTH * max(verdict.margin, -50.0)), not case.screened
+        guess, is_root = math.exp(-_GROWTH * max(verdict.margin, _LEAST_MARGIN)), not case.screened
         if is_root:
             case.mass = guess
             self.mass_made[case.size] += guess

@@ -10,32 +10,29 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mwpy_apps.common.compiling import compiled
+from mwpy_apps.footballpool import branching
 from mwpy_apps.footballpool.orbits import refuse_orbit
 from mwpy_apps.footballpool.points import FIXED_ONE, FIXED_ZERO, ROUTINE, put, take
-from mwpy_apps.footballpool.relaxation import (
-    MULTIPLIER_UNIT,
-    OBJECTIVE,
-    PRIMAL_STEP,
-    UNIT,
-    Lanes,
-    Layout,
-)
+from mwpy_apps.footballpool.relaxation import MULTIPLIER_UNIT, OBJECTIVE, UNIT, Lanes, Layout
 from mwpy_apps.footballpool.space import Array
 
 OPEN, BOUND, BRANCH = b"OLB"
 IDLE = -1
+MAX_TABLES = 2048
 ONE_SHARE = 0.15  # Of a node's mass.
-# A node is branched on once its LP's value, extrapolated, is below -patience / rounds². A node far
-# from its starting iterate needs more patience, since its value rises late.
-ZERO_PATIENCE, ONE_PATIENCE, COLD_PATIENCE = 1, 4, 30
-_MAX_ROUNDS, _SURE_ESTIMATE = 30, 0.3
-_SWINGING_GAP = 6.0  # Between the estimate and the margin. Beyond it the steps are too long.
+# A node is branched on once its LP's value, extrapolated, is below `_LEAST_HOPE` less patience /
+# rounds⁴. A node far from its starting iterate needs more patience, since its value rises late.
+ZERO_PATIENCE, ONE_PATIENCE, COLD_PATIENCE = 4, 44, 2000
+_PATIENCE_UNIT, _LEAST_HOPE = 0.1, 0.035
+_MAX_ROUNDS, _SURE_ESTIMATE = 40, 0.14
+_SWINGING_GAP = 9.0  # Between the estimate and the margin. Beyond it the steps are too long.
+_LEAST_DAMPING = 2**13
 _NEAR_THE_LIMIT = 0.97
-_EXTRAPOLATED_ROUNDS, _GAP_SHARE = 2.0, 0.4
-_HULL_STEP, _LONGEST_HULL_STEP = 6.8, 0.7
-_FIRST_NU_SHIFT, _NU_SHIFT_A_GAP = 40, 0.01
-_LEAST_VALUE, _NEARLY_ONE = 0.02 * UNIT, 0.9 * UNIT
-_COST_WEIGHT, _BELOW_WEIGHT = 2.0, 0.3  # Of a word's reduced cost, and of its place in row 1.
+_EXTRAPOLATED_ROUNDS, _GAP_SHARE = 1.35, 0.23
+# The longer a node stays, the less it drifts, and the more of the earlier rounds its mean keeps.
+_MEMORY, _MEMORY_A_ROUND, _MOST_MEMORY = 0.12, 0.115, 0.77
+_HULL_STEP, _LONGEST_HULL_STEP = 21.0, 1.5
+_FIRST_NU_SHIFT, _NU_SHIFT_A_GAP = 50, 0.006
 SCALE = OBJECTIVE * MULTIPLIER_UNIT  # Of a margin of one word.
 
 
@@ -64,7 +61,9 @@ class Forest(NamedTuple):
 
     jobs: Array
     tables: Array
-    """By job: the bounds of each of its tables."""
+    """As [job, bound, table], so that loops over the tables vectorise."""
+    table_terms: Array
+    """Room for what each table adds to a margin."""
     maps: Array
     """By job: the equivalences that keep its root and its tables."""
     nodes: Array
@@ -83,21 +82,27 @@ class Forest(NamedTuple):
 
 
 @compiled(**ROUTINE)
-def _margins(layout: Layout, lanes: Lanes, lane: int, job: Any, tables: Array) -> tuple[int, float]:
+def _margins(
+    layout: Layout, lanes: Lanes, lane: int, job: Any, tables: Array, terms: Array
+) -> tuple[int, float]:
     """The exact margin under the job's hardest table, and an estimate of the LP's value.
 
     The lane's point of the tables' hull moves toward that table.
     """
     slopes, bounds = lanes.slopes, lanes.bounds
     common = -np.int64(lanes.exact_mu[len(layout.sides) + 1, lane]) * job["size"]
-    lowest, hardest = np.int64(2**62), 0
-    for number in range(job["tables"]):
-        value = np.int64(0)
-        for bound in range(len(slopes)):
-            value += np.int64(slopes[bound, lane]) * tables[number, bound]
-        if value < lowest:
-            lowest, hardest = value, number
-    table, current, square = tables[hardest], 0.0, 1e-6
+    count = job["tables"]
+    for number in range(count):
+        terms[number] = number  # In the low bits, so that the least term names its table.
+    for bound in range(len(slopes)):
+        slope = np.int64(slopes[bound, lane]) * MAX_TABLES
+        for number in range(count):
+            terms[number] += slope * tables[bound, number]
+    least = terms[0]
+    for number in range(count):
+        least = min(least, terms[number])
+    lowest, hardest = least // MAX_TABLES, least % MAX_TABLES
+    table, current, square = tables[:, hardest], 0.0, 1e-6
     for bound in range(len(slopes)):
         current += slopes[bound, lane] * bounds[bound, lane]
         square += (table[bound] - bounds[bound, lane]) ** 2
@@ -127,11 +132,15 @@ def _write_multipliers(layout: Layout, lanes: Lanes, lane: int, row: Array) -> N
     shift, places = 0, layout.places
     for group in range(layout.first_group, height):
         shift = max(shift, -mu[group, lane])
-    for at in range(len(places)):
+    symbols = (height - layout.first_group) // 2
+    slab, length = layout.block * symbols, layout.block * symbols**2
+    for first in range(0, length, slab):
+        lam, written = lanes.lane_sampled_lam[lane, places[first] :], row[first:]
+        for word in range(slab):
+            written[word] = lam[word]
+    for at in range(length, len(places)):
         place = np.int64(places[at]) - words
-        if place < 0:
-            row[at] = lanes.sampled_lam[places[at], lane]
-        elif place < layout.first_slab:
+        if place < layout.first_slab:
             row[at] = -mu[place, lane]
         else:
             row[at] = mu[place, lane] + shift * (layout.first_group <= place < height)
@@ -145,44 +154,31 @@ def _breaks_a_row(layout: Layout, lanes: Lanes, lane: int, job: Any, tables: Arr
     Such a row costs only its multiplier's limit, and slack elsewhere can pay for that. The node
     must then be refuted by counting.
     """
-    x, free, limit = lanes.x, lanes.free, _NEAR_THE_LIMIT * min(layout.most, MULTIPLIER_UNIT)
-    for word in range(len(x)):
-        if lanes.sampled_lam[word, lane] > limit:
+    x, free, lam = lanes.lane_x[lane], lanes.lane_free[lane], lanes.lane_sampled_lam[lane]
+    words, limit = len(lanes.x), int(_NEAR_THE_LIMIT * min(layout.most, MULTIPLIER_UNIT))
+    is_near = False
+    for word in range(words):
+        is_near |= lam[word] > np.int16(limit)
+    for word in range(words * is_near):
+        if lam[word] > limit:
             coverers = 0
             for other in layout.balls[word]:
-                coverers |= x[other, lane] | free[other, lane]
+                coverers |= x[other] | free[other]
             if not coverers:
                 return True
     groups, largest, spare = len(layout.sides) - layout.first_group, 0, job["size"]
     for group in range(groups):
         largest = max(largest, abs(lanes.exact_mu[layout.first_group + group, lane]))
-        spare -= tables[0, group]
+        spare -= tables[group, 0]
     for group in range(groups if largest > limit else 0):
         ones = most = 0
-        for word in range(len(x)):
-            ones += (layout.groups[word] == group) & (x[word, lane] > 0) & (free[word, lane] == 0)
+        for word in range(words):
+            ones += (layout.groups[word] == group) & (x[word] > 0) & (free[word] == 0)
         for number in range(job["tables"]):
-            most = max(most, tables[number, group])
+            most = max(most, tables[group, number])
         if ones > most + spare:
             return True
     return False
-
-
-@compiled(**ROUTINE)
-def _choose(layout: Layout, lanes: Lanes, lane: int) -> int:
-    """The word to branch on, or -1."""
-    pick, best, symbols = -1, 0.0, (len(layout.sides) - layout.first_group) // 2
-    for word in range(layout.block, len(layout.preference)):
-        value = float(lanes.x[word, lane])
-        if lanes.free[word, lane] and value > _LEAST_VALUE:
-            score = value + _COST_WEIGHT * lanes.costs[word, lane]
-            for cell in range(symbols, symbols + 2):
-                score += _BELOW_WEIGHT * lanes.x[cell * layout.block + word % layout.block, lane]
-            score *= value < _NEARLY_ONE
-            score = layout.preference[word] * max(score, 1.0)
-            if score > best:
-                pick, best = word, score
-    return pick
 
 
 @compiled(**ROUTINE)
@@ -227,7 +223,7 @@ def _branch(layout: Layout, lanes: Lanes, lane: int, forest: Forest, word: int) 
     forest.stack[counts["waiting"]] = one + 1
     counts["waiting"] += 1
     counts["nodes"] += 2
-    lanes.x[word, lane], lanes.free[word, lane] = UNIT, 0
+    lanes.lane_x[lane, word], lanes.lane_free[lane, word], lanes.memory[0, lane] = UNIT, 0, 0
     state["node"], state["rounds"], state["patience"] = one, 0, ONE_PATIENCE
 
 
@@ -237,23 +233,30 @@ def _decide(layout: Layout, lanes: Lanes, lane: int, forest: Forest, keeps: bool
     node = forest.nodes[state["node"]]
     job = forest.jobs[node["job"]]
     tables = forest.tables[node["job"]]
-    margin, estimate = _margins(layout, lanes, lane, job, tables)
+    margin, estimate = _margins(layout, lanes, lane, job, tables, forest.table_terms)
     if job["has_tables"]:
         _centre_groups(layout, lanes, lane)
     job["rounds"] += 1
     state["rounds"] += 1
     rounds, gap = state["rounds"], estimate - margin / SCALE
     rise = estimate - state["estimate"] if rounds > 1 else 0.0
-    hope = estimate + _EXTRAPOLATED_ROUNDS * rise - _GAP_SHARE * gap + state["patience"] / rounds**2
+    hope = estimate + _EXTRAPOLATED_ROUNDS * rise - _GAP_SHARE * gap
+    hope += _PATIENCE_UNIT * state["patience"] / rounds**4
     is_refuted = margin > 0
-    if gap > _SWINGING_GAP:
-        lanes.primal_step[0, lane], hope = PRIMAL_STEP * 2**14, 0.0
-    if not is_refuted and (hope >= 0 or estimate > _SURE_ESTIMATE) and rounds < _MAX_ROUNDS:
-        state["estimate"] = estimate
+    memory = min(_MEMORY + _MEMORY_A_ROUND * rounds, _MOST_MEMORY)
+    if abs(gap) > _SWINGING_GAP:
+        lanes.damping[0, lane] = max(lanes.damping[0, lane] // 2, _LEAST_DAMPING)
+        hope, memory = _LEAST_HOPE, 0.0
+    if (
+        not is_refuted
+        and (hope >= _LEAST_HOPE or estimate > _SURE_ESTIMATE)
+        and rounds < _MAX_ROUNDS
+    ):
+        state["estimate"], lanes.memory[0, lane] = estimate, memory * 2**15
         lanes.totals[2, lane] = _NU_SHIFT_A_GAP * SCALE * min(max(gap, 0.0), 2.0)
         return
     lanes.totals[2, lane] = _FIRST_NU_SHIFT
-    word = -1 if is_refuted else _choose(layout, lanes, lane)
+    word = -1 if is_refuted else branching.chosen(lanes, lane)
     if word >= 0 and job["dives"] and not _breaks_a_row(layout, lanes, lane, job, tables):
         counts["settled"] += 1
         _branch(layout, lanes, lane, forest, word)
@@ -274,6 +277,7 @@ def _decide(layout: Layout, lanes: Lanes, lane: int, forest: Forest, keeps: bool
 @compiled(_nrt=False)
 def decide(layout: Layout, lanes: Lanes, forest: Forest, keeps: bool) -> None:
     """After a round. With `keeps`, each bound's multipliers are written."""
+    branching.choose(layout, lanes)
     for lane in range(len(forest.lanes)):
         if forest.lanes[lane]["node"] != IDLE:
             _decide(layout, lanes, lane, forest, keeps)

@@ -11,10 +11,17 @@ from mwpy_apps.common.compiling import compiled
 from mwpy_apps.common.simd import LANES
 from mwpy_apps.footballpool import dive, steps
 from mwpy_apps.footballpool.cases import FREE, ONE, ZERO, Case
-from mwpy_apps.footballpool.dive import IDLE, Forest
+from mwpy_apps.footballpool.dive import IDLE, MAX_TABLES, Forest
 from mwpy_apps.footballpool.iteration import round_for
 from mwpy_apps.footballpool.orbits import MAX_SYMMETRIES
-from mwpy_apps.footballpool.points import COUNT_UNIT, FIXED_ONE, FIXED_ZERO, point_size
+from mwpy_apps.footballpool.points import (
+    COUNT_UNIT,
+    FIXED_ONE,
+    FIXED_ZERO,
+    after_round,
+    before_round,
+    point_size,
+)
 from mwpy_apps.footballpool.pricing import pricing_for
 from mwpy_apps.footballpool.relaxation import (
     OBJECTIVE,
@@ -27,7 +34,6 @@ from mwpy_apps.footballpool.relaxation import (
 )
 from mwpy_apps.footballpool.space import Array, Space
 
-MAX_TABLES = 2048
 _MAX_BOUNDS, _MAX_NODES, _MAX_WAITING, _MAX_WITNESSES = 2**14, 2**16, 2**12, 2**15
 _ROUNDS_A_CALL = 64
 _NO_MAPS = np.zeros((0, 0), np.uint8)
@@ -66,7 +72,8 @@ class Engine:
         self._table = slice(2 * self._words + len(layout.sides), -1)
         self._forest = Forest(
             jobs=np.zeros(LANES, dive.JOB),
-            tables=np.zeros((LANES, MAX_TABLES, len(self._lanes.slopes)), np.int32),
+            tables=np.zeros((LANES, len(self._lanes.slopes), MAX_TABLES), np.int32),
+            table_terms=np.zeros(MAX_TABLES, np.int64),
             maps=np.zeros((LANES, MAX_SYMMETRIES, self._words), np.uint16),
             nodes=np.zeros(_MAX_NODES, dive.NODE),
             witnesses=np.zeros(_MAX_WITNESSES, np.uint16),
@@ -125,7 +132,7 @@ class Engine:
             forest.maps[slot, : (maps := len(symmetries))] = symmetries[:, :words]
         has_tables, dives = case.tables is not None, symmetries is not None
         forest.jobs[slot] = case.size, len(tables), maps, has_tables, dives, 1, 0
-        forest.tables[slot, : len(tables)] = tables
+        forest.tables[slot, :, : len(tables)] = tables.T
         forest.nodes[number] = slot, case.depth, 0, case.mass, 0, 0, 0, dive.OPEN, maps > 1
         point = forest.stack_points[counts["waiting"]]
         is_warm = case.warm is not None and len(case.warm) == len(point)
@@ -240,12 +247,14 @@ def _rounds_for(width: int) -> Callable[[Layout, Lanes, Forest, bool, bool], int
         counts = forest.counts[0]
         dive.refill(layout, lanes, forest)
         for count in range(1, _ROUNDS_A_CALL + 1):
+            before_round(lanes)
             if width == 9:
                 _iterate_wide(layout, lanes)
                 _price_wide(layout, lanes)
             else:
                 _iterate(layout, lanes)
                 _price(layout, lanes)
+            after_round(lanes)
             dive.decide(layout, lanes, forest, keeps)
             dive.refill(layout, lanes, forest)
             wants_cases = until_idle and counts["busy"] < len(forest.lanes)

@@ -37,8 +37,10 @@ from mwpy_apps.footballpool.relaxation import (
 
 ROUND = 16
 """Iterations between two looks at the margins."""
-SAMPLES = 4  # A round's multipliers are the mean of so many iterates, which cancels their swing.
-_OVER_RELAXATION = 1.6
+# A round's multipliers are the mean of so many iterates, which cancels their slow swing. They are
+# an even number apart, so that an iteration which diverges by turns still shows in the margin.
+_SAMPLES = 4
+_OVER_RELAXATION = 1.73
 _WHOLE = 2**15  # For `scaled`.
 _TO_NEAREST = 2**16 + 0.5  # It makes the cut toward 0 round, and is lost with the high bits.
 _TINY = 1e-9  # Over-relaxed floats would decay towards 0 through slow denormal numbers.
@@ -57,19 +59,22 @@ def round_for(width: int) -> Callable[[Layout, Lanes], None]:
             layout.holders,
         )
         x, lam, mu, ahead = lanes.x, lanes.lam, lanes.mu, lanes.ahead
-        counts, prices, bounds = lanes.counts, lanes.prices, lanes.bounds
+        counts, short_mu, prices, bounds = lanes.counts, lanes.short_mu, lanes.prices, lanes.bounds
         size, has_tables = load(bounds, len(bounds) - 2), load(bounds, len(bounds) - 1)
         tiles, height, first_free = len(near), len(sides), layout.block // width
         # Constants for the wide tiles, so that their loops unroll.
         neighbours = 8 if width == 9 else near.shape[1]
         whole = 2 if width == 9 else marginals.shape[1] - 2
         zero, one, nothing = shorts(0), shorts(UNIT), floats(0)
-        primal_step, cover_step = load(lanes.primal_step, 0), shorts(layout.cover_step * _WHOLE)
+        damping, memory = load(lanes.damping, 0), load(lanes.memory, 0)
         beyond, to_marginal = (
             shorts((_OVER_RELAXATION - 1) * _WHOLE),
             shorts(_WHOLE * MARGINAL_UNIT // UNIT),
         )
-        to_sample = shorts(_WHOLE * MULTIPLIER_UNIT // UNIT // SAMPLES)
+        to_sample = shorts(_WHOLE * MULTIPLIER_UNIT // UNIT // _SAMPLES)
+        to_sample -= scaled(to_sample, memory)
+        kept = as_floats(memory) * floats(1 / _WHOLE)
+        to_mean = (floats(1) - kept) * floats(1 / _SAMPLES)
         lam_sum = ints(0)
         for tile in range(tiles):
             word = tile * width
@@ -81,11 +86,13 @@ def round_for(width: int) -> Callable[[Layout, Lanes], None]:
             nu = floats(OBJECTIVE) + floats(layout.cover_centring / UNIT) * as_floats(lam_sum)
             for row in range(height):
                 nu += floats(sides[row]["centring"]) * load(mu, row)
+                store(short_mu, row, as_shorts(load(mu, row) * floats(UNIT) + floats(_TO_NEAREST)))
+            less_nu = as_shorts(floats(_TO_NEAREST) - nu * floats(UNIT))
             for marginal in range(len(holders)):
-                price = nothing - nu if layout.shares[marginal] else nothing
+                price = less_nu if layout.shares[marginal] else zero
                 for k in range(4):
-                    price += load(mu, holders[marginal, k])
-                store(prices, marginal, as_shorts(price * floats(UNIT) + floats(_TO_NEAREST)))
+                    price += load(short_mu, holders[marginal, k])
+                store(prices, marginal, price)
                 store(counts, marginal, zero)
             for tile in range(tiles):
                 word = tile * width
@@ -101,7 +108,8 @@ def round_for(width: int) -> Callable[[Layout, Lanes], None]:
                     for k in range(neighbours):
                         gain += load_tile(lam, near[tile, k], width)
                     old = load_tile(x, word, width)
-                    new = minimum(maximum(old + scaled(gain, primal_step), zero), one)
+                    step = scaled(shorts(layout.primal_steps[tile]), damping)
+                    new = minimum(maximum(old + scaled(gain, step), zero), one)
                     change = (new - old) & load_tile(lanes.free, word, width)
                     new = old + change
                     store(x, word, new + scaled(change, beyond))
@@ -117,7 +125,7 @@ def round_for(width: int) -> Callable[[Layout, Lanes], None]:
             excess = nothing - size
             for at in range(layout.starts[layout.first_group], layout.starts[height]):
                 excess += as_floats(load(counts, layout.members[at])) * floats(1 / MARGINAL_UNIT)
-            sampling, is_first = iteration % (ROUND // SAMPLES) == 0, iteration * SAMPLES == ROUND
+            sampling, is_first = iteration % (ROUND // _SAMPLES) == 0, iteration * _SAMPLES == ROUND
             for row in range(height):
                 wanted = load(bounds, sides[row]["bound"])
                 count = zero - as_shorts(wanted * floats(MARGINAL_UNIT))
@@ -132,11 +140,8 @@ def round_for(width: int) -> Callable[[Layout, Lanes], None]:
                 value = minimum(value, floats(sides[row]["highest"]) - floats(_TINY))
                 store(mu, row, last + floats(_OVER_RELAXATION) * (value - last))
                 if sampling:
-                    store(
-                        lanes.sampled_mu,
-                        row,
-                        value if is_first else value + load(lanes.sampled_mu, row),
-                    )
+                    mean = load(lanes.sampled_mu, row) * (kept if is_first else floats(1))
+                    store(lanes.sampled_mu, row, mean + value * to_mean)
             wanted = one + as_shorts(floats(layout.cover_centring * UNIT) * excess)
             lam_sum = ints(0)
             for tile in range(tiles):
@@ -146,12 +151,13 @@ def round_for(width: int) -> Callable[[Layout, Lanes], None]:
                 for k in range(neighbours):
                     cover += load_tile(ahead, near[tile, k], width)
                 old = load_tile(lam, word, width)
-                new = minimum(maximum(old - scaled(cover, cover_step), zero), one)
+                step = shorts(layout.cover_steps[tile])
+                new = minimum(maximum(old - scaled(cover, step), zero), one)
                 if sampling:
-                    sample = scaled(new, to_sample)
-                    if not is_first:
-                        sample += load_tile(lanes.sampled_lam, word, width)
-                    store(lanes.sampled_lam, word, sample)
+                    sample = load_tile(lanes.sampled_lam, word, width)
+                    if is_first:
+                        sample = scaled(sample, memory)
+                    store(lanes.sampled_lam, word, sample + scaled(new, to_sample))
                 new += scaled(new - old, beyond)
                 store(lam, word, new)
                 lam_sum += fold(as_ints(row_sums(new))) * ints(layout.weights[tile])

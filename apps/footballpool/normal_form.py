@@ -106,3 +106,7 @@ class NormalForm:
         inner = self.roots.stabiliser(root, MAX_SYMMETRIES // len(of_cells))
         maps = of_cells[:, None, :, None] * inner.shape[1] + inner[None, :, None, :]
         return np.asarray(maps, np.uint16).reshape(-1, self._space.words)
+
+
+normal_form = functools.lru_cache(1)(NormalForm)
+"""A worker that runs one part after another lists the roots and the tables once."""

@@ -23,7 +23,6 @@ from mwpy_apps.common.simd import (
     shorts,
     store,
 )
-from mwpy_apps.footballpool.iteration import SAMPLES
 from mwpy_apps.footballpool.relaxation import MULTIPLIER_UNIT, OBJECTIVE, UNIT, Lanes, Layout
 
 _MOST_NU = 2**15 - 1
@@ -50,7 +49,7 @@ def pricing_for(width: int) -> Callable[[Layout, Lanes], None]:
         for bound in range(len(lanes.slopes)):
             store(lanes.slopes, bound, zero)
         for row in range(len(sides)):
-            value = load(lanes.sampled_mu, row) * floats(MULTIPLIER_UNIT / SAMPLES) + floats(0.5)
+            value = load(lanes.sampled_mu, row) * floats(MULTIPLIER_UNIT) + floats(0.5)
             store(mu, row, as_ints(minimum(maximum(value, nothing - most), most)))
             nu += floats(sides[row]["centring"]) * as_floats(load(mu, row))
             bound = sides[row]["bound"]

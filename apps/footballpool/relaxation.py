@@ -25,7 +25,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mwpy_apps.common.simd import rows
+from mwpy_apps.common.simd import rows, rows_by_lane
 from mwpy_apps.footballpool.space import Array, Space
 from mwpy_apps.footballpool.statements import PAIR_FORM
 
@@ -33,15 +33,16 @@ UNIT = 2**13
 """1, in the iterates."""
 MULTIPLIER_UNIT = 2**14
 MARGINAL_UNIT = 2**9
-OBJECTIVE = 0.4
+OBJECTIVE = 0.265
 """The cost of a word. It keeps the multipliers, and their sums over a ball, in range."""
-PRIMAL_STEP = 0.58
-"""It converges only while many rows are slack. Half of it always does."""
-_STEP_PRODUCT = 1.4  # Of the primal and the dual step, times the square of a ball's size.
+# For cell 0, cell 1 and the others. Near the fixings a ball has few free words and a large
+# multiplier. These steps converge only while many rows are slack, so `dive` watches for swings.
+_PRIMAL_STEPS = 0.0, 0.5, 1.0
+_COVER_STEPS = 10.3, 5.5, 2.4  # Times the square of a ball's size.
 # The all-ones direction has by far the largest singular value. Taking this much of the row
 # sum(x) = M out of each other row allows longer steps. For balls, caps and slabs.
-_CENTRINGS = 0.29, 0.45, 0.8
-_SHARES = 0.3, 0.45, 0.22  # For caps, slabs and groups: their squared norms over that of A.
+_CENTRINGS = 0.35, 0.42, 0.84
+_SIDE_STEPS = 1.5, 1.15, 0.41  # For caps, slabs and groups, times their squared norms.
 # Filling in one small cell beside the root raises the bound far faster than spreading out.
 _CELL_1, _FIRST_ROW, _FIRST_COLUMN, _ELSEWHERE = 1.0, 0.2, 0.5, 0.05
 _SIDE = np.dtype(
@@ -60,6 +61,9 @@ class Layout(NamedTuple):
     """By word: its ball, and its group."""
     weights: Array
     """By tile: how many it stands for."""
+    primal_steps: Array
+    cover_steps: Array
+    """By tile, times 2^15."""
     marginals: Array
     """By tile: those that hold it whole, then the first of its rows' and of its columns'."""
     starts: Array
@@ -81,7 +85,6 @@ class Layout(NamedTuple):
     first_group: int
     block: int
     """The words in a cell."""
-    cover_step: float
     cover_centring: float
     most: int
     """The largest multiplier that cannot overflow 32 bits in a margin."""
@@ -95,18 +98,21 @@ class Lanes(NamedTuple):
     mu: Array
     bounds: Array
     """The bounds, at a point of the tables' hull; then M; then 1 if there are tables, or else 0."""
-    primal_step: Array
-    """Times 2^15."""
+    damping: Array
+    """What the primal steps are multiplied by."""
+    memory: Array
+    """The last mean's share in the next. Both are times 2^15."""
     free: Array
     """All bits set for a free word."""
     ahead: Array
     counts: Array
     """The marginals of `ahead`."""
+    short_mu: Array
     prices: Array
     """By marginal: the sum of `mu` over its rows, less `nu`."""
     sampled_lam: Array
     sampled_mu: Array
-    """Sums of iterates, with `nu` last."""
+    """Means of iterates."""
     exact_mu: Array
     slopes: Array
     """By bound: the sum of `exact_mu` over its rows."""
@@ -116,6 +122,13 @@ class Lanes(NamedTuple):
     totals: Array
     """The margin without its terms in b and M; the same with r.x at the iterate; and what to add
     to `nu`, since a margin gains from it while r is noisy."""
+    choices: Array
+    """The word to branch on, as `branching` writes it."""
+    lane_x: Array
+    lane_lam: Array
+    lane_free: Array
+    lane_sampled_lam: Array
+    """As [lane, word]. Between two rounds the nodes are here."""
 
 
 def tile_width(space: Space) -> int:
@@ -146,11 +159,14 @@ def make_layout(space: Space, form: str, *, folded: bool) -> Layout:
     row, column = space.digits[:, 0], space.digits[:, 1]
     kinds_of_cell = [(row == 0) & (column == 1), row == 0, column == 0]
     preference = np.select(kinds_of_cell, [_CELL_1, _FIRST_ROW, _FIRST_COLUMN], _ELSEWHERE)
+    kind_of_tile = cells[:, 0].clip(max=2)
     return Layout(
         near=_indices(near),
         balls=_indices(word_of[space.balls[:words]]),
         groups=_indices((row.clip(max=1) * symbols + column)[:words]),
         weights=_indices(np.bincount(word_of)[::width]),
+        primal_steps=_factors(np.array(_PRIMAL_STEPS)[kind_of_tile]),
+        cover_steps=_factors(np.array(_COVER_STEPS)[kind_of_tile] / space.ball**2),
         marginals=_indices(marginals),
         starts=_indices(np.cumsum([0, *map(len, members)])),
         members=_indices(np.concatenate(members)),
@@ -162,7 +178,6 @@ def make_layout(space: Space, form: str, *, folded: bool) -> Layout:
         first_slab=len(caps),
         first_group=len(caps) + len(slabs),
         block=block,
-        cover_step=min(_STEP_PRODUCT / space.ball**2 / PRIMAL_STEP, 0.9),
         cover_centring=_CENTRINGS[0] * space.ball / space.words,
         most=min(2**15 - 1, 2**30 // (space.words * (space.ball + 3 * space.matches))),
     )
@@ -171,6 +186,10 @@ def make_layout(space: Space, form: str, *, folded: bool) -> Layout:
 def _indices(values: Array) -> Array:
     """Unsigned, so that numba need not test them for wrapping around."""
     return np.ascontiguousarray(values, np.uint32)
+
+
+def _factors(values: Array) -> Array:
+    return np.minimum(values * 2**15, 2**15 - 1).astype(np.int16)
 
 
 def _side_rows(space: Space, held_in: Array) -> list[list[list[int]]]:
@@ -195,7 +214,7 @@ def _side_steps(space: Space, form: str, kinds: list[list[list[int]]]) -> Array:
     sizes = np.array([len(row) for each in kinds for row in each]) * block / symbols
     overlaps = np.array([2 * inner, inner, 1])[kind]  # The rows of its kind that hold one word.
     sides = np.zeros(len(kind), _SIDE)
-    sides["step"] = _STEP_PRODUCT / PRIMAL_STEP * np.array(_SHARES)[kind] / (sizes * overlaps)
+    sides["step"] = np.array(_SIDE_STEPS)[kind] / (sizes * overlaps)
     # Groups share what the sum is off by. Otherwise their multipliers would take over `nu`, and
     # every open node would end with `lam` = 0, which is no start for a child.
     centrings = [*_CENTRINGS[1:], space.words / (space.words - block)]
@@ -228,10 +247,12 @@ def make_lanes(space: Space, layout: Layout) -> Lanes:
         lam=rows(words, np.int16),
         mu=rows(sides + 1, np.float32),
         bounds=rows(bounds + 2, np.float32),
-        primal_step=rows(1, np.int16),
+        damping=rows(1, np.int16),
+        memory=rows(1, np.int16),
         free=rows(words, np.int16),
         ahead=rows(words, np.int16),
         counts=rows(marginals, np.int16),
+        short_mu=rows(sides + 1, np.int16),
         prices=rows(marginals, np.int16),
         sampled_lam=rows(words, np.int16),
         sampled_mu=rows(sides + 1, np.float32),
@@ -240,4 +261,9 @@ def make_lanes(space: Space, layout: Layout) -> Lanes:
         exact_prices=rows(marginals, np.int32),
         costs=rows(words, np.int32),
         totals=rows(3, np.int32),
+        choices=rows(1, np.int32),
+        lane_x=rows_by_lane(words, np.int16),
+        lane_lam=rows_by_lane(words, np.int16),
+        lane_free=rows_by_lane(words, np.int16),
+        lane_sampled_lam=rows_by_lane(words, np.int16),
     )
