@@ -189,7 +189,7 @@ def _indices(values: Array) -> Array:
 
 
 def _factors(values: Array) -> Array:
-    return np.minimum(values * 2**15, 2**15 - 1).astype(np.int16)
+    return np.asarray(np.minimum(values * 2**15, 2**15 - 1), np.int16)
 
 
 def _side_rows(space: Space, held_in: Array) -> list[list[list[int]]]:

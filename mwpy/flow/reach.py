@@ -300,7 +300,7 @@ class Reach:
             held: Iterable[Any] = values_in(value) if type(value) is FunctionType else ()
             self._describe([inner, *filter(_is_plain_or_users, held)])
             self.counted_whole.add(value.__module__)  # It has the decorator's options.
-        elif (name := _library_name_of(value)) is not None:
+        elif (name := library_name_of(value)) is not None:
             self.constants.append(variable._replace(value=name))
             return True
         try:
@@ -384,7 +384,7 @@ class LibraryName(NamedTuple):
         return unpacking.named, tuple(self)
 
 
-def _library_name_of(value: Any) -> LibraryName | None:
+def library_name_of(value: Any) -> LibraryName | None:
     home = str(type(value).__module__)
     if home == "builtins" or ownership.is_users(home):
         return None

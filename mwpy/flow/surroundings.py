@@ -7,31 +7,20 @@ import pickle
 import secrets
 import sys
 import warnings
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from mwpy.common import system
 from mwpy.common.limits import RESERVED_VARIABLE
+from mwpy.flow import settings
+from mwpy.flow.settings import Setting
 from mwpy.flow.stack import module_being_imported
 from mwpy.shipping.bundle import FRAMEWORK_FOLDER
 from mwpy.shipping.user_code import added_import_paths
 
-_DECIMAL = "prec", "rounding", "Emin", "Emax", "capitals", "clamp", "traps"
 _NONCE_BYTES = 16
 _working_directory = system.working_directory_reader()
 _RAW_ENVIRONMENT: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
-
-
-def _decimal_context(module: Any) -> dict[str, Any]:
-    fields = {name: getattr(module.getcontext(), name) for name in _DECIMAL}
-    return fields | {"traps": dict(fields["traps"])}
-
-
-# The settings of libraries that change what arithmetic gives: how to read each, and to set it.
-_SETTINGS: dict[str, tuple[Callable[[Any], Any], Callable[[Any, Any], Any]]] = {
-    "decimal": (_decimal_context, lambda module, to: module.setcontext(module.Context(**to))),
-    "numpy": (lambda module: module.geterr(), lambda module, to: module.seterr(**to)),
-}
 
 
 class Sent(NamedTuple):
@@ -41,7 +30,7 @@ class Sent(NamedTuple):
     first_folder: str  # When the executor started.
     paths: list[str]
     recursion_limit: int
-    settings: dict[str, Any]
+    settings: dict[Setting, Any]
     named_variables: dict[str, str]  # Those that the call's code names.
     named_changes: dict[str, str | None]
     other_changes: bytes  # Only a worker that has the run's secret can read them.
@@ -50,13 +39,13 @@ class Sent(NamedTuple):
 class Surroundings:
     """The script's, at one moment."""
 
-    def __init__(self, libraries: Collection[str] = ()) -> None:
+    def __init__(self, followed: Collection[Setting] = ()) -> None:
         self.folder, self.environment = os.getcwd(), dict(os.environ)
         self._raw_environment = dict(_RAW_ENVIRONMENT)
         self._raw_folder = os.fsencode(self.folder)
         self._path, self._recursion_limit = list(sys.path), sys.getrecursionlimit()
-        tops = {name.partition(".")[0] for name in libraries} & sys.modules.keys()
-        self.settings = _read_settings(sorted(_SETTINGS.keys() & tops))
+        self._followed = sorted(followed, key=repr)
+        self.settings = settings.read(self._followed)
 
     def holds(self) -> bool:
         return (
@@ -64,7 +53,7 @@ class Surroundings:
             and self._raw_folder == _working_directory()
             and self._path == sys.path
             and self._recursion_limit == sys.getrecursionlimit()
-            and (not self.settings or self.settings == _read_settings(self.settings))
+            and (not self._followed or self.settings == settings.read(self._followed))
         )
 
     def sent(self, start: "Surroundings", names: Collection[str], secret: bytes) -> Sent:
@@ -96,7 +85,7 @@ class WorkersSurroundings:
         self._is_settled = False
         self._own = dict(os.environ)
         self._settled: dict[str, str | None] = {}
-        self._settings: dict[str, Any] = {}  # Those that the initializer has made.
+        self._settings: dict[Setting, Any] = {}  # Those that the initializer has made.
         self.keep_output()
         self._given: dict[str, str] = {}
         self._sent: Sent | None = None
@@ -128,8 +117,7 @@ class WorkersSurroundings:
         elif self._raw_environment != _RAW_ENVIRONMENT:
             self._set_environment(sent)
         if sent.settings or self._settings:
-            for name, setting in (sent.settings | self._settings).items():
-                _SETTINGS[name][1](__import__(name), setting)
+            self.apply_settings()
         if sys.stdout is not self._stdout or sys.stderr is not self._stderr:
             sys.stdout, sys.stderr = self._stdout, self._stderr
         if warnings.filters != self._filters:
@@ -141,6 +129,10 @@ class WorkersSurroundings:
         except OSError:  # A call has removed the folder that it went to.
             pass
         self.return_to_folder()
+
+    def apply_settings(self) -> None:
+        if self._sent is not None:
+            settings.write(self._sent.settings | self._settings)
 
     def keep_output(self) -> None:
         """Where output and warnings go now is where they go at the start of each call."""
@@ -156,12 +148,11 @@ class WorkersSurroundings:
     @contextlib.contextmanager
     def settling(self) -> Iterator[None]:
         """What the block does to the folder and the environment stays."""
-        before, settings = dict(os.environ), _read_settings(_SETTINGS.keys() & sys.modules.keys())
+        followed = [*settings.STANDING, *(self._sent.settings if self._sent else ())]
+        before, given = dict(os.environ), settings.read(followed)
         yield
-        made = _read_settings(_SETTINGS.keys() & sys.modules.keys())
-        self._settings = {
-            name: each for name, each in made.items() if each != settings.get(name, each)
-        }
+        made = settings.read(followed)
+        self._settings = {key: each for key, each in made.items() if each != given.get(key, each)}
         now = dict(os.environ)
         changed = (name for name in now | before if now.get(name) != before.get(name))
         self._settled |= {name: now.get(name) for name in changed}
@@ -199,10 +190,6 @@ def scheduler_job() -> str:
     """Names the HTCondor or Slurm job that this process is in, if any."""
     names = "_CONDOR_JOB_AD", "_CONDOR_MACHINE_AD", "_CONDOR_SCRATCH_DIR", "SLURM_JOB_ID"
     return " ".join(ascii(os.environ[name]) for name in names if name in os.environ)
-
-
-def _read_settings(names: Collection[str]) -> dict[str, Any]:
-    return {name: _SETTINGS[name][0](sys.modules[name]) for name in names}
 
 
 def _masked(data: bytes, key: bytes) -> bytes:

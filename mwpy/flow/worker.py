@@ -223,6 +223,7 @@ class CallWorker(Worker):
                 context = self._namespaces.enter(loaded, inputs)
             self._surroundings.return_to_folder()
             self._surroundings.keep_output()  # As the imports have left it.
+            self._surroundings.apply_settings()  # The script has made them after its imports.
         if not self._is_initialized:
             if loaded.initializer.data:
                 with self._recorded(self._earlier.of_initializer if remembers else None):
