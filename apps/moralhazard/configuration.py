@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from mwpy_apps.moralhazard.model import Floats, Model, plain
+from mwpy_apps.moralhazard.units import Units
 
 FORMAT = 1
 MAX_BYTES = 16 * 2**20
 MAX_POINTS = 500
-MAX_MAGNITUDE = 1e6  # Past it, doubles cannot hold a row to the solvers' absolute tolerance.
+MAX_MAGNITUDE = 1e6
 # Likelihood ratios are coefficients, and magnify the solvers' tolerance past this.
 SMALLEST_PROBABILITY = 1e-4
 _ROW_SUM_TOLERANCE = 1e-9
@@ -106,7 +107,8 @@ def parse(data: Any) -> Configuration:
     with np.errstate(over="ignore"):
         _check_size(model.utility(model.C), "parameters.gamma: the utility of grids.C")
         surplus = _initial_surplus(data.get("initial_surplus"), model)
-    tolerance = _number(data.get("tolerance", 1e-3), "tolerance")
+    usual = 1e-3 * min(Units.of(model).goods, 1)
+    tolerance = _number(data.get("tolerance", usual), "tolerance")
     if tolerance <= 0:
         raise _wrong("tolerance", "above 0", tolerance)
     max_passes = _count(data.get("max_passes", 300), "max_passes", int(MAX_MAGNITUDE))

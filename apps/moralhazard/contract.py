@@ -11,6 +11,7 @@ import numpy as np
 from mwpy_apps.moralhazard import highs, programs
 from mwpy_apps.moralhazard.iteration import Pass
 from mwpy_apps.moralhazard.marginals import separate_rewards
+from mwpy_apps.moralhazard.units import Units
 
 COLUMNS = (
     *("probability", "regime", "r1", "r2", "mu", "s"),
@@ -36,11 +37,13 @@ class Contracts:
     """Solves again the few programs that a promise leads to, this time for their lotteries."""
 
     def __init__(self, done: Pass, method: str) -> None:
-        self._pass, self._method = done, method
+        self._pass, self._method, self._units = done, method, Units.of(done.model)
         self._solver = functools.cache(self._make_solver)
 
     def at(self, w1: float, w2: float) -> tuple[float, list[dict[str, Any]]] | None:
         """The principal's surplus and every outcome of the period, or None if it is infeasible."""
+        units = self._units
+        w1, w2 = w1 / units.utility, w2 / units.utility
         surplus, _ = self._solver(5, 0).values(np.array([w1, w2]))
         if np.isnan(surplus):
             return None
@@ -52,9 +55,10 @@ class Contracts:
             for p_reward, reward in rewards(work["v1"], work["v2"])
         ]
         for outcome in outcomes:
+            outcome |= {name: value * units.of_label(name) for name, value in outcome.items()}
             outcome["regime"] = "group" if outcome.pop("group") else "relative"
             outcome["e1"], outcome["e2"] = (("low", "high")[int(outcome[e])] for e in ("e1", "e2"))
-        return surplus, outcomes
+        return surplus * units.goods, outcomes
 
     def _work(self, cell: dict[str, float]) -> Iterator[tuple[float, dict[str, float]]]:
         if not cell["group"]:
@@ -87,7 +91,8 @@ class Contracts:
         ]
 
     def _make_solver(self, stage: int, row: int) -> highs.Solver:
-        model, table = self._pass.model, self._pass.table_for(stage)
+        model = self._units.model(self._pass.model)
+        table = self._pass.table_for(stage) / self._units.of_table(stage)
         if stage == 1 and self._method == "structured":
             return highs.Solver(separate_rewards(model, programs.Cells.of(model.W, table)))
         return highs.Solver(programs.stated(model, stage, table, row))

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from mwpy_apps.moralhazard.model import Floats, Model, plain
+from mwpy_apps.moralhazard.units import Units
 
 STAGES = 1, 2, 3, 4, 5
 NEEDS = {1: (), 2: (1,), 3: (1,), 4: (3,), 5: (2, 4)}
@@ -24,7 +25,24 @@ class StageSolver(Protocol):
     ) -> tuple[Floats, int]: ...
 
 
+class _InUnits:
+    def __init__(self, method: str, model: Model, stage: int, table: Floats) -> None:
+        units, self.table = Units.of(model), table
+        self._solver = _solver(method, units.model(model), stage, table / units.of_table(stage))
+        self._units = units.of_values(stage)
+
+    def solve_row(
+        self, row: int, start: int, should_stop: Callable[[], bool]
+    ) -> tuple[Floats, int]:
+        values, fallbacks = self._solver.solve_row(row, start, should_stop)
+        return values * self._units, fallbacks
+
+
 def stage_solver(method: str, model: Model, stage: int, table: Floats) -> StageSolver:
+    return _InUnits(method, model, stage, table)
+
+
+def _solver(method: str, model: Model, stage: int, table: Floats) -> StageSolver:
     # Imported here, since a master needs neither and `lp` does without numba.
     if method == "lp":
         from mwpy_apps.moralhazard.highs import StatedStage
@@ -67,7 +85,8 @@ class Pass:
             return np.array([value + (1 - mu) * difference, value - mu * difference, levels])
         relative, group = self.optima(2), self.optima(4)
         best = np.fmax(relative, group)
-        in_group = np.isnan(relative) | (group > relative + GROUP_MARGIN)
+        margin = GROUP_MARGIN * Units.of(self.model).goods
+        in_group = np.isnan(relative) | (group > relative + margin)
         return np.array([best, np.where(np.isnan(best), np.nan, in_group)])
 
     def tables(self) -> dict[str, Any]:

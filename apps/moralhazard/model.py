@@ -28,9 +28,11 @@ class Model:
     R: Floats  # Utility within a regime.
     M: Floats  # Agent 1's Pareto weight in a group.
     surplus_levels: int
+    units: tuple[float, ...] = 1.0, 1.0  # Of utility and of goods, in those of the configuration.
 
     def utility(self, consumption: Floats) -> Floats:
-        return consumption**self.gamma / self.gamma
+        utility, goods = self.units
+        return np.asarray((goods * consumption) ** self.gamma / self.gamma / utility)
 
     @property
     def pair_outputs(self) -> Floats:

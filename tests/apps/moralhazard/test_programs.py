@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-from mwpy_apps.moralhazard import configuration, highs, programs, simplex, structured
+from mwpy_apps.moralhazard import configuration, contract, highs, programs, simplex, structured
 from mwpy_apps.moralhazard.iteration import METHODS, STAGES, Pass
 from tests.apps.moralhazard.models import (
     REFERENCE,
@@ -209,3 +209,32 @@ def test_independent_agents_in_one_period_are_two_problems(method):
     alone = [[one_agent(found.model, chance, r) for r in found.model.R] for chance in chances]
     assert np.isfinite(stage2[..., 0]).sum() == 16
     assert_close(stage2[..., 0], np.add.outer(*alone))
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("scale", [1 / 3000, 200])
+def test_the_units_change_nothing(first, method, scale):
+    model, goods = SMALL.model, scale**2  # Utility is the square root of consumption.
+    changes = {name: getattr(model, name) * scale for name in ("effort_utility", "W", "V", "R")}
+    changes |= {name: getattr(model, name) * goods for name in ("kappa", "outputs", "C")}
+    data = small(**{name: np.array(value).tolist() for name, value in changes.items()})
+    del data["tolerance"]
+    found = configuration.parse(data)
+    assert 0.5e-3 < found.tolerance / min(goods, 1) < 2e-3
+    done = solve_pass(found.model, SMALL.initial_surplus * goods, method)
+    for name, unit in ("stage3_u1", scale), ("stage5", goods), ("group_probability", 1):
+        assert_close(done.tables()[name] / unit, first.tables()[name])
+    promise = np.array(contract.middle_promise(first))
+    surplus, outcomes = contract.Contracts(done, method).at(*promise * scale)
+    assert_close(surplus / goods, contract.Contracts(first, method).at(*promise)[0])
+    efforts = dict(zip(("low", "high"), model.effort_utility, strict=True))
+    kept = sum(
+        each["probability"]
+        * (
+            model.utility(each["c1"] / goods)
+            + efforts[each["e1"]]
+            + model.beta * each["w1"] / scale
+        )
+        for each in outcomes
+    )
+    assert_close(kept, promise[0])
