@@ -101,7 +101,7 @@ class Sweep(mwpy.Master):
         if outcome.status != "ok" and task.tries < self.given.retries:
             self._add(Row(task.number, task.values, task.tries + 1))
             return
-        rows.finish(task.number, outcome)
+        rows.finish(task.number, outcome._replace(files=self.job.files_of_a_row(task.values)))
         share = len(rows.done) / len(rows.values)
         if self.share_reached < self.given.stop_at - 1e-12 <= share < 1:
             self.stop(resumable=True)
@@ -160,14 +160,27 @@ class Sweep(mwpy.Master):
         failed = {number for number, succeeded in rows.done.items() if not succeeded}
         if is_refilled and rows.done:
             print("the rows ran with braces filled in otherwise, so all run again", file=sys.stderr)
-        rows.forget_outcomes(list(rows.done) if is_refilled else failed)
+        outdated = self._rows_with_changed_files() - failed
+        rows.forget_outcomes(list(rows.done) if is_refilled else failed | outdated)
         self._confirm_changes(earlier, reopening)
         self._renew_tasks(failed, keeps_any=earlier == job.packed)
-        counts = {"failed": len(failed), "new or changed": len(rows.values.keys() - known)}
+        counts = {
+            "failed": len(failed),
+            "new or changed": len(rows.values.keys() - known | outdated),
+        }
         counts |= {"no longer in the table": len(known - rows.values.keys())}
         if told := [f"{count:,} {what}" for what, count in counts.items() if count]:
             left = f"{len(rows.values) - len(rows.done):,} to run"
             print(f"rows of {self.given.table}: {', '.join(told)}; {left}", file=sys.stderr)
+
+    def _rows_with_changed_files(self) -> set[int]:
+        """One that is gone may only be out of this machine's sight."""
+        return {
+            number
+            for number, outcome in self.rows.outcomes().items()
+            for path, digest in (outcome.files or {}).items()
+            if self.job.digest_now(path) not in (digest, "")
+        }
 
     def _take_over_first_format(self, reopening: Reopening) -> None:
         """It stored only the rows' numbers."""

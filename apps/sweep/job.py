@@ -3,10 +3,12 @@
 import argparse
 import contextlib
 import hashlib
+import math
 import os
 import re
 import shutil
 import sys
+import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,7 +17,7 @@ from mwpy.flow import MpiProgram, Program, read_inputs
 from mwpy.flow.program import MAX_FILES_BYTES
 from mwpy_apps.sweep import table
 from mwpy_apps.sweep.languages import Text
-from mwpy_apps.sweep.placeholders import Complaint, Placeholders
+from mwpy_apps.sweep.placeholders import Complaint, Placeholders, fill
 
 _ABSOLUTE_PATH = re.compile(r"""(>\s*["']?)?(?<![\w.}/:])(/[^\s'"=;,|&<>(){}]+)""")
 _SYSTEM = "/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/", "/usr/lib", "/etc/", "/proc/", "/sys/"
@@ -43,6 +45,7 @@ class Job:
     ) -> None:
         """A word of the command that names a file here is an input too, unless it is an output."""
         self._given, self._command, self._is_written = given, command, is_written
+        self._began, self._digests = time.time(), dict[object, str]()
         paths = [Path(each) for each in given.template]
         self._templates = {_name_there(path): table.read_text(path) for path in paths}
         named = [Path(word) for word in command if os.path.isfile(word) and _is_local(Path(word))]
@@ -154,10 +157,9 @@ class Job:
         program = "" if "/" in self._command[0] else shutil.which(self._command[0])
         paths = [program or self._command[0] * os.path.isabs(self._command[0])]
         for word in self._command[1:]:
-            found = [("", word)] if word.startswith("/") else _ABSOLUTE_PATH.findall(word)
             paths += [
                 "" if is_redirection or _looks_written(Path(path)) else path
-                for is_redirection, path in found
+                for is_redirection, path in _paths_in(word)
             ]
         places = dict(enumerate(paths))
         # Any word may be the program that env, mpirun or a shell starts.
@@ -166,6 +168,27 @@ class Job:
                 places[-at] = shutil.which(word) or ""
         digests = {at: (path, self._digest(path)) for at, path in places.items() if path}
         return {at: each for at, each in digests.items() if each[1]}
+
+    def files_of_a_row(self, values: Sequence[str]) -> dict[str, str]:
+        """Those that its values name by absolute paths, with their digests.
+
+        One that has been written since this master began is an output.
+        """
+        by_name = dict(zip(self.packed["names"], values, strict=True))
+        words = [*values, *(fill(form, by_name) for form in self.packed["command"] if form[1:])]
+        paths = {path for word in words for _, path in _paths_in(word) if os.path.isfile(path)}
+        digests = {path: self.digest_now(path, before=self._began) for path in paths}
+        return {path: digest for path, digest in digests.items() if digest}
+
+    def digest_now(self, path: str, before: float = math.inf) -> str:
+        """Nothing if it is gone, or has changed since that time."""
+        with contextlib.suppress(OSError):
+            if (facts := os.stat(path)).st_mtime < before:
+                version = path, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns
+                if version not in self._digests:  # Many rows may name it.
+                    self._digests[version] = self._digest(path)
+                return self._digests[version]
+        return ""
 
     def _digest(self, name: str) -> str:
         """Nothing for what is installed, or is likely to be written."""
@@ -179,6 +202,11 @@ class Job:
                 with open(path, "rb") as file:
                     return hashlib.file_digest(file, "sha256").hexdigest() if facts.st_size else ""
         return ""
+
+
+def _paths_in(word: str) -> list[tuple[str, str]]:
+    """The absolute ones, each after the `>` that redirects to it, if any."""
+    return [("", word)] if os.path.isabs(word) else _ABSOLUTE_PATH.findall(word)
 
 
 def _is_program(path: Path) -> bool:

@@ -15,6 +15,7 @@ class Outcome(NamedTuple):
     stdout: str = ""
     stderr: str = ""
     figures: dict[str, str] | None = None  # Of the `--column` options that it ran with.
+    files: dict[str, str] | None = None  # The digests of those that its values name.
 
 
 class Rows:

@@ -219,3 +219,20 @@ def test_a_row_that_an_eviction_cut_short_runs_again(shell):
     shell.worker("--cores", 1)
     master.outcome()
     assert_outputs_match(["a"])
+
+
+@pytest.mark.parametrize("value, word", [("HERE/{}.txt", "{n}"), ("{}", "HERE/{n}.txt")])
+def test_a_row_runs_again_when_a_file_that_its_value_names_has_changed(value, word, tmp_path):
+    value, word = (text.replace("HERE", str(tmp_path)) for text in (value, word))
+    table = "".join(value.format(n) + "\n" for n in "abc")
+    for name in "a.txt", "b.txt", "c.txt":
+        write(name, "1")
+    script = 'basename $1 >>"$HERE/calls"; cat $1; case $1 in *c.txt) echo 0 >>$1;; esac'
+    write("model.sh", script)
+    sweep(f"n\n{table}", "--", "sh", "model.sh", word)
+    calls()
+    write("a.txt", "1")
+    write("b.txt", "2")
+    for ran in ["b.txt"], []:
+        resume(f"n\n{table}")
+        assert (calls(), column("stdout")) == (ran, ["1", "2", "1"])
