@@ -9,7 +9,6 @@ import ctypes
 import json
 import os
 import re
-import shutil
 import signal
 import socket
 import subprocess
@@ -22,12 +21,19 @@ HIDDEN_VARIABLE = "MWPY_HIDDEN"  # The variables that the launcher was not to se
 # In the scratch folder. STARTS and ENDINGS get an entry for each rank.
 WORK, STDIN, COMMAND, STARTS, ENDINGS = "work", "in", "command", "starts", "endings"
 LEFT_EARLY = "left-early"  # If a rank has exited with 0 before MPI_Finalize.
+COUNTS_ITS_RANKS = "--counts-its-ranks"  # An option, for a program that would see another MPI.
 _RANK_VARIABLES = "PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID"
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 # MPICH's code for a fatal error is large, and ends in the error's class.
 _LEAST_FATAL_CODE, _CLASS_MASK = 2**16, 0x7F
 _CLASSES_OF_A_LOSS = 15, 16, 101  # MPI_ERR_OTHER, MPI_ERR_INTERN and MPIX_ERR_PROC_FAILED.
 _DRAIN_SECONDS = 2.0
+_WAY_OUT = "name the right one in MWPY_MPIEXEC"
+_MPICH_UNDER_OPEN_MPI = (
+    f"the program is built with MPICH, and the launcher is Open MPI's; {_WAY_OUT}"
+)
+# Open MPI stops with the name of a component that it lacks.
+_NO_COMPONENT = f"mwpy: the program is built with Open MPI and the launcher is MPICH's; {_WAY_OUT}"
 
 
 class _PmiRelay:
@@ -120,23 +126,24 @@ def _die(*_: object) -> None:
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def _other_mpi(program: bytes, variables: dict[str, str]) -> str:
-    """Why the ranks would each run as rank 0 of 1, or nothing."""
-    if int(variables.get("OMPI_COMM_WORLD_SIZE", 1)) > 1:
-        built, launcher, library = "MPICH", "Open MPI", rb"libmpi(ch)?\.so\.12\b"
-    elif "HYDI_CONTROL_FD" in variables and int(variables.get("PMI_SIZE", 1)) > 1:
-        built, launcher, library = "Open MPI", "MPICH", rb"libmpi\.so\.[24]0\b"
-    else:
-        return ""
-    if not (ldd := shutil.which("ldd", path=os.defpath)):
-        return ""
-    needed = subprocess.run([ldd, program], capture_output=True, env=variables).stdout
-    if not re.search(library, needed) or (built == "MPICH" and b"libpmix" in needed):
-        return ""
-    return (
-        f"{os.fsdecode(os.path.basename(program))} is built with {built}, and the launcher is "
-        f"{launcher}'s; name the right one in MWPY_MPIEXEC"
-    )
+def _stop_another_mpi(variables: dict[str, str], scratch: Path, name: str) -> None:
+    """Under the other MPI's launcher each rank would run by itself, as rank 0 of 1."""
+    if "HYDI_CONTROL_FD" in variables and int(variables.get("PMI_SIZE", 1)) > 1:
+        # Without a daemon, which may lose the message.
+        variables |= {"OMPI_MCA_pml": _NO_COMPONENT, "OMPI_MCA_ess_singleton_isolated": "1"}
+    elif int(variables.get("OMPI_COMM_WORLD_SIZE", 1)) > 1:
+        main, (ours, ranks) = threading.get_ident(), socket.socketpair()
+        ranks.set_inheritable(True)
+        variables |= {"PMI_FD": str(ranks.detach()), "PMI_RANK": "0", "PMI_SIZE": "1"}
+
+        def listen() -> None:
+            if ours.recv(1):
+                print(f"mwpy: {_MPICH_UNDER_OPEN_MPI}", file=sys.stderr, flush=True)
+                _record(scratch, name, 1)
+                _wait_until_output_is_read()
+                signal.pthread_kill(main, signal.SIGTERM)
+
+        threading.Thread(target=listen, daemon=True).start()
 
 
 def _guard(scratch: Path) -> int:
@@ -151,11 +158,9 @@ def _guard(scratch: Path) -> int:
     variables = json.loads(os.environ.pop(HIDDEN_VARIABLE)) | os.environ | {"PWD": str(folder)}
     pid, name = os.getpid(), os.urandom(8).hex()
     (scratch / STARTS / name).mkdir()
-    if is_first and (fault := _other_mpi(command[0], variables)):
-        print(f"mwpy: {fault}", file=sys.stderr, flush=True)
-        _record(scratch, name, 1)
-        return 1
     relay = _PmiRelay(scratch, name, variables) if "PMI_FD" in variables else None
+    if COUNTS_ITS_RANKS not in sys.argv:
+        _stop_another_mpi(variables, scratch, name)
     with open(scratch / STDIN if is_first else os.devnull, "rb") as source:
         rank = subprocess.Popen(
             command,

@@ -100,6 +100,7 @@ class MpiProgram(Program):
         # A remembered call depends on this command, which only the guards start.
         sys.audit("mwpy.program", program, command, scratch.folder, given)
         guard = [sys.executable, "-I", "-S", rank_guard.__file__, str(top)]
+        guard += [rank_guard.COUNTS_ITS_RANKS] * self._is_python
         nodes = _spread.get().nodes
         variables = mpi_launch.launch_environment(given, launcher[0], self.ranks, nodes, top)
         return [*launcher, "-n", str(self.ranks), *guard], variables

@@ -121,8 +121,10 @@ def test_what_a_rank_leaves_running_ends_with_it(ring):
 def test_a_program_of_another_mpi_than_the_launcher_fails(built, tmp_path):
     (other,) = set(mpi.KINDS) - {built[0]}
     variables = {"MWPY_MPIEXEC": mpi.launcher_of(other)}
-    ran = MpiProgram([built[1], tmp_path, "-"], ranks=2, env=variables).run()
-    assert ran.returncode == 1 and "name the right one in MWPY_MPIEXEC" in ran.stderr
+    for wrapper in [], ["sh", "-c", '"$@"; exit $?', "sh"]:
+        ran = MpiProgram([*wrapper, built[1], tmp_path, "-"], ranks=2, env=variables).run()
+        assert ran.returncode == 1 and "name the right one in MWPY_MPIEXEC" in ran.stderr
+    assert not mpi.started_ranks(tmp_path)
 
 
 @pytest.mark.slow
