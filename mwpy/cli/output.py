@@ -20,7 +20,7 @@ def run_and_print(start: Callable[[], Outcome], *, in_json: bool) -> int:
         with summary_last():
             outcome = start()
             sys.set_int_max_str_digits(0)
-            _write(_result_lines(as_json(outcome.result)), sys.stdout)
+            write_lines(_result_lines(as_json(outcome.result)), sys.stdout)
         return _EXIT_CODES[outcome.status]
     with output_for_json_alone() as output:
         try:
@@ -37,9 +37,9 @@ def run_and_print(start: Callable[[], Outcome], *, in_json: bool) -> int:
             whole = {"status": "stopped", "result": None, "stats": {}, "error": "interrupted"}
             if isinstance(error, Exception):
                 whole |= {"status": "failed", "error": user_traceback(error)}
-            _write([json.dumps(whole)], output)
+            write_lines([json.dumps(whole)], output)
             raise
-        _write([text], output)
+        write_lines([text], output)
     return _EXIT_CODES[outcome.status]
 
 
@@ -60,7 +60,7 @@ def _result_lines(result: Any) -> Iterator[str]:
         yield f"{name}: {value if isinstance(value, str) else json.dumps(value)}"
 
 
-def _write(lines: Iterable[str], output: TextIO) -> None:
+def write_lines(lines: Iterable[str], output: TextIO) -> None:
     encoding = output.encoding or "utf-8"
     try:
         for line in lines:

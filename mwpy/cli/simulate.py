@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from mwpy.cli.output import write_lines
 from mwpy.cli.parser import add_options, command_parser
 from mwpy.common.printing import say
 from mwpy.errors import UsageError
@@ -92,7 +93,7 @@ def _check(seeds: range, *, verbose: bool, in_json: bool) -> int:
     failed = []
     with _progress_bar(hidden=verbose) as show:
         for done, seed in enumerate(seeds, 1):
-            verdict = run_trial(seed, (say if in_json else print) if verbose else None)
+            verdict = run_trial(seed, (say if in_json else _print) if verbose else None)
             if verdict.failure:
                 failed.append(seed)
                 in_full = len(failed) <= _FAILURES_SHOWN
@@ -101,7 +102,7 @@ def _check(seeds: range, *, verbose: bool, in_json: bool) -> int:
     if in_json:
         print(json.dumps({"seeds": len(seeds), "failed": failed}))
     else:
-        print(f"{len(seeds) - len(failed):,} of {len(seeds):,} seeds kept every promise")
+        _print(f"{len(seeds) - len(failed):,} of {len(seeds):,} seeds kept every promise")
     return 1 if failed else 0
 
 
@@ -124,3 +125,8 @@ def _describe(figures: dict[str, Any]) -> str:
         rows["tasks given up"] = f"{figures['tasks_failed']:,}, as their machines kept vanishing"
     heading = f"In the last half of {scenario['duration']:,.10g} virtual seconds:"
     return "\n".join([heading, *(f"  {name:<19}{value}" for name, value in rows.items())])
+
+
+def _print(line: str) -> None:
+    """A closed pipe must not pass for a fault of the trial."""
+    write_lines([line], sys.stdout)

@@ -36,6 +36,13 @@ def test_odd_text_and_a_closed_pipe_are_no_errors():
         assert (process.stderr.read(), process.wait()) == (b"", 0)
 
 
+def test_a_replay_into_a_closed_pipe_is_no_failed_trial():
+    command = [sys.executable, "-m", "mwpy", "simulate", "--replay", "4711"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
 @pytest.mark.parametrize("kind", [Answer, types.SimpleNamespace])
 def test_no_kind_of_result_claims_a_proof_after_a_task_was_given_up(kind):
     assert without_proof(kind(status="optimal")) == kind(status="feasible")

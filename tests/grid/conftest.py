@@ -36,9 +36,10 @@ def root():
 def python(root):
     """An interpreter with mwpy installed from this checkout. Its packages are kept in build/."""
     packages, source = REPOSITORY / "build" / "grid-venv", root / "source"
-    names = "pyproject.toml", "README.md", "LICENSE", "mwpy", "apps"
-    source.mkdir()
-    call("cp", "-r", *(REPOSITORY / name for name in names), source)
+    for name in "mwpy", "apps":  # Other tests may be writing bytecode there.
+        shutil.copytree(REPOSITORY / name, source / name, ignore=lambda *_: ["__pycache__"])
+    for name in "pyproject.toml", "README.md", "LICENSE":
+        shutil.copy(REPOSITORY / name, source)
     if not packages.exists():
         call(SYSTEM_PYTHON, "-m", "venv", packages)
     call(
