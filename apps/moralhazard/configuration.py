@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mwpy_apps.moralhazard.model import Floats, Model, plain
-from mwpy_apps.moralhazard.units import Units
+from mwpy_apps.moralhazard.units import unit_of_differences
 
 FORMAT = 1
 MAX_BYTES = 16 * 2**20
@@ -107,7 +107,7 @@ def parse(data: Any) -> Configuration:
     with np.errstate(over="ignore"):
         _check_size(model.utility(model.C), "parameters.gamma: the utility of grids.C")
         surplus = _initial_surplus(data.get("initial_surplus"), model)
-    usual = 1e-3 * min(Units.of(model).goods, 1)
+    usual = 1e-3 * min(unit_of_differences(model), 1)
     tolerance = _number(data.get("tolerance", usual), "tolerance")
     if tolerance <= 0:
         raise _wrong("tolerance", "above 0", tolerance)

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from mwpy_apps.moralhazard.model import Floats, Model, plain
-from mwpy_apps.moralhazard.units import Units
+from mwpy_apps.moralhazard.units import Units, unit_of_differences
 
 STAGES = 1, 2, 3, 4, 5
 NEEDS = {1: (), 2: (1,), 3: (1,), 4: (3,), 5: (2, 4)}
@@ -85,7 +85,7 @@ class Pass:
             return np.array([value + (1 - mu) * difference, value - mu * difference, levels])
         relative, group = self.optima(2), self.optima(4)
         best = np.fmax(relative, group)
-        margin = GROUP_MARGIN * Units.of(self.model).goods
+        margin = GROUP_MARGIN * unit_of_differences(self.model)
         in_group = np.isnan(relative) | (group > relative + margin)
         return np.array([best, np.where(np.isnan(best), np.nan, in_group)])
 

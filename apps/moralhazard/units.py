@@ -40,6 +40,11 @@ class Units(NamedTuple):
         return self.utility if name[0] in "rvw" else self.goods if name[0] in "sqc" else 1.0
 
 
+def unit_of_differences(model: Model) -> float:
+    """Of goods. A large constant in the outputs does not make their differences matter less."""
+    return _unit(np.array([np.ptp(model.outputs), np.ptp(model.C)]), 2)
+
+
 def _unit(numbers: Floats, usual: float) -> float:
     size = np.abs(numbers).max()
     if size == 0 or _LEAST <= size <= _MOST:

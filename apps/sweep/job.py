@@ -3,12 +3,10 @@
 import argparse
 import contextlib
 import hashlib
-import math
 import os
 import re
 import shutil
 import sys
-import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -23,7 +21,7 @@ _ABSOLUTE_PATH = re.compile(r"""(>\s*["']?)?(?<![\w.}/:])(/[^\s'"=;,|&<>(){}]+)"
 _SYSTEM = "/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/", "/usr/lib", "/etc/", "/proc/", "/sys/"
 _OUTPUT = re.compile(r"(?i)(?<![a-z])(out|output|log|results?)(?![a-z])")
 _SCRIPT = re.compile(r"(?i).*\.((ba|z|c)?sh|py|r|pl|rb|jl|m|js|lua|tcl|awk|sed|jar|exe)")
-_LARGE_BYTES = 2**28
+_LARGE_BYTES, _NEAR = 2**28, 512
 
 
 def texts_of(
@@ -45,7 +43,7 @@ class Job:
     ) -> None:
         """A word of the command that names a file here is an input too, unless it is an output."""
         self._given, self._command, self._is_written = given, command, is_written
-        self._began, self._digests = time.time(), dict[object, str]()
+        self._digests: dict[object, str] = {}
         paths = [Path(each) for each in given.template]
         self._templates = {_name_there(path): table.read_text(path) for path in paths}
         named = [Path(word) for word in command if os.path.isfile(word) and _is_local(Path(word))]
@@ -156,11 +154,7 @@ class Job:
         """
         program = "" if "/" in self._command[0] else shutil.which(self._command[0])
         paths = [program or self._command[0] * os.path.isabs(self._command[0])]
-        for word in self._command[1:]:
-            paths += [
-                "" if is_redirection or _looks_written(Path(path)) else path
-                for is_redirection, path in _paths_in(word)
-            ]
+        paths += [path for word in self._command[1:] for path in _read_in(word)]
         places = dict(enumerate(paths))
         # Any word may be the program that env, mpirun or a shell starts.
         for at, word in enumerate(re.findall(r"""[^\s'"`;|&<>()]+""", " ".join(self._command))):
@@ -170,24 +164,23 @@ class Job:
         return {at: each for at, each in digests.items() if each[1]}
 
     def files_of_a_row(self, values: Sequence[str]) -> dict[str, str]:
-        """Those that its values name by absolute paths, with their digests.
-
-        One that has been written since this master began is an output.
-        """
+        """Those that its values name by absolute paths, alone or in a text, with their digests."""
         by_name = dict(zip(self.packed["names"], values, strict=True))
-        words = [*values, *(fill(form, by_name) for form in self.packed["command"] if form[1:])]
-        paths = {path for word in words for _, path in _paths_in(word) if os.path.isfile(path)}
-        digests = {path: self.digest_now(path, before=self._began) for path in paths}
+        forms = [*self.packed["command"], *self.packed["templates"].values()]
+        texts = [fill(list(map(_ends, form)), by_name) for form in forms if form[1:]]
+        paths = [value for value in values if os.path.isabs(value)]
+        paths += [path for text in texts for path in _read_in(text)]
+        digests = {path: self.digest_now(path) for path in paths if path}
         return {path: digest for path, digest in digests.items() if digest}
 
-    def digest_now(self, path: str, before: float = math.inf) -> str:
-        """Nothing if it is gone, or has changed since that time."""
-        with contextlib.suppress(OSError):
-            if (facts := os.stat(path)).st_mtime < before:
-                version = path, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns
-                if version not in self._digests:  # Many rows may name it.
-                    self._digests[version] = self._digest(path)
-                return self._digests[version]
+    def digest_now(self, path: str) -> str:
+        """Nothing if it is gone."""
+        with contextlib.suppress(OSError, ValueError):
+            facts = os.stat(path)
+            version = path, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns
+            if version not in self._digests:  # Many rows may name it.
+                self._digests[version] = self._digest(path)
+            return self._digests[version]
         return ""
 
     def _digest(self, name: str) -> str:
@@ -204,9 +197,16 @@ class Job:
         return ""
 
 
-def _paths_in(word: str) -> list[tuple[str, str]]:
-    """The absolute ones, each after the `>` that redirects to it, if any."""
-    return [("", word)] if os.path.isabs(word) else _ABSOLUTE_PATH.findall(word)
+def _read_in(text: str) -> list[str]:
+    """Its absolute paths, with an empty one for each that looks like an output."""
+    is_path = text.startswith("/") and "\n" not in text
+    found = [("", text)] if is_path else _ABSOLUTE_PATH.findall(text)
+    return ["" if redirects or _looks_written(Path(path)) else path for redirects, path in found]
+
+
+def _ends(text: str) -> str:
+    """Only what is near a placeholder can be in one path with it."""
+    return f"{text[:_NEAR]}\n{text[-_NEAR:]}" if len(text) > 2 * _NEAR else text
 
 
 def _is_program(path: Path) -> bool:

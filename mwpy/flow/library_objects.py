@@ -5,9 +5,10 @@ import functools
 import os
 import sys
 import threading
+from types import MethodType
 from typing import Any
 
-from mwpy.flow import unpacking
+from mwpy.flow import ownership, unpacking
 from mwpy.shipping.annotations import is_forward_reference
 
 
@@ -31,6 +32,19 @@ def reduce_library_object(item: Any) -> Any:
         file = str(whole.filename), whole.offset, whole.nbytes
         return unpacking.mapped_file, (file, item.shape, item.dtype, offset, item.strides)
     return NotImplemented
+
+
+def reduce_by_package_name(item: Any) -> Any:
+    """For a class, function or method that a library makes as it is imported, as mpmath does.
+
+    A copy would take along the object that made it.
+    """
+    maker = type(item.__self__) if type(item) is MethodType else item
+    top = str(maker.__module__).partition(".")[0]
+    if top in sys.stdlib_module_names or ownership.is_users(top) or ownership.home_of(item):
+        return None
+    fields = list(getattr(sys.modules.get(top), "__dict__", {}).items())
+    return next(((unpacking.named, (top, name)) for name, each in fields if each is item), None)
 
 
 def is_mapped_file(item: Any) -> bool:

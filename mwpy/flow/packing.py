@@ -15,13 +15,18 @@ import weakref
 from collections import defaultdict
 from collections.abc import Mapping
 from concurrent.futures import Future
-from types import CellType, CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import cloudpickle
 
 from mwpy.flow import generators, ownership, unpacking
-from mwpy.flow.library_objects import is_dispatcher, is_mapped_file, reduce_library_object
+from mwpy.flow.library_objects import (
+    is_dispatcher,
+    is_mapped_file,
+    reduce_by_package_name,
+    reduce_library_object,
+)
 from mwpy.flow.parts import Buffers, Packed, Shared
 from mwpy.flow.unpacking import ClassKey, ScopeKey
 from mwpy.flow.watch import ABSENT, LOCKS, Watch, content_of, wrapped_function
@@ -106,6 +111,9 @@ class Packer(cloudpickle.Pickler):  # type: ignore[misc]
         if generators.is_generator(item):
             self._generators[id(item)] = item
             return unpacking.call_input, (id(item),)
+        if kind is MethodType and (reduced := reduce_by_package_name(item)):
+            add_root(self.roots, "module", sys.modules[reduced[1][0]])
+            return reduced
         return (callable(item) and self._reduce_wrapper(item)) or reduce_library_object(item)
 
     def _reduce_function(self, function: FunctionType) -> Any:
@@ -130,6 +138,8 @@ class Packer(cloudpickle.Pickler):  # type: ignore[misc]
         if wrapped_function(function):  # Its name would lead to what a worker's import has made.
             reduced = self._dynamic_function_reduce(function)
         else:
+            if by_name := reduce_by_package_name(function):
+                return by_name
             reduced = super().reducer_override(function)
         if reduced is not NotImplemented and function.__closure__:
             # cloudpickle reads the cells from the state, in which ours would be empty.
@@ -166,7 +176,7 @@ class Packer(cloudpickle.Pickler):  # type: ignore[misc]
         add_root(self.roots, "class", kind)
         if ownership.is_users_class(kind):
             return unpacking.user_class, class_key(kind)
-        return super().reducer_override(kind)
+        return reduce_by_package_name(kind) or super().reducer_override(kind)
 
     def _reduce_module(self, module: ModuleType) -> Any:
         add_root(self.roots, "module", module)

@@ -216,9 +216,9 @@ class Namespaces:
                 places[owner].remove(name)
         for owner, name in layout.absent:
             places[owner].put(name, ABSENT)
-        for owner, name, kind, is_used in layout.unsent:
-            if is_used or type(places[owner].variables.get(name, ABSENT)).__name__ != kind:
-                places[owner].put(name, ValueNotSent(name, kind, is_used))
+        for owner, name, kind, is_changed in layout.unsent:
+            if is_changed or type(places[owner].variables.get(name, ABSENT)).__name__ != kind:
+                places[owner].put(name, ValueNotSent(name, kind, is_changed))
         return places
 
     def _load_constants(self, loaded: Loaded, constants: list[tuple[_Place, Any]]) -> None:

@@ -1,4 +1,4 @@
-"""The script's own statements, for the changes that it makes where no pickle can show them."""
+"""The script's statements that have run, and what their names stand for."""
 
 import ast
 import contextlib
@@ -6,10 +6,10 @@ import functools
 import inspect
 import linecache
 import sys
-import traceback
+import threading
 import warnings
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from mwpy.flow.watch import ABSENT
 
 _DEFINITIONS = ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda
 _LOOPS = ast.For, ast.While, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
+_is_users = functools.lru_cache(2**14)(ownership.is_users)
 
 
 class Text(NamedTuple):
@@ -28,28 +29,47 @@ class Text(NamedTuple):
     last_line: int = sys.maxsize  # That has run.
 
 
-def running_frames() -> list[FrameType]:
-    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
-    return [frame for frame in frames if ownership.is_users(frame.f_globals.get("__name__"))]
+Step = tuple[ast.AST, Mapping[str, Any]]
+"""A node, and what its names stand for."""
 
 
-def script_texts() -> list[Text]:
-    """The functions that this thread is within, the script, and a notebook's earlier cells."""
-    frames, main = running_frames(), vars(sys.modules["__main__"])
+def position() -> object:
+    """`texts_run` gives the same while this does. Each cell of a notebook adds a variable."""
+    places = [(id(frame.f_code), frame.f_lasti) for frame in _running_frames()]
+    return len(sys.modules), len(vars(sys.modules["__main__"])), *places
+
+
+def texts_run(skipped_modules: Collection[str]) -> list[Text]:
+    """The functions that are running, the user's modules, and a notebook's earlier cells."""
+    frames, main = _running_frames(), vars(sys.modules["__main__"])
     texts = [
         Text(tree, ChainMap(dict(frame.f_locals), frame.f_globals), frame.f_lineno)
         for frame in frames
         if (tree := tree_of(frame.f_code))
     ]
+    unfinished = {id(frame.f_globals) for frame in frames if frame.f_code.co_name == "<module>"}
+    for name, module in list(sys.modules.items()):
+        if name not in skipped_modules and _is_users(name):
+            scope = getattr(module, "__dict__", {})
+            if id(scope) not in unfinished and isinstance(file := scope.get("__file__"), str):
+                texts.append(Text(_tree_of_file(file), scope))
     if "get_ipython" in main:
         texts += [Text(_parsed(cell), main) for cell in main.get("In", [])[:-1]]
-    elif not any(frame.f_locals is main for frame in frames):  # Another thread is running it.
-        texts += module_texts([main])
     return texts
 
 
-def module_texts(scopes: list[dict[str, Any]]) -> list[Text]:
-    return [Text(_tree_of_file(scope.get("__file__") or ""), scope) for scope in scopes]
+def _running_frames() -> list[FrameType]:
+    """Of the user's code, in this thread and in the main one."""
+    frames, main = [], threading.main_thread().ident
+    starts: list[FrameType | None] = [sys._getframe()]
+    if main is not None and main != threading.get_ident():
+        starts.append(sys._current_frames().get(main))
+    for frame in starts:
+        while frame is not None:
+            if _is_users(str(frame.f_globals.get("__name__", "__main__"))):
+                frames.append(frame)
+            frame = frame.f_back
+    return frames
 
 
 def tree_of(code: CodeType) -> ast.AST | None:
@@ -86,7 +106,11 @@ def value_of(node: ast.AST, scope: Mapping[str, Any]) -> Any:
         is_method = type(found) is FunctionType and found is inspect.getattr_static(
             type(holder), node.attr, None
         )
-        return MethodType(found, holder) if is_method else getattr(found, "__func__", found)
+        if type(found) in (staticmethod, classmethod):
+            return (
+                MethodType(found.__func__, holder) if type(found) is classmethod else found.__func__
+            )
+        return MethodType(found, holder) if is_method else found
     if type(holder) in (dict, list, tuple) and isinstance(node.slice, ast.Constant):
         with contextlib.suppress(LookupError, TypeError):
             return holder[node.slice.value]
@@ -96,7 +120,9 @@ def value_of(node: ast.AST, scope: Mapping[str, Any]) -> Any:
 def called_text(call: ast.Call, scope: Mapping[str, Any]) -> tuple[CodeType, Text] | None:
     """If it calls a function of the user's: that, with the arguments that can be told."""
     function, values = value_of(call.func, scope), [value_of(each, scope) for each in call.args]
-    if type(function) is MethodType:
+    if issubclass(type(function), type):
+        function, values = inspect.getattr_static(function, "__init__"), [ABSENT, *values]
+    elif type(function) is MethodType:
         values.insert(0, function.__self__)
         function = function.__func__
     if type(function) is FunctionType:

@@ -9,16 +9,16 @@ import importlib
 import re
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from types import ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from mwpy.flow import ownership
 from mwpy.flow.reach import library_name_of
-from mwpy.flow.script_run import Step
-from mwpy.flow.script_text import value_of
+from mwpy.flow.script_text import Step, value_of
 from mwpy.flow.watch import PLAIN
 
 _DECIMAL = "prec", "rounding", "Emin", "Emax", "capitals", "clamp", "traps"
+_NAMED = type, FunctionType, BuiltinFunctionType
 _OF_A_MACHINE = re.compile("thread|device|seed|state", re.IGNORECASE)
 
 
@@ -30,14 +30,17 @@ class Setting(NamedTuple):
 
 
 # These change what arithmetic gives, and are also set by context managers and by other libraries.
-STANDING = {Setting("decimal", (), "context"), Setting("numpy", (), "err")}
+STANDING = {
+    Setting("decimal", (), "context"),
+    Setting("numpy", (), "err"),
+    Setting("mpmath", ("mp",), "attribute", ("prec",)),
+}
 
 
 def made_in(steps: Iterable[Step], libraries: Collection[str]) -> set[Setting]:
     """As by `mp.dps = 50`, `rcParams["x"] = 1`, `set_config(...)` or `config.update("x", 1)`."""
-    tops = {name.partition(".")[0] for name in libraries} & sys.modules.keys()
-    found = {each for each in STANDING if each.module in tops}
-    tops -= sys.stdlib_module_names
+    found = {each for each in STANDING if each.module in libraries}
+    tops = set(libraries) - sys.stdlib_module_names
     places = {
         id(value): [top, name]
         for top in tops
@@ -85,12 +88,17 @@ def _ways_of(node: ast.AST) -> Iterator[tuple[ast.AST, str, tuple[Any, ...]]]:
         function = node.func
         name = function.attr if isinstance(function, ast.Attribute) else function.id
         holder = function.value if isinstance(function, ast.Attribute) else function
-        keys = [each.value for each in node.args[:1] if isinstance(each, ast.Constant)]
-        key = tuple(keys) if len(node.args) == 2 else ()
+        keys = _constants(node.args[:-1:2])
         if name.startswith("set_"):
-            yield holder, name.removeprefix("set"), key
-        elif name == "update" and key:
-            yield holder, "update", key
+            yield from ((holder, name.removeprefix("set"), key) for key in keys or [()])
+        elif name == "update":
+            yield from ((holder, "update", key) for key in keys)
+            items = [key for each in node.args if isinstance(each, ast.Dict) for key in each.keys]
+            yield from ((holder, "item", key) for key in _constants(items))
+
+
+def _constants(nodes: Iterable[ast.AST | None]) -> list[tuple[Any, ...]]:
+    return [(each.value,) for each in nodes if isinstance(each, ast.Constant)]
 
 
 def _place_of(
@@ -98,7 +106,7 @@ def _place_of(
 ) -> list[str] | None:
     """A library's module, and the attributes after it. A function stands for its module."""
     value = value_of(node, scope)
-    if isinstance(value, ModuleType):
+    if issubclass(type(value), ModuleType):
         return None if ownership.is_users(value.__name__) else [value.__name__]
     if isinstance(node, ast.Attribute) and (before := _place_of(node.value, scope, places)):
         return [*before, node.attr]
@@ -106,7 +114,7 @@ def _place_of(
         return places[id(value)]
     if name := library_name_of(value):
         return list(name)
-    home = ownership.home_of(value) if callable(value) else None
+    home = ownership.home_of(value) if issubclass(type(value), _NAMED) else None
     if home is None or ownership.is_users(home.__name__):
         return None
     return [home.__name__, value.__name__] if isinstance(value, type) else [home.__name__]

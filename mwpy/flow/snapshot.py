@@ -9,10 +9,9 @@ import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Collection
 from pathlib import Path
-from types import CodeType
 from typing import Any, NamedTuple
 
-from mwpy.flow import ownership, script_run, settings, unsent
+from mwpy.flow import ownership, unsent
 from mwpy.flow.aliases import Memo
 from mwpy.flow.contents import Contents
 from mwpy.flow.fingerprint import fingerprint, fingerprint_of_reach
@@ -20,6 +19,7 @@ from mwpy.flow.module_sources import ModuleText
 from mwpy.flow.packing import Assignment, Roots, VariablePacker, add_root
 from mwpy.flow.parts import Buffers, Fingerprint, Packed
 from mwpy.flow.reach import READS_ARGUMENTS, LibraryName, Owner, Reach, Variable
+from mwpy.flow.script_changes import ScriptChanges
 from mwpy.flow.surroundings import Sent, Surroundings
 from mwpy.flow.unpacking import ClassKey
 from mwpy.flow.watch import PLAIN, wrapped_function
@@ -43,7 +43,9 @@ class Layout(NamedTuple):
     constants: list[tuple[Owner, Any]]
     mutables: list[tuple[Owner, Any]]
     absent: list[tuple[Owner, str]]
-    unsent: list[tuple[Owner, Any, str, bool]]  # Its type's name, and whether the script used it.
+    unsent: list[
+        tuple[Owner, Any, str, bool]
+    ]  # Its type's name, and whether the script changed it.
     versions: dict[Any, bytes]  # Of all that is behind a cache, or behind a module not yet loaded.
     uses_earlier_reads: bool
     keeps_what_it_reads: bool  # In a cache or a module, which must be emptied if a file changes.
@@ -115,7 +117,13 @@ class Homes(NamedTuple):
 class Snapshot:
     """What a call's task carries, besides its function and arguments."""
 
-    def __init__(self, variables: Variables, surroundings: Surroundings, packed: Packed) -> None:
+    def __init__(
+        self,
+        variables: Variables,
+        surroundings: Surroundings,
+        script: ScriptChanges,
+        packed: Packed,
+    ) -> None:
         self.reach, self.surroundings, self.packed = variables.reach, surroundings, packed
         self.texts, self.homes = variables.texts, Homes(self.reach.classes, {})
         for kind in self.reach.classes.values():
@@ -129,13 +137,10 @@ class Snapshot:
         )
         self.moment: Callable[[], object] = lambda: None
         self.variables = variables
-        self.extent: object = None  # The script's, and its position, where those matter.
-        self.position: object = None
+        self._script, self._changes = script, script.now()
 
     def holds(self) -> bool:
-        if self.extent is not None and self.extent != script_run.extent():
-            return False
-        if self.position is not None and self.position != script_run.position():
+        if self._script.now() != self._changes:
             return False
         return self.surroundings.holds() and self.variables.hold()
 
@@ -149,7 +154,7 @@ class Snapshots:
         self._start = Surroundings()
         self._known: OrderedDict[frozenset[Any], Snapshot] = OrderedDict()
         self._behind: OrderedDict[frozenset[Any], Variables] = OrderedDict()
-        self._settings = functools.lru_cache(_KEPT)(_settings_made)
+        self._scripts: OrderedDict[object, ScriptChanges] = OrderedDict()
 
     def take(self, roots: Roots, moment: object = None) -> Snapshot:
         """Nothing is taken to change between two uses of one `moment`."""
@@ -171,13 +176,9 @@ class Snapshots:
             add_modules_named(roots, {*variables.reach.names.strings, *values})
             variables = Variables(roots, self._buffers)
         reach = variables.reach
-        codes, names = frozenset(reach.codes), frozenset(reach.names.every)
-        named = {each.value.module for each in reach.constants if type(each.value) is LibraryName}
-        libraries, extent = frozenset(reach.libraries | named), script_run.extent()
-        running = [code for code, _ in script_run.position()]
-        surroundings = Surroundings(self._settings(codes, names, libraries, extent, *running))
-        stateful = self._left_to_imports(reach)
-        used = unsent.used_in(script_run.steps(codes, names), stateful) if stateful else set()
+        script = self._script_changes(variables)
+        followed, changed = script.now()
+        surroundings = Surroundings(followed)
         found = variables.fingerprint if self._fingerprints else Fingerprint(b"")
         versions = self._versions(variables)
         around = (
@@ -194,7 +195,7 @@ class Snapshots:
             [each[:2] for each in variables.mutables],
             reach.absent,
             [
-                (owner, name, type(value).__name__, id(value) in used)
+                (owner, name, type(value).__name__, id(value) in changed)
                 for owner, name, value in reach.unsent
             ],
             versions,
@@ -218,10 +219,7 @@ class Snapshots:
         packed = Packed(pickle.dumps((layout, [part.digest for part in parts])), parts)
         packed.published = False
         packed.generators = {**reach.generators, **self.initializer.generators}
-        snapshot = Snapshot(variables, surroundings, packed)
-        if any(name.partition(".")[0] not in sys.stdlib_module_names for name in libraries):
-            snapshot.extent = extent
-        snapshot.position = script_run.position() if len(used) < len(stateful) else None
+        snapshot = Snapshot(variables, surroundings, script, packed)
         if self._fingerprints:
             folder = os.path.relpath(surroundings.folder, self._start.folder)
             given = found.digest, self.initializer.fingerprint.digest, surroundings.settings, folder
@@ -229,12 +227,21 @@ class Snapshots:
             snapshot.fingerprint = Fingerprint(fingerprint(given).digest, paths)
         return snapshot
 
-    def _left_to_imports(self, reach: Reach) -> dict[int, Any]:
-        """The values that a worker makes for itself, and that the script could have changed."""
-        found = [each for each in reach.unsent if unsent.has_state(each.value)]
-        set_up = self._variables_behind({**self.initializer.roots}).reach.unsent if found else []
-        ids = {id(each.value) for each in set_up}
-        return {id(each.value): each.value for each in found if id(each.value) not in ids}
+    def _script_changes(self, variables: Variables) -> ScriptChanges:
+        """A changed variable makes a new snapshot, for which the text need not be read again."""
+        reach = variables.reach
+        objects = {id(value): value for *_, value in reach.unsent if unsent.has_state(value)}
+        if objects:
+            for each in self._variables_behind({**self.initializer.roots}).reach.unsent:
+                objects.pop(id(each.value), None)
+        named = {each.value.module for each in reach.constants if type(each.value) is LibraryName}
+        codes, names, libraries = reach.codes, reach.names.every, reach.libraries | named
+        key = tuple(map(frozenset, [codes, names, libraries, variables.texts, objects]))
+        if key not in self._scripts:
+            self._scripts[key] = ScriptChanges(codes, names, libraries, {*variables.texts}, objects)
+            if len(self._scripts) > _KEPT:
+                self._scripts.popitem(last=False)
+        return self._scripts[key]
 
     def _versions(self, variables: Variables) -> dict[Any, bytes]:
         """A worker keeps a cache, compiled code or a module while what is behind it is the same."""
@@ -265,12 +272,6 @@ def add_modules_named(roots: Roots, words: Collection[Any]) -> None:
     for name, module in list(sys.modules.items()):
         if (name in words or name.rpartition(".")[2] in words) and ownership.is_users(name):
             add_root(roots, "module", module)
-
-
-def _settings_made(
-    codes: Collection[CodeType], names: Collection[str], libraries: Collection[str], *_when: object
-) -> set[settings.Setting]:
-    return settings.made_in(script_run.steps(codes, names, whole=True), libraries)
 
 
 def _pack(buffers: Buffers, value: Any) -> Packed:

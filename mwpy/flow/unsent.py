@@ -2,51 +2,79 @@
 
 import ast
 import io
-from collections.abc import Iterable, Mapping
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextvars import ContextVar
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NoReturn
 
 from mwpy.flow import ownership
-from mwpy.flow.script_run import Step
-from mwpy.flow.script_text import value_of
+from mwpy.flow.script_text import Step, value_of
 from mwpy.flow.watch import PLAIN
 
+_NAMES = ast.Name, ast.Attribute, ast.Subscript
 _CODE = type, FunctionType, ModuleType
-# Their objects coordinate a process, or lead to something outside it.
-_WITHOUT_DATA = {"_thread", "threading", "queue", "_queue", "multiprocessing", "concurrent"}
-_WITHOUT_DATA |= {"asyncio", "socket", "ssl", "http", "requests", "httpx", "urllib3", "logging"}
-_WITHOUT_DATA |= {"ctypes", "cffi", "sqlalchemy", "mwpy", "tempfile", "rich", "tqdm"}
+# Their objects lead to something outside the process.
+_WITHOUT_DATA = {"requests", "httpx", "urllib3", "cffi", "sqlalchemy", "mwpy", "rich", "tqdm"}
+_CHANGING = re.compile(r"(?i)add|set|change|del|remove|insert|update|load|pass|new|push|execute")
 
 
 def has_state(value: Any) -> bool:
-    """Whether using it may change what it gives later, in this process alone."""
+    """Whether the script could make it give something else, in this process alone."""
     kind = type(value)
     if kind in (list, tuple):
-        return any(map(has_state, filter(_is_opaque, value)))
-    if not _is_opaque(value) or kind.__module__.partition(".")[0] in _WITHOUT_DATA:
+        return any(map(has_state, value))
+    home = kind.__module__.partition(".")[0]
+    if not _is_opaque(value) or home in _WITHOUT_DATA:
         return False
-    if isinstance(value, io.IOBase):
+    if home == "sqlite3":
+        return _has_data_of_its_own(getattr(value, "connection", value))
+    if issubclass(kind, io.IOBase):
         return not value.closed and not value.writable()
-    if kind.__module__ == "sqlite3" and hasattr(value, "in_transaction"):
-        try:
-            return value.in_transaction or not value.execute("pragma database_list").fetchone()[2]
-        except value.Error:  # It is closed, or another thread's.
-            return True
-    is_database = hasattr(kind, "cursor") and hasattr(kind, "commit")
-    return not is_database or "duckdb" in kind.__module__
+    if home in sys.stdlib_module_names:
+        return kind is ContextVar or issubclass(kind, Iterator)
+    return "duckdb" in home or not (hasattr(kind, "cursor") and hasattr(kind, "commit"))
 
 
-def used_in(steps: Iterable[Step], values: Mapping[int, Any]) -> set[int]:
-    """The ids of those that the script has used."""
-    names = ast.Name, ast.Attribute, ast.Subscript
-    return values.keys() & {id(value_of(*step)) for step in steps if isinstance(step[0], names)}
+def changed_in(steps: Iterable[Step], values: Mapping[int, Any]) -> set[int]:
+    """The ids of those that the script's statements look to have changed."""
+    found = set()
+    for node, scope in steps:
+        if isinstance(node, _NAMES) and issubclass(type(value := value_of(node, scope)), Iterator):
+            found.add(id(value))  # To read one is to change it.
+        target = _target_of(node)
+        while isinstance(target, _NAMES):
+            found.add(id(value_of(target, scope)))
+            target = getattr(target, "value", None)
+    return found & values.keys()
+
+
+def _target_of(node: ast.AST) -> ast.expr | None:
+    """What it assigns into, or calls a method of for the effect."""
+    if isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load):
+        return node.value
+    if isinstance(node, ast.AugAssign):
+        return node.target
+    call = node.value if isinstance(node, ast.Expr) else node
+    if isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute):
+        return call.func.value if call is not node or _CHANGING.match(call.func.attr) else None
+    return None
+
+
+def _has_data_of_its_own(connection: Any) -> bool:
+    try:
+        file = connection.execute("pragma database_list").fetchone()[2]
+    except Exception:  # It is closed, or another thread's.
+        return True
+    return bool(connection.in_transaction or not file)
 
 
 def _is_opaque(value: Any) -> bool:
     """Of any other, each field is sent or judged by itself."""
     kind = type(value)
     is_plain = kind in PLAIN or kind in (dict, SimpleNamespace)
-    return not (is_plain or ownership.is_users_class(kind) or isinstance(value, _CODE))
+    return not (is_plain or ownership.is_users_class(kind) or issubclass(kind, _CODE))
 
 
 class ValueNotSent:
@@ -54,15 +82,15 @@ class ValueNotSent:
 
     __slots__ = ("_message",)
 
-    def __init__(self, name: str, kind: str, is_used: bool) -> None:
+    def __init__(self, name: str, kind: str, is_changed: bool) -> None:
         self._message = (
             f"{name} holds a {kind}, which cannot be sent to workers; "
             "make it there, with the executor's `initializer`"
         )
-        if is_used:
+        if is_changed:
             self._message = (
-                f"{name} holds a {kind}, which cannot be sent to workers, and the script has used "
-                "it since its import; do the same in the executor's `initializer`"
+                f"{name} holds a {kind}, which cannot be sent to workers, and the script has "
+                "changed it since its import; do the same in the executor's `initializer`"
             )
 
     def _refuse(self, *_: Any, **_options: Any) -> NoReturn:

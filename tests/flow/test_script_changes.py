@@ -32,7 +32,7 @@ def state():
             _kept["keyed"]]
 """
 MODEL = """
-import contextvars, sqlite3, threading
+import contextvars, sqlite3, struct, threading
 import highspy
 
 SOLVER, LOCK, MEMORY = highspy.Highs(), threading.Lock(), sqlite3.connect(":memory:")
@@ -47,6 +47,10 @@ class Store:
     def get(self): return self.connection.execute("pragma user_version").fetchone()[0]
 STORE, READ = Store(), Store()
 
+class Fields(dict):
+    __getattr__ = dict.__getitem__
+FIELDS, RECORD, CURSOR = Fields(), struct.Struct("<i"), FILE.cursor()
+
 def grow(): SOLVER.addVar(0, 1)
 def columns(): return SOLVER.getNumCol()
 def untouched():
@@ -59,9 +63,10 @@ def version(connection): return connection.execute("pragma user_version").fetcho
 def results_of(script):
     """What the script passes to `show`: a call's result, or its error."""
     packages = Path("packages")
-    (packages / "lib-1.dist-info").mkdir(parents=True)
+    (packages / "lib-1.dist-info").mkdir(parents=True, exist_ok=True)
     (packages / "lib-1.dist-info" / "RECORD").write_text("lib.py,,\n")
-    (packages / "lib.py").write_text(LIBRARY)
+    if not (packages / "lib.py").exists():
+        (packages / "lib.py").write_text(LIBRARY)
     Path("model.py").write_text(MODEL)
     start = """
         import json, sys, mwpy
@@ -85,9 +90,13 @@ def test_a_call_has_the_settings_that_the_script_has_made():
         import lib, helper
         from lib import context, set_mode
 
+        class Setup:
+            def __init__(self, n): context.digits = n
+
         def main(pool):
             for n in 20, 30:
-                context.digits = lib.LEVEL = n
+                lib.LEVEL = n
+                Setup(n)
                 lib.config.update("wide", n == 20)
                 set_mode(f"mode {n}")
                 lib.set_options(b=n)
@@ -121,7 +130,7 @@ def test_a_setting_is_part_of_what_is_remembered_and_the_initializer_s_wins():
     assert shown == [20, 30, 99, 99]
 
 
-def test_a_worker_s_own_object_is_refused_once_the_script_has_used_its_own():
+def test_a_worker_s_own_object_is_refused_once_the_script_has_changed_its_own():
     shown = results_of("""
         import model
         from model import MEMORY as memory
@@ -144,7 +153,7 @@ def test_a_worker_s_own_object_is_refused_once_the_script_has_used_its_own():
     assert shown[0] == 0
     names = ["SOLVER", "MEMORY", "connection", "RATE", "SOLVERS", "NUMBERS"]
     assert [each.split()[0] for each in shown[1:]] == names
-    assert all("the script has used it" in each and "initializer" in each for each in shown[1:])
+    assert all("the script has changed it" in each and "initializer" in each for each in shown[1:])
 
 
 def test_a_worker_s_own_object_serves_where_it_is_as_good():
@@ -156,12 +165,39 @@ def test_a_worker_s_own_object_serves_where_it_is_as_good():
         with model.LOCK:
             model.SOLVER.addVar(0, 1)
         model.FILE.execute("pragma user_version = 3")
-        model.untouched(), model.READ.get()
+        model.CURSOR.execute("select 1")
+        model.untouched(), model.READ.get(), model.UNTOUCHED.getNumCol(), model.FIELDS
+        packed = model.RECORD.pack(5)
         with mwpy.Executor(1, initializer=start) as pool:
             show(pool.submit(model.columns))
             show(pool.submit(model.untouched))
             show(pool.submit(lambda: model.version(model.FILE)))
             show(pool.submit(lambda: model.READ.get()))
+            show(pool.submit(lambda: model.RECORD.unpack(packed)))
+            show(pool.submit(lambda: model.version(model.CURSOR)))
         model.UNTOUCHED.addVar(0, 1)
     """)
-    assert shown == [1, 0, 3, 0]
+    assert shown == [1, 0, 3, 0, [5], 3]
+
+
+def test_a_setting_that_comes_after_the_calls_is_no_reason_to_run_them_again():
+    script = """
+        import lib, os
+        with mwpy.Executor(1, run_dir="kept") as pool:
+            show(pool.submit(lambda: [lib.context.digits, os.getpid()]))
+    """
+    assert results_of(script) == results_of(textwrap.dedent(script) + "lib.context.digits = 3")
+
+
+def test_mpmath_by_its_usual_names():
+    shown = results_of("""
+        from mpmath import mp, mpf, sqrt, zeta
+
+        def work(): return [str(each) for each in (sqrt(2), mpf(1) / 3, zeta(3))]
+
+        with mwpy.Executor(1) as pool, mp.workdps(30):
+            show(pool.submit(work))
+            print(json.dumps(work()))
+            assert pool.submit(sqrt, mpf(2)).result() == sqrt(2)
+    """)
+    assert shown[0] == shown[1] and len(shown[0][0]) == 31

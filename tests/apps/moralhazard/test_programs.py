@@ -238,3 +238,9 @@ def test_the_units_change_nothing(first, method, scale):
         for each in outcomes
     )
     assert_close(kept, promise[0])
+
+
+def test_a_constant_in_the_outputs_changes_no_regime(first):
+    found = configuration.parse(small(outputs=(SMALL.model.outputs + 30_000).tolist()))
+    done = solve_pass(found.model, found.initial_surplus)
+    assert_close(done.tables()["group_probability"], first.tables()["group_probability"], 1e-5)

@@ -222,14 +222,17 @@ def test_a_row_that_an_eviction_cut_short_runs_again(shell):
 
 
 @pytest.mark.parametrize("value, word", [("HERE/{}.txt", "{n}"), ("{}", "HERE/{n}.txt")])
-def test_a_row_runs_again_when_a_file_that_its_value_names_has_changed(value, word, tmp_path):
+@pytest.mark.parametrize("in_template", [False, True])
+def test_a_row_runs_again_when_a_file_that_it_names_changes(value, word, in_template, tmp_path):
     value, word = (text.replace("HERE", str(tmp_path)) for text in (value, word))
     table = "".join(value.format(n) + "\n" for n in "abc")
     for name in "a.txt", "b.txt", "c.txt":
         write(name, "1")
     script = 'basename $1 >>"$HERE/calls"; cat $1; case $1 in *c.txt) echo 0 >>$1;; esac'
     write("model.sh", script)
-    sweep(f"n\n{table}", "--", "sh", "model.sh", word)
+    write("case.sh", f"sh model.sh {word}\n")
+    for_template = "--input", "model.sh", "--template", "case.sh", "--", "sh", "case.sh"
+    sweep(f"n\n{table}", *(for_template if in_template else ["--", "sh", "model.sh", word]))
     calls()
     write("a.txt", "1")
     write("b.txt", "2")
