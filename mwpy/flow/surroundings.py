@@ -86,6 +86,7 @@ class WorkersSurroundings:
         self._own = dict(os.environ)
         self._settled: dict[str, str | None] = {}
         self._settings: dict[Setting, Any] = {}  # Those that the initializer has made.
+        self._written: dict[Setting, Any] = {}
         self.keep_output()
         self._given: dict[str, str] = {}
         self._sent: Sent | None = None
@@ -104,7 +105,8 @@ class WorkersSurroundings:
 
         os.putenv = putenv
 
-    def enter(self, sent: Sent) -> None:
+    def enter(self, sent: Sent, *, has_caches: bool) -> None:
+        """A cached function or a late import makes its settings once, so then they must last."""
         if self._is_inline:  # It has the script's own.
             self._folder = os.getcwd()
             return
@@ -117,7 +119,10 @@ class WorkersSurroundings:
         elif self._raw_environment != _RAW_ENVIRONMENT:
             self._set_environment(sent)
         if sent.settings or self._settings:
-            self.apply_settings()
+            wanted = sent.settings | self._settings
+            known = self._written.items() if has_caches else ()
+            settings.write({key: each for key, each in wanted.items() if (key, each) not in known})
+            self._written |= wanted
         if sys.stdout is not self._stdout or sys.stderr is not self._stderr:
             sys.stdout, sys.stderr = self._stdout, self._stderr
         if warnings.filters != self._filters:
@@ -130,9 +135,14 @@ class WorkersSurroundings:
             pass
         self.return_to_folder()
 
-    def apply_settings(self) -> None:
-        if self._sent is not None:
-            settings.write(self._sent.settings | self._settings)
+    @contextlib.contextmanager
+    def importing(self) -> Iterator[None]:
+        """Of modules that the script has imported too, before it made its settings."""
+        before = settings.read(self._written)
+        yield
+        settings.write(before)
+        self.return_to_folder()
+        self.keep_output()  # As the imports have left it.
 
     def keep_output(self) -> None:
         """Where output and warnings go now is where they go at the start of each call."""

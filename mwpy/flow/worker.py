@@ -107,7 +107,9 @@ class CallWorker(Worker):
         if snapshot != self._payload:
             self._open_snapshot(snapshot)
         loaded = self._loaded
-        self._surroundings.enter(loaded.layout.surroundings)
+        self._surroundings.enter(
+            loaded.layout.surroundings, has_caches=loaded.layout.keeps_what_it_reads
+        )
         if seeds or self._reseeded:
             self._seed(seeds)
         if remembering is None and not loaded.layout.keeps_what_it_reads:
@@ -140,7 +142,9 @@ class CallWorker(Worker):
                 return self._try(*work[2:])
             if snapshot != self._payload:
                 self._open_snapshot(snapshot)
-            self._surroundings.enter(self._loaded.layout.surroundings)
+            self._surroundings.enter(
+                self._loaded.layout.surroundings, has_caches=self._loaded.layout.keeps_what_it_reads
+            )
             if remembering and self._finds_unchanged(remembering[1], seeds):
                 return [Ending.UNCHANGED]
             published = dict(self._published_in([snapshot, function, arguments]))
@@ -219,11 +223,9 @@ class CallWorker(Worker):
             context = self._namespaces.enter(loaded, inputs)
         else:
             self._function = None
-            with self._recorded(self._earlier.of_imports if remembers else None):
+            reads_into = self._earlier.of_imports if remembers else None
+            with self._surroundings.importing(), self._recorded(reads_into):
                 context = self._namespaces.enter(loaded, inputs)
-            self._surroundings.return_to_folder()
-            self._surroundings.keep_output()  # As the imports have left it.
-            self._surroundings.apply_settings()  # The script has made them after its imports.
         if not self._is_initialized:
             if loaded.initializer.data:
                 with self._recorded(self._earlier.of_initializer if remembers else None):

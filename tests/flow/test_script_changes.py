@@ -201,3 +201,22 @@ def test_mpmath_by_its_usual_names():
             assert pool.submit(sqrt, mpf(2)).result() == sqrt(2)
     """)
     assert shown[0] == shown[1] and len(shown[0][0]) == 31
+
+
+def test_a_setting_that_a_worker_makes_once_lasts():
+    Path("late.py").write_text("import mpmath\nmpmath.mp.dps = 40\n")
+    shown = results_of("""
+        import decimal, functools, mpmath
+
+        @functools.cache
+        def set_up(): decimal.getcontext().prec = 50
+        def digits():
+            import late
+            set_up()
+            return decimal.getcontext().prec, mpmath.mp.dps
+
+        with mwpy.Executor(1) as pool:
+            for _ in range(2):
+                show(pool.submit(digits))
+    """)
+    assert shown == [[50, 40]] * 2
