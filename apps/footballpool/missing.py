@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import gc
 import random
 import tempfile
 from collections.abc import Mapping
@@ -45,6 +46,8 @@ class PartWorker(mwpy.Worker):
             path = outcome.result.get("receipt")
             task.receipt = Path(path).read_text(encoding="ascii") if path else ""
             task.code = outcome.result["solution"] or []
+        # Cycles hold an ended run's 100 MB of arrays, and ten such would pass a job's memory.
+        gc.collect()
 
 
 class MissingParts(mwpy.Master):

@@ -1,5 +1,6 @@
 """Running the parts that a folder of receipts lacks."""
 
+import gc
 import json
 import shutil
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import mwpy
+from mwpy_apps.footballpool.blocks import BlockSearch
 from mwpy_apps.footballpool.certificate import verify
 from mwpy_apps.footballpool.hooks import FootballPool
 from mwpy_apps.footballpool.missing import MissingParts
@@ -34,6 +36,20 @@ def test_a_worker_adds_the_missing_receipts_and_only_those(first):
     assert outcome.stats.tasks_completed == 2
     assert verify(Path("receipts"))["logged"] == "K_2(6,1) >= 12"
     assert mwpy.resume(outcome.run_dir).result == outcome.result
+
+
+def test_the_searches_of_finished_parts_do_not_pile_up(first):
+    def searches():
+        return sum(type(each) is BlockSearch for each in gc.get_objects())
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = searches()
+        assert mwpy.run(MissingParts, ["receipts"], **INLINE).result["missing"] == 0
+        assert searches() == before
+    finally:
+        gc.enable()
 
 
 def test_a_code_ends_the_run(first):
