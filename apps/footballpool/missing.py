@@ -38,8 +38,14 @@ class PartWorker(mwpy.Worker):
     def execute_task(self, task: Part) -> None:
         arguments = [*self._arguments, "--check", f"--part={task.number}/{task.count}"]
         with tempfile.TemporaryDirectory() as folder:
+            # With more tries, nobody would hear of a piece that the checker rejected once.
             outcome = mwpy.run(
-                FootballPool, arguments, transport="inline", progress=False, run_dir=folder
+                FootballPool,
+                arguments,
+                transport="inline",
+                progress=False,
+                run_dir=folder,
+                task_tries=1,
             )
             if outcome.status == "failed":
                 raise RuntimeError(f"part {task.number}: {outcome.error}")

@@ -10,9 +10,11 @@ import pytest
 import mwpy
 from mwpy_apps.footballpool.blocks import BlockSearch
 from mwpy_apps.footballpool.certificate import verify
+from mwpy_apps.footballpool.checker import Checker
 from mwpy_apps.footballpool.hooks import FootballPool
 from mwpy_apps.footballpool.missing import MissingParts
 from mwpy_apps.footballpool.space import Space
+from mwpy_apps.footballpool.statements import Rejected
 
 INLINE = {"transport": "inline", "progress": False}
 
@@ -50,6 +52,22 @@ def test_the_searches_of_finished_parts_do_not_pile_up(first):
         assert searches() == before
     finally:
         gc.enable()
+
+
+def test_a_piece_that_is_rejected_once_is_reported_and_its_part_run_again(
+    first, monkeypatch, capfd
+):
+    check, errors = Checker.check_inflated, [Rejected("a margin is not positive")]
+
+    def reject_once(checker, piece):
+        if errors:
+            raise errors.pop()
+        return check(checker, piece)
+
+    monkeypatch.setattr(Checker, "check_inflated", reject_once)
+    outcome = mwpy.run(MissingParts, ["receipts"], transport="inline")
+    assert outcome.result["missing"] == 0
+    assert "a margin is not positive" in capfd.readouterr().err
 
 
 def test_a_code_ends_the_run(first):
