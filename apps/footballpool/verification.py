@@ -11,6 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from mwpy_apps.common.cores import usable_cores
 from mwpy_apps.footballpool.certificate import CLAIM, FORMAT, volume_name
 from mwpy_apps.footballpool.checker import Checker
 from mwpy_apps.footballpool.claims import Claim, read_claim
@@ -115,9 +116,7 @@ def _checked_in_order(certificate: Certificate) -> Iterator[tuple[_Piece, Checke
         except (Rejected, OSError) as error:
             raise Rejected(f"{piece}: {error}") from None
 
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
+    cores = usable_cores()
     pool = ThreadPoolExecutor(cores)
     running: deque[Future[tuple[_Piece, Checked]]] = deque()
     try:

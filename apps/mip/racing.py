@@ -1,7 +1,6 @@
 """The master's part in the race: its own head start, and the main racer's share of the time."""
 
 import math
-import os
 import queue
 import socket
 import time
@@ -10,12 +9,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mwpy.search import Node, Progress, SearchMaster
+from mwpy_apps.common.cores import usable_cores
 from mwpy_apps.integer.exact_search import is_small
 from mwpy_apps.integer.hooks import ProgramMaster
 from mwpy_apps.mip import head_start, main_racer, nodes, race
 
 _MAIN_LOST_SECONDS = 30.0
-_CORES = os.cpu_count() or 1
+_CORES = usable_cores()
 
 
 class RacingMaster(ProgramMaster):
