@@ -19,7 +19,9 @@ from mwpy_apps.footballpool.space import Array
 
 _ROOTS_A_SAMPLE, _SAMPLES_A_SIZE = 4096, 32
 _WALKS = 4
-_WIDTH = 32
+_WIDTH = 64
+# The guesses are rough. With more trust, most samples miss the large cases that look small.
+_GUESS_POWER = 0.25
 _MOST_HELD = 512  # Families. With thousands of tables a root, a whole level would take gigabytes.
 
 _Family = tuple[list[Case], float]  # The children of one case, and the guess at their size.
@@ -133,8 +135,7 @@ def _cases(families: list[_Family]) -> list[Case]:
 
 def _thinned(families: list[_Family], width: int, rng: np.random.Generator) -> list[_Family]:
     """Copies of about `width` families, drawn at even steps along the list."""
-    # The guesses are rough. Trusting them in full leaves rare cases with enormous weights.
-    worth = np.array([children[0].weight * guess**0.5 for children, guess in families])
+    worth = np.array([children[0].weight * guess**_GUESS_POWER for children, guess in families])
     chances = np.ones(len(worth))
     if len(worth) > width:
         # The largest are kept for certain, and the others share the places that are left.

@@ -46,7 +46,8 @@ def test_a_wide_level_is_thinned_as_it_comes(monkeypatch):
     monkeypatch.setattr(sampling, "_MOST_HELD", 16)
     held, _ = sampling._level(search, copies(), rng)
     assert len(held) < 16 < len(whole) / 2
-    worth = [sum(kin[0].weight * guess**0.5 for kin, guess in each) for each in (held, whole)]
+    power = sampling._GUESS_POWER
+    worth = [sum(kin[0].weight * guess**power for kin, guess in each) for each in (held, whole)]
     assert worth[0] == pytest.approx(worth[1], rel=0.3)
 
 
@@ -61,6 +62,23 @@ def test_a_sample_comes_near_the_size_of_the_tree():
     while not search.finished:
         search.advance(1)
     assert 0.5 < estimate.nodes / search.settled < 2
+
+
+@pytest.mark.slow
+def test_most_samples_of_six_matches_come_near_and_not_only_their_mean():
+    search = BlockSearch(Space(3, 6, 1), keeps_proof=False)
+    roots = search._form.roots.of_size(7)[::40].copy()
+    search.waiting.append(Case(68, 7, roots))
+    while not search.finished:
+        search.advance(1)
+    nodes, shares = search.settled, []
+    for seed in range(7):
+        search.reset()
+        state, rng = sampling.Sampling(68, 7, roots), np.random.default_rng(seed)
+        while not (estimate := state.step(search, rng)):
+            pass
+        shares.append(estimate.nodes / nodes)
+    assert 0.6 < np.median(shares) < 1.6
 
 
 def test_a_sample_is_handed_back_between_its_steps_and_loses_nothing():
