@@ -20,6 +20,14 @@ def run(arguments, master_class=FootballPool, **more):
     return mwpy.run(master_class, arguments.split(), transport="inline", progress=False, **more)
 
 
+def nodes_below(search, case):
+    search.reset()
+    search.waiting.append(case)
+    while not search.finished:
+        search.advance(1)
+    return search.settled
+
+
 def test_thinning_keeps_each_cases_weight_on_average():
     rng = np.random.default_rng(0)
     guesses = np.geomspace(1, 3000, 100)
@@ -57,27 +65,20 @@ def test_a_sample_comes_near_the_size_of_the_tree():
     state, rng = sampling.Sampling(7, 0, root), np.random.default_rng(0)
     while not (estimate := state.step(search, rng)):
         state = sampling.Sampling.unpack(state.pack(), 3**5)
-    search.reset()
-    search.waiting.append(Case(7, 0, root))
-    while not search.finished:
-        search.advance(1)
-    assert 0.5 < estimate.nodes / search.settled < 2
+    assert 0.5 < estimate.nodes / nodes_below(search, Case(7, 0, root)) < 2
 
 
 @pytest.mark.slow
 def test_most_samples_of_six_matches_come_near_and_not_only_their_mean():
     search = BlockSearch(Space(3, 6, 1), keeps_proof=False)
     roots = search._form.roots.of_size(7)[::40].copy()
-    search.waiting.append(Case(68, 7, roots))
-    while not search.finished:
-        search.advance(1)
-    nodes, shares = search.settled, []
+    real, shares = nodes_below(search, Case(68, 7, roots)), []
     for seed in range(7):
         search.reset()
         state, rng = sampling.Sampling(68, 7, roots), np.random.default_rng(seed)
         while not (estimate := state.step(search, rng)):
             pass
-        shares.append(estimate.nodes / nodes)
+        shares.append(estimate.nodes / real)
     assert 0.6 < np.median(shares) < 1.6
 
 

@@ -3,15 +3,11 @@ import pytest
 
 from mwpy.protocol import codec
 from mwpy_apps.integer.box import Box
-from mwpy_apps.integer.model import Model
+from tests.apps.integer.samples import build
 
 
 def without_rows(lower, upper):
-    none, no_indices = np.zeros(0), np.zeros(0, np.int32)
-    kinds, starts = np.ones(len(lower), np.uint8), np.zeros(1, np.int32)
-    return Model(
-        np.ones(len(lower)), 0.0, lower, upper, kinds, none, none, starts, no_indices, none
-    )
+    return build(np.ones(len(lower)), [], [], [], lower, upper)
 
 
 def stored(box, model):
