@@ -172,7 +172,7 @@ class BlockSearch:
         (corners, of_cells), symmetries = self._hull_of(case), None
         if case.screened and self.divert is None and not _first_of_cell_1(case):
             assert case.roots is not None
-            symmetries = self._form.symmetries(case.roots[0], of_cells)
+            symmetries = self._form.symmetries(case.roots[0], of_cells, folded=case.may_fold)
         self._engines[not folds].start(case, corners, symmetries)
 
     def _hull_of(self, case: Case) -> tuple[Array, Array]:
@@ -252,7 +252,7 @@ class BlockSearch:
         if (coverer := self._count_out(case)) < 0:
             return
         word = coverer if word < 0 else word
-        maps = self._form.symmetries(case.roots[0], self._hull_of(case)[1])
+        maps, spelled = self._form.symmetries(case.roots[0], self._hull_of(case)[1])
         taken, refused = self._fixings(case).copy(), self._fixings(case).copy()
         taken[word], witnesses = ONE, np.empty(len(maps), np.uint16)
         _, others = refuse_orbit(maps, refused, ZERO, ONE, word, witnesses)
@@ -261,7 +261,7 @@ class BlockSearch:
         one.warm, zero.warm = case.warm, case.warm.copy()
         one.warm[-1] = dive.ONE_PATIENCE
         zero.warm[-1] = dive.ONE_PATIENCE if others else dive.ZERO_PATIENCE
-        step = steps.branch_step(self._space, word, maps[witnesses[:others]])
+        step = steps.branch_step(word, spelled[witnesses[:others]])
         self._settle(case, step, [one, zero])
 
     def _count_out(self, case: Case) -> int:

@@ -319,7 +319,7 @@ def write_tree(
 ) -> tuple[Array, Array, Array]:
     """A job's steps in preorder, of at most `count` nodes, and its bounds' rows of multipliers.
 
-    `spelled` has the bytes of each of the job's maps, if a branching can have witnesses.
+    `spelled` has the bytes of each of the job's maps.
 
     An open node writes nothing. The third array has its number, and the lengths of the first two
     when it was reached.

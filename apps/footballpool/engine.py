@@ -9,11 +9,11 @@ import numpy as np
 
 from mwpy_apps.common.compiling import compiled
 from mwpy_apps.common.simd import LANES
-from mwpy_apps.footballpool import dive, steps
+from mwpy_apps.footballpool import dive
 from mwpy_apps.footballpool.cases import FREE, ONE, ZERO, Case
 from mwpy_apps.footballpool.dive import IDLE, MAX_TABLES, Forest
 from mwpy_apps.footballpool.iteration import round_for
-from mwpy_apps.footballpool.orbits import MAX_SYMMETRIES
+from mwpy_apps.footballpool.orbits import MAX_SYMMETRIES, Symmetries
 from mwpy_apps.footballpool.points import (
     COUNT_UNIT,
     FIXED_ONE,
@@ -21,6 +21,7 @@ from mwpy_apps.footballpool.points import (
     after_round,
     before_round,
     point_size,
+    unfolded,
 )
 from mwpy_apps.footballpool.pricing import pricing_for
 from mwpy_apps.footballpool.relaxation import (
@@ -36,7 +37,6 @@ from mwpy_apps.footballpool.space import Array, Space
 
 _MAX_BOUNDS, _MAX_NODES, _MAX_WAITING, _MAX_WITNESSES = 2**14, 2**16, 2**12, 2**15
 _ROUNDS_A_CALL = 64
-_NO_MAPS = np.zeros((0, 0), np.uint8)
 
 
 class Verdict(NamedTuple):
@@ -56,7 +56,7 @@ class _Job(NamedTuple):
     case: Case
     top: int
     """Its node."""
-    symmetries: Array | None
+    symmetries: Symmetries | None
     returned: dict[int, Case]
 
 
@@ -117,10 +117,10 @@ class Engine:
         settled, self._counts["settled"] = int(self._counts["settled"]), 0
         return settled
 
-    def start(self, case: Case, tables: Array, symmetries: Array | None = None) -> None:
+    def start(self, case: Case, tables: Array, symmetries: Symmetries | None = None) -> None:
         """`tables` are the corners of the case's hull, as `NormalForm.corners` gives them.
 
-        With `symmetries`, which must keep its root and its tables, the case dives.
+        With `symmetries`, which must keep its root, its tables and the LP's words, the case dives.
         """
         assert case.roots is not None
         forest, counts, words = self._forest, self._counts, self._words
@@ -128,16 +128,15 @@ class Engine:
         root, number = case.roots[case.member], int(counts["nodes"])
         maps = 0
         if symmetries is not None:
-            symmetries = symmetries[symmetries[:, words - 1] < words]  # A fold hides the others.
-            forest.maps[slot, : (maps := len(symmetries))] = symmetries[:, :words]
+            forest.maps[slot, : (maps := len(symmetries.maps))] = symmetries.maps[:, :words]
         has_tables, dives = case.tables is not None, symmetries is not None
         forest.jobs[slot] = case.size, len(tables), maps, has_tables, dives, 1, 0
         forest.tables[slot, :, : len(tables)] = tables.T
         forest.nodes[number] = slot, case.depth, 0, case.mass, 0, 0, 0, dive.OPEN, maps > 1
         point = forest.stack_points[counts["waiting"]]
-        is_warm = case.warm is not None and len(case.warm) == len(point)
-        point[:] = case.warm if is_warm else self._cold
-        if not is_warm or case.fixings is None:
+        warm = self._cold if case.warm is None else case.warm
+        point[:] = warm if len(warm) == len(point) else unfolded(self._space, warm)
+        if case.warm is None or case.fixings is None:
             point[self._table], point[-1] = (
                 COUNT_UNIT * tables.sum(axis=0) // len(tables),
                 dive.COLD_PATIENCE,
@@ -212,11 +211,10 @@ class Engine:
         return case
 
     def _leave(self, slot: int) -> None:
-        (case, top, maps, opened), forest = self._jobs.pop(slot), self._forest
-        if maps is not None and forest.nodes[top]["step"] != dive.OPEN:
+        (case, top, symmetries, opened), forest = self._jobs.pop(slot), self._forest
+        if symmetries is not None and forest.nodes[top]["step"] != dive.OPEN:
             most = 2 * int(forest.jobs[slot]["rounds"]) + 1
-            spelled = steps.spelled(self._space, maps) if len(maps) > 1 else _NO_MAPS
-            witnesses = forest.witnesses[: self._counts["witnesses"]]
+            witnesses, spelled = forest.witnesses[: self._counts["witnesses"]], symmetries.spelled
             text, rows, gaps = dive.write_tree(forest.nodes, witnesses, spelled, top, most)
             # The steps between two open nodes are a child with no statement of its own.
             run, start, first = case, 0, 0

@@ -10,10 +10,11 @@ import math
 import numpy as np
 
 from mwpy_apps.footballpool.checker_lists import listed_tables
-from mwpy_apps.footballpool.orbits import MAX_SYMMETRIES
+from mwpy_apps.footballpool.orbits import MAX_SYMMETRIES, Symmetries
 from mwpy_apps.footballpool.roots import Roots
 from mwpy_apps.footballpool.space import Array, Space
 from mwpy_apps.footballpool.statements import PAIR_FORM
+from mwpy_apps.footballpool.steps import spelled
 from mwpy_apps.footballpool.tables import Refiner
 
 MAX_LABELLED_TABLES = 6_000_000  # Of those with no cell below cell 0. A checker lists them all.
@@ -36,6 +37,8 @@ class NormalForm:
         )
         self.group_of_cell = plane.digits.clip(max=[1, symbols]) @ [symbols, 1]
         self._classes = functools.lru_cache(4)(self._oriented_classes)
+        # A root is asked for again with each of its open nodes.
+        self._symmetries = functools.lru_cache(64)(self._find_symmetries)
 
     def tables(self, size: int, least: int) -> Array | None:
         """The list of step T, or None if it would take too long to make."""
@@ -101,11 +104,24 @@ class NormalForm:
         kept: Array = maps[(counts[:, maps] == counts[:, None]).all(axis=(0, 2))]
         return kept
 
-    def symmetries(self, root: Array, of_cells: Array) -> Array:
-        """The maps of the words that keep the root, and move the cells by one of `of_cells`."""
-        inner = self.roots.stabiliser(root, MAX_SYMMETRIES // len(of_cells))
+    def symmetries(self, root: Array, of_cells: Array, *, folded: bool = False) -> Symmetries:
+        """Those that keep the root, and move the cells by one of `of_cells`.
+
+        With `folded`, they also keep the first two rows of cells, since a fold hides the others.
+        """
+        keys = (each.astype(np.uint8).tobytes() for each in (root, of_cells))
+        return self._symmetries(*keys, folded)
+
+    def _find_symmetries(self, root: bytes, cell_maps: bytes, folded: bool) -> Symmetries:
+        of_cells = np.frombuffer(cell_maps, np.uint8).reshape(-1, self.cells).astype(int)
+        most = MAX_SYMMETRIES // len(of_cells)
+        inner = self.roots.stabiliser(np.frombuffer(root, np.uint8), most)
+        if folded:
+            shown = 2 * self._space.symbols
+            of_cells = of_cells[of_cells[:, shown - 1] < shown]
         maps = of_cells[:, None, :, None] * inner.shape[1] + inner[None, :, None, :]
-        return np.asarray(maps, np.uint16).reshape(-1, self._space.words)
+        maps = np.asarray(maps, np.uint16).reshape(-1, self._space.words)
+        return Symmetries(maps, spelled(self._space, maps))
 
 
 normal_form = functools.lru_cache(1)(NormalForm)

@@ -1,9 +1,18 @@
 """Orbital branching: a code with any word of an orbit has an image with the word branched on."""
 
+from typing import NamedTuple
+
 from mwpy_apps.common.compiling import compiled
 from mwpy_apps.footballpool.space import Array
 
 MAX_SYMMETRIES = 512  # Any subset is sound, and roots with more are easy.
+
+
+class Symmetries(NamedTuple):
+    maps: Array
+    """Of the words, one a row."""
+    spelled: Array
+    """The same, as a certificate has them."""
 
 
 @compiled(_nrt=False)

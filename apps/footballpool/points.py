@@ -11,7 +11,7 @@ import numpy as np
 from mwpy_apps.common.compiling import compiled
 from mwpy_apps.common.simd import from_lanes, to_lanes
 from mwpy_apps.footballpool.relaxation import UNIT, Lanes, Layout
-from mwpy_apps.footballpool.space import Array
+from mwpy_apps.footballpool.space import Array, Space
 
 ROUTINE: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "forceinline": True}
 """A call would copy every array's descriptor, which costs more than most of these routines."""
@@ -21,6 +21,13 @@ COUNT_UNIT = 2**7
 
 def point_size(layout: Layout, lanes: Lanes) -> int:
     return 2 * len(lanes.x) + len(layout.sides) + len(lanes.slopes) + 1
+
+
+def unfolded(space: Space, point: Array) -> Array:
+    """A point of the folded LP, as one of the whole LP."""
+    slab = space.words // space.symbols
+    x_and_lam = point[: 4 * slab].reshape(2, 2, slab).repeat([1, space.symbols - 1], axis=1)
+    return np.append(x_and_lam, point[4 * slab :])
 
 
 @compiled(**ROUTINE)

@@ -43,8 +43,9 @@ _COVER_STEPS = 10.3, 5.5, 2.4  # Times the square of a ball's size.
 # sum(x) = M out of each other row allows longer steps. For balls, caps and slabs.
 _CENTRINGS = 0.35, 0.42, 0.84
 _SIDE_STEPS = 1.5, 1.15, 0.41  # For caps, slabs and groups, times their squared norms.
-# Filling in one small cell beside the root raises the bound far faster than spreading out.
-_CELL_1, _FIRST_ROW, _FIRST_COLUMN, _ELSEWHERE = 1.0, 0.2, 0.5, 0.05
+# Filling in one small cell beside the root raises the bound far faster than spreading out. Once
+# it is full, the rest of its row and of the root's column do best side by side.
+_CELL_1, _FIRST_ROW, _FIRST_COLUMN, _ELSEWHERE = 1.0, 0.6, 0.5, 0.05
 _SIDE = np.dtype(
     [("step", "f4"), ("centring", "f4"), ("lowest", "f4"), ("highest", "f4"), ("bound", "u4")]
 )

@@ -4,7 +4,6 @@ A *root* is the member of its class with the lexicographically greatest 0/1 vect
 of words. Without its last word a root is again a root, so those of one size extend to the next.
 """
 
-import functools
 import itertools
 import math
 
@@ -33,10 +32,6 @@ class Roots:
         bits = np.uint64(1) << (_HALF - 1 - self._turns % _HALF).astype(np.uint64)
         self._bits = np.stack([bits * (self._turns < _HALF), bits * (self._turns >= _HALF)])
         self._by_size = {0: np.zeros((1, 0), np.uint8)}
-        # A root is asked for again with each of its open nodes.
-        self._keeping = functools.lru_cache(64)(
-            lambda root: _keeping(np.frombuffer(root, np.uint8), self._shifts, self._turns)
-        )
 
     def of_size(self, size: int) -> Array:
         """All roots of this many words, in lexicographic order."""
@@ -57,7 +52,7 @@ class Roots:
         """Up to `limit` of the equivalences that keep a root, one a row."""
         if len(root) == 0:
             return np.arange(self._block.words)[None]
-        pivots, turns = self._keeping(root.astype(np.uint8).tobytes())
+        pivots, turns = _keeping(root, self._shifts, self._turns)
         some = slice(None, None, -(-len(turns) // limit))
         maps: Array = self._turns[self._shifts[root[pivots[some]]], turns[some, None]]
         return maps

@@ -30,8 +30,9 @@ def bound_step(left: int) -> bytes:
     return struct.pack("<cI", b"L", left)
 
 
-def branch_step(space: Space, word: int, witnesses: Array) -> bytes:
-    return struct.pack("<cHH", b"B", word, len(witnesses)) + spelled(space, witnesses).tobytes()
+def branch_step(word: int, witnesses: Array) -> bytes:
+    """`witnesses` are rows of `spelled`."""
+    return struct.pack("<cHH", b"B", word, len(witnesses)) + witnesses.tobytes()
 
 
 def spelled(space: Space, maps: Array) -> Array:
