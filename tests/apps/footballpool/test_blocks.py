@@ -104,6 +104,22 @@ def test_the_lp_refutes_the_sizes_below_its_optimum_and_no_other(root, optimum, 
     assert refuted == {int(optimum)}
 
 
+def test_the_whole_lp_goes_on_from_the_folded_lps_iterate():
+    root, fewest = np.uint8([(0, 1, 12, 32, 52, 71, 72)]), form_of(SIX).corners(7, None)
+
+    def solved(warm, folded):
+        engine = Engine(SIX, "pair", folded=folded, keeps_multipliers=False)
+        engine.start(Case(66, 7, root, fixings=UNFIXED, warm=warm), fewest)
+        [verdict] = next(filter(None, iter(lambda: engine.run(until_idle=False), None)))
+        return verdict, engine.rounds
+
+    first, _ = solved(None, folded=True)
+    again, folded_rounds = solved(first.case.warm, folded=True)
+    whole, whole_rounds = solved(first.case.warm, folded=False)
+    assert whole.margin == pytest.approx(again.margin, abs=0.01)
+    assert whole_rounds == folded_rounds < solved(None, folded=False)[1]
+
+
 @pytest.mark.parametrize("seed", [0, 1])
 @pytest.mark.slow
 def test_the_search_reaches_real_codes_of_73_words(seed):
