@@ -38,7 +38,7 @@ class Case:
     # The rest stays with one worker.
     warm: Array | None = None
     may_fold: bool = True
-    """False once the folded LP has found no word to branch on."""
+    """False once the folded LP has found no word to branch on, or one past row 0 is fixed."""
     member: int = 0
     """The root to try first."""
     weight: float = 1.0

@@ -257,7 +257,8 @@ def _decide(layout: Layout, lanes: Lanes, lane: int, forest: Forest, keeps: bool
         return
     lanes.totals[2, lane] = _FIRST_NU_SHIFT
     word = -1 if is_refuted else branching.chosen(lanes, lane)
-    if word >= 0 and job["dives"] and not _breaks_a_row(layout, lanes, lane, job, tables):
+    can_branch = job["dives"] and 0 <= word < layout.fixable
+    if can_branch and not _breaks_a_row(layout, lanes, lane, job, tables):
         counts["settled"] += 1
         _branch(layout, lanes, lane, forest, word)
         return

@@ -44,7 +44,8 @@ _COVER_STEPS = 10.3, 5.5, 2.4  # Times the square of a ball's size.
 _CENTRINGS = 0.35, 0.42, 0.84
 _SIDE_STEPS = 1.5, 1.15, 0.41  # For caps, slabs and groups, times their squared norms.
 # Filling in one small cell beside the root raises the bound far faster than spreading out. Under
-# the hardest roots, though, its last words gain less than the best ones of the next cell.
+# the hardest roots, though, its last words gain less than the best ones of the next cells. Row 0
+# and column 0 must compete for that, since either can have a cell that is too large to fill in.
 _CELL_1, _FIRST_ROW, _FIRST_COLUMN, _ELSEWHERE = 1.0, 0.6, 0.5, 0.05
 _SIDE = np.dtype(
     [("step", "f4"), ("centring", "f4"), ("lowest", "f4"), ("highest", "f4"), ("bound", "u4")]
@@ -80,8 +81,9 @@ class Layout(NamedTuple):
     places: Array
     """For each multiplier of a certificate but `nu`: its word, or `words` plus its row of G."""
     preference: Array
-    """By word: how much it is wanted for branching. A folded LP branches in row 0 alone, since
-    any other fixing would set the other rows apart."""
+    """By word: how much it is wanted for branching. A folded LP looks at row 0 and column 0."""
+    fixable: int
+    """The words below this can be fixed. A fixing past row 0 ends a fold."""
     first_slab: int
     first_group: int
     block: int
@@ -175,7 +177,8 @@ def make_layout(space: Space, form: str, *, folded: bool) -> Layout:
         shares=np.append(np.arange(count) % a_cell < symbols, False),
         sides=_side_steps(space, form, kinds),
         places=_indices(np.r_[word_of, words + _side_places(space, form, kinds)]),
-        preference=preference[: slab if folded else words].astype(np.float32),
+        preference=preference[: slab + block if folded else words].astype(np.float32),
+        fixable=slab if folded else words,
         first_slab=len(caps),
         first_group=len(caps) + len(slabs),
         block=block,
