@@ -120,6 +120,29 @@ def test_the_whole_lp_goes_on_from_the_folded_lps_iterate():
     assert whole_rounds == folded_rounds < solved(None, folded=False)[1]
 
 
+@pytest.mark.parametrize(
+    ("root", "in_cell_1", "ones", "most_nodes"),
+    [
+        pytest.param((0, 4, 17, 37, 50, 66, 79), 8, [98, 102, 110, 127, 141], 16_000, id="row"),
+        pytest.param(
+            (0, 4, 11, 35, 48, 69, 73), 7, [97, 99, 107, 109, 122, 138, 161], 25_000, id="column"
+        ),
+    ],
+)
+@pytest.mark.slow
+def test_a_hard_root_branches_in_the_cell_that_pays(root, in_cell_1, ones, most_nodes):
+    """The first takes 22,000 nodes without cell 2, and the second over 65,000 with cell 2 alone."""
+    tables, fixings, search = form_of(SIX).tables(71, 7), UNFIXED.copy(), BlockSearch(SIX)
+    fixings[ones] = ONE
+    case = Case(71, 7, np.uint8([root]), tables[tables[:, 1] == in_cell_1], fixings)
+    search.waiting.append(case)
+    while not search.finished:
+        search.advance(0.1)
+        assert search.settled < most_nodes
+    piece = steps.PieceWriter().write([case])
+    assert not Checker(3, 6, 1, "pair").check_inflated(piece).opened
+
+
 @pytest.mark.parametrize("seed", [0, 1])
 @pytest.mark.slow
 def test_the_search_reaches_real_codes_of_73_words(seed):
