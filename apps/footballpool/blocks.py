@@ -26,7 +26,7 @@ from mwpy_apps.footballpool.statements import PAIR_FORM
 _ROOTS_A_CASE, _MIN_TO_HALVE = 256, 8
 _GROWTH = 2.0  # A subtree's size goes roughly as exp(-_GROWTH * margin).
 _LEAST_MARGIN = -40.0  # So that a mass fits 32 bits.
-_FEW_TABLES = 100  # The hull of so few is much weaker than those for each count of cell 1.
+_FEW_TABLES = 500  # The hull of so few is much weaker than those for each count of cell 1.
 
 
 class BlockSearch:
