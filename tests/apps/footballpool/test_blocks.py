@@ -28,12 +28,13 @@ UNFIXED = np.repeat(np.uint8([ZERO, FREE]), [81, 648])
 form_of = functools.cache(NormalForm)
 
 
-def codes_found(space, case, form="pair"):
+def codes_found(space, case, form="pair", most_nodes=math.inf):
     """If there are none, the checker accepts the search's tree."""
     search = BlockSearch(space, form=form)
     search.waiting.append(case)
     while not search.finished and not search.codes:
         search.advance(0.1)
+        assert search.settled < most_nodes
     for code in search.codes:
         space.check_cover(space.tickets(code))
         assert len(code) <= case.size
@@ -41,6 +42,12 @@ def codes_found(space, case, form="pair"):
         piece = steps.PieceWriter().write([case])
         assert not Checker(*dataclasses.astuple(space), form).check_inflated(piece).opened
     return search.codes
+
+
+def verdict_on(case, engine, tables):
+    engine.start(case, tables)
+    [verdict] = next(filter(None, iter(lambda: engine.run(until_idle=False), None)))
+    return verdict
 
 
 def in_normal_form(space, code):
@@ -96,9 +103,7 @@ def test_the_lp_refutes_the_sizes_below_its_optimum_and_no_other(root, optimum, 
     for size in int(optimum), int(optimum) + 1:
         case = Case(size, len(root), np.uint8([root]))
         for _ in range(20):  # Each start goes on from the last one's iterate.
-            engine.start(case, fewest)
-            [verdict] = next(filter(None, iter(lambda: engine.run(until_idle=False), None)))
-            if verdict.margin > 0:
+            if verdict_on(case, engine, fewest).margin > 0:
                 refuted.add(size)
                 break
     assert refuted == {int(optimum)}
@@ -109,8 +114,7 @@ def test_the_whole_lp_goes_on_from_the_folded_lps_iterate():
 
     def solved(warm, folded):
         engine = Engine(SIX, "pair", folded=folded, keeps_multipliers=False)
-        engine.start(Case(66, 7, root, fixings=UNFIXED, warm=warm), fewest)
-        [verdict] = next(filter(None, iter(lambda: engine.run(until_idle=False), None)))
+        verdict = verdict_on(Case(66, 7, root, fixings=UNFIXED, warm=warm), engine, fewest)
         return verdict, engine.rounds
 
     first, _ = solved(None, folded=True)
@@ -132,15 +136,10 @@ def test_the_whole_lp_goes_on_from_the_folded_lps_iterate():
 @pytest.mark.slow
 def test_a_hard_root_branches_in_the_cell_that_pays(root, in_cell_1, ones, most_nodes):
     """The first takes 22,000 nodes without cell 2, and the second over 65,000 with cell 2 alone."""
-    tables, fixings, search = form_of(SIX).tables(71, 7), UNFIXED.copy(), BlockSearch(SIX)
+    tables, fixings = form_of(SIX).tables(71, 7), UNFIXED.copy()
     fixings[ones] = ONE
     case = Case(71, 7, np.uint8([root]), tables[tables[:, 1] == in_cell_1], fixings)
-    search.waiting.append(case)
-    while not search.finished:
-        search.advance(0.1)
-        assert search.settled < most_nodes
-    piece = steps.PieceWriter().write([case])
-    assert not Checker(3, 6, 1, "pair").check_inflated(piece).opened
+    assert not codes_found(SIX, case, most_nodes=most_nodes)
 
 
 @pytest.mark.parametrize("seed", [0, 1])
