@@ -233,7 +233,7 @@ def test_a_part_that_finds_a_code_leaves_no_receipt():
     assert verify(Path(result["certificate"]))["proved"] == "23 <= K_3(5,1) <= 27"
 
 
-@pytest.mark.parametrize("size", [69, 70])
+@pytest.mark.parametrize("size", [69, 70, 71])
 def test_the_projects_own_receipts_cover_their_claims(size):
     verdict = verify(Path(__file__).parents[3] / "proofs" / f"refute-{size}")
     assert verdict["logged"] == f"K_3(6,1) >= {size + 1}"
