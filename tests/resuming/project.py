@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from tests.support.processes import wait_until
+from tests.support.processes import PATIENCE_SECONDS, wait_until
 
 # Adds the squares of 1 to N, one task after another. With STOP set, it stops at task 5.
 SUM = """\
@@ -87,12 +87,12 @@ class Project:
         words = command, first, "--json", "--no-progress", *inline, *words
         return self.shell.mwpy(*words, env=environment, cwd=Path(cwd).absolute(), **options)
 
-    def result(self, *words, **options):
-        return self.start(*words, **options).outcome()["result"]
+    def result(self, *words, seconds=PATIENCE_SECONDS, **options):
+        return self.start(*words, **options).outcome(seconds=seconds)["result"]
 
-    def stop_half_way(self, app, *words, run="run", **options):
+    def stop_half_way(self, app, *words, run="run", seconds=PATIENCE_SECONDS, **options):
         words = "run", app, "--run-dir", run, *words
-        return self.start(*words, variables={"STOP": "1"}, **options).outcome(code=3)
+        return self.start(*words, variables={"STOP": "1"}, **options).outcome(3, seconds)
 
     def refusal(self, *words, run="run", **options):
         """The message. The run's directory must be left as it was."""

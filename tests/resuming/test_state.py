@@ -143,6 +143,7 @@ def test_check_app_finds_state_that_only_a_new_process_loses(shell):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(700)
 def test_a_state_of_over_a_gigabyte_is_saved_and_restored(project):
     grows = """
 class Grows(Sum):
@@ -153,5 +154,6 @@ class Grows(Sum):
         return [self.total, len(self.table), self.table[-3:].decode()]
 """
     write("app.py", SUM + grows)
-    project.stop_half_way("app.py:Grows", 20)
-    assert project.result("resume", "run") == [SQUARES, 1_050_000_003, "end"]
+    seconds = 300  # Each command writes gigabytes, which takes minutes on a busy disk.
+    project.stop_half_way("app.py:Grows", 20, seconds=seconds)
+    assert project.result("resume", "run", seconds=seconds) == [SQUARES, 1_050_000_003, "end"]
